@@ -1,0 +1,1 @@
+"""The `stopline` command: one run, then exit."""

@@ -1,0 +1,1 @@
+"""The `stopline-gateway` service: API, journal, relay, metrics and dashboard."""

@@ -1,0 +1,1 @@
+"""Starting, following and stopping agents: the only I/O in a run."""

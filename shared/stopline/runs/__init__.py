@@ -1,0 +1,1 @@
+"""A run: its limits, state, policy, record, events and supervisor."""
