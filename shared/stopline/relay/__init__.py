@@ -1,0 +1,1 @@
+"""The relay: a proxy to model providers that reads what they send back."""

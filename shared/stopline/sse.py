@@ -1,0 +1,108 @@
+"""An incremental framer for server-sent events, as the WHATWG HTML standard defines them."""
+
+from codecs import BOM_UTF8
+from typing import NamedTuple
+
+# The closing frame of a Responses stream repeats the whole answer, generated images included.
+MAX_FRAME_BYTES = 64 << 20
+MAX_FRAME_LINES = 100_000
+
+
+class Frame(NamedTuple):
+    """The lines up to a blank one. Joined, the `raw` of all frames is the stream itself."""
+
+    event: bytes  # empty if the frame names none
+    data: bytes | None  # None if the standard dispatches nothing, as for a comment
+    raw: bytes
+
+
+class FrameTooLargeError(ValueError):
+    """A frame passed a limit. The framer that raised this is of no further use."""
+
+
+class Framer:
+    """Bytes in, frames out, in linear time however the bytes are split.
+
+    `id` and `retry` fields only matter to a client that reconnects, so they stay in `raw`.
+    """
+
+    __slots__ = ("_after_cr", "_at_start", "_data", "_event", "_limit", "_lines", "_partial", "_size")
+
+    def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
+        self._limit = limit
+        self._partial = bytearray()  # a line whose end has not come
+        self._lines: list[bytes] = []
+        self._size = 0
+        self._event = b""
+        self._data: list[bytes] = []
+        self._at_start = True
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        """The frames that this chunk completes."""
+        frames: list[Frame] = []
+        lines, data = self._lines, self._data
+        for line in self._whole_lines(chunk):
+            lines.append(line)
+            self._size += len(line)
+            field = line.rstrip(b"\r\n")
+            if self._at_start:
+                field, self._at_start = field.removeprefix(BOM_UTF8), False
+            if not field:
+                frames.append(self._take_frame())
+                continue
+            name, _, value = field.partition(b":")
+            if name == b"data":
+                data.append(value.removeprefix(b" "))
+            elif name == b"event":
+                self._event = value.removeprefix(b" ")
+        if lines or self._partial:
+            self._check_limits()
+        return frames
+
+    def finish(self) -> Frame | None:
+        """What is left when the stream ends with no blank line.
+
+        The standard discards it, but some servers end that way, and so do saved captures.
+        """
+        if self._partial:
+            self._partial += b"\n"
+            line, self._partial = bytes(self._partial), bytearray()
+            if frames := self.feed(line):  # nothing but a byte order mark
+                return frames[0]._replace(raw=line[:-1])
+            self._lines[-1] = line[:-1]
+        return self._take_frame() if self._lines else None
+
+    def _whole_lines(self, chunk: bytes) -> list[bytes]:
+        # Unlike str.splitlines, this splits at exactly the standard's three line endings.
+        lines = chunk.splitlines(keepends=True)
+        if not lines:
+            return lines
+        if self._after_cr and lines[0] == b"\n":  # the second half of a CRLF
+            self._lines.append(lines.pop(0))
+            self._size += 1
+        last = chunk[-1]
+        self._after_cr = last == 0x0D
+        unfinished = None if last == 0x0A or self._after_cr else lines.pop()
+        if lines and self._partial:
+            lines[0] = b"".join((self._partial, lines[0]))
+            self._partial.clear()
+        if unfinished:
+            self._partial += unfinished
+        return lines
+
+    def _take_frame(self) -> Frame:
+        lines, data = self._lines, self._data
+        if self._size > self._limit or len(lines) > MAX_FRAME_LINES:
+            self._check_limits()
+        frame = Frame(self._event, b"\n".join(data) if data else None, b"".join(lines))
+        lines.clear()
+        data.clear()
+        self._event, self._size = b"", 0
+        return frame
+
+    def _check_limits(self) -> None:
+        if self._size + len(self._partial) > self._limit:
+            raise FrameTooLargeError(f"a frame is longer than {self._limit:,} bytes")
+        if len(self._lines) > MAX_FRAME_LINES:
+            raise FrameTooLargeError(f"a frame has more than {MAX_FRAME_LINES:,} lines")
