@@ -17,3 +17,11 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"no test may skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    from tests.support.simulator import Simulator
+
+    with Simulator() as running:
+        yield running
