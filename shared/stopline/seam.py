@@ -12,6 +12,7 @@ class Traits(NamedTuple):
     inactivity: float | None = 15 * 60  # 60m where it reports only whole messages; none where nothing
     shows_tools: bool = True  # if not, a retry could run a tool twice, so there is none unless asked for
     stoppable_descendants: bool = False  # it obeys `AbortDescendant`
+    adoptable: bool = False  # its work outlives a gateway, so another can take the run over
 
 
 class Turn(NamedTuple):

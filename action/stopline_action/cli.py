@@ -1,0 +1,41 @@
+"""The `stopline` command line."""
+
+from importlib import import_module
+
+import click
+
+from stopline.version import __version__
+
+# The summaries stand here so that `--help` loads no subcommand.
+_COMMANDS = {
+    "run": "Run an agent, stop it if it is doomed, and say why.",
+    "classify": "Give the verdict on one error payload, as JSON.",
+    "explain": "Say what went wrong in a saved agent log.",
+    "simulate": "Serve a model provider that fails on request.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"stopline_action.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="stopline")
+def main() -> None:
+    """Stop doomed coding-agent runs at once, retry what can recover, and say why.
+
+    \b
+    Put it before the command that you already have:
+      stopline run -- claude -p "fix the tests"
+    """

@@ -1,0 +1,201 @@
+"""Follows one turn on an OpenCode server: by its events, and by polling wherever those fall short."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from urllib.parse import quote
+
+from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
+from stopline.agents.opencode_server import OpenCodeServer, status_type
+from stopline.dialects.opencode import OpenCodeDialect, session_of
+from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
+from stopline.seam import AbortDescendant, Link
+
+POLL_SECONDS = 0.25
+UNREACHABLE_SECONDS = 20.0
+UNSETTLED_SECONDS = 3.0  # a message is closed within milliseconds of its session going idle
+STOP_SECONDS = 4.0
+RECENT_MESSAGES = 20
+# What a session can wait on for ever: the list that holds it, and the request that turns it down.
+_REFUSALS = {"permission": ("reply", {"reply": "reject"}), "question": ("reject", None)}
+
+
+class LostError(Exception):
+    """The turn can no longer be followed."""
+
+
+def session_path(session: str, rest: str = "") -> str:
+    return f"/session/{quote(session, safe='')}{rest}"
+
+
+async def obey(link: Link, api: OpenCodeApi) -> None:
+    """Carry out orders, and return at the order to stop."""
+    while isinstance(order := await link.order(), AbortDescendant):
+        with contextlib.suppress(OpenCodeError):  # the run's limits still hold if this fails
+            await api.request("POST", session_path(order.descendant, "/abort"), seconds=2)
+
+
+class Follower:
+    def __init__(
+        self, server: OpenCodeServer, link: Link, root: str | None, earlier: Iterable[str] = (), *, refuses: bool
+    ) -> None:
+        """`root` is `None` on a private server, whose first session it is, and empty until one is made.
+
+        `refuses`: turn down the permissions that the turn asks for, since nobody else will answer.
+        """
+        self._server = server
+        self._api = server.api
+        self._refuses = refuses
+        self._asked: dict[str, str] = {}
+        self._wake = asyncio.Event()
+        self._stale = False
+        self._watched: set[str | None] = set()
+        self._heard_at = time.monotonic()
+        self.dialect = OpenCodeDialect(root, link.observe, earlier)
+        if root != "":
+            self._watch(root)
+
+    def _watch(self, session: str | None) -> None:
+        self._watched.add(session)
+        self._server.watchers[session] = self
+
+    def close(self) -> None:
+        for session in self._watched:
+            self._server.watchers.pop(session, None)
+
+    def event(self, event: object) -> None:
+        dialect = self.dialect
+        dialect.event(event)
+        self._heard_at = time.monotonic()
+        if (session := session_of(event)) not in dialect.sessions:
+            return
+        self._watch(session)
+        topic, _, verb = text_at(event, "type").partition(".")
+        if verb == "asked" and topic in _REFUSALS and self._refuses:
+            self._asked[text_at(object_at(event, "properties"), "id")] = topic
+        elif (topic, verb) == ("session", "deleted"):
+            self._stale = True
+        if dialect.over or dialect.unexplained or self._asked or self._stale:
+            self._wake.set()
+
+    def missed_events(self) -> None:
+        self._stale = True
+        self._wake.set()
+
+    def statuses(self, statuses: Object) -> None:
+        if time.monotonic() - self._heard_at > 1 and any(
+            status_type(statuses, name) != session.status or session.status == "idle"
+            for name, session in self.dialect.sessions.items()
+            if self.dialect.is_live(name)
+        ):
+            self.missed_events()
+
+    async def follow(self, not_begun: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Return when the turn is over. `not_begun` is called after each poll that finds no sign of it."""
+        reached_at = explained_at = time.monotonic()
+        while not self.dialect.over:
+            self._wake.clear()
+            try:
+                await self._refuse()
+                if self._in_doubt:
+                    await self.poll()
+                    if not_begun and not (self.dialect.turn.begun or self.dialect.over):
+                        await not_begun()
+                reached_at = time.monotonic()
+            except OpenCodeError as error:
+                self._stale = True
+                if time.monotonic() - reached_at > UNREACHABLE_SECONDS:
+                    raise LostError(str(error)) from error
+            if not self.dialect.unexplained:
+                explained_at = reached_at
+            elif reached_at - explained_at > UNSETTLED_SECONDS:
+                raise LostError("the session went idle in mid-answer, as it does when its server restarts")
+            if self._in_doubt and not self.dialect.over:
+                await self._pause()
+            elif not self.dialect.over:
+                await self._wake.wait()
+                reached_at = explained_at = time.monotonic()
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(POLL_SECONDS / 5)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._wake.wait(), POLL_SECONDS)
+
+    @property
+    def _in_doubt(self) -> bool:
+        return self._stale or self.dialect.unexplained or not self._server.connected
+
+    async def poll(self) -> None:
+        dialect = self.dialect
+        self._stale = False
+        if dialect.root is None:
+            return
+        statuses = await self._server.statuses()
+        await self._poll_session(dialect.root, statuses)
+        for topic in _REFUSALS if self._refuses and not dialect.over else ():
+            for request in await self._listed(f"/{topic}"):
+                if text_at(request, "sessionID") in dialect.sessions:
+                    self._asked[text_at(request, "id")] = topic
+        await self._refuse()
+
+    async def _poll_session(self, name: str, statuses: Object) -> None:
+        messages = await self._messages(name)
+        # Children go first: the end of the root's turn closes the account.
+        for info in await self._listed(session_path(name, "/children")):
+            child = text_at(info, "id")
+            if child and child != name and not self.dialect.is_earlier(child):
+                self.dialect.child(info)
+                self._watch(child)
+                if child in self.dialect.sessions and self.dialect.is_live(child):
+                    await self._poll_session(child, statuses)
+        self.dialect.snapshot(name, object_at(statuses, name), messages)
+
+    async def _messages(self, name: str) -> list[Object]:
+        path = session_path(name, "/message")
+        try:
+            recent = objects_in(await self._api.get(path, limit=RECENT_MESSAGES))
+            known = self.dialect.sessions[name].messages
+            if len(recent) < RECENT_MESSAGES or text_at(recent[0].get("info"), "id") in known:
+                return recent
+            return objects_in(await self._api.get(path))
+        except OpenCodeError as error:
+            if error.status != 404:
+                raise
+            if name == self.dialect.root:
+                raise LostError("the session is gone from the OpenCode server") from error
+            return []
+
+    async def _listed(self, path: str) -> list[Object]:
+        try:
+            return objects_in(await self._api.get(path))
+        except OpenCodeError as error:
+            if error.status in (None, 401) or error.status >= 500:
+                raise
+            return []  # this version of OpenCode has no such list
+
+    async def _refuse(self) -> None:
+        for request, topic in list(self._asked.items()):
+            verb, body = _REFUSALS[topic]
+            try:
+                await self._api.request("POST", f"/{topic}/{quote(request, safe='')}/{verb}", body)
+            except OpenCodeError as error:
+                if error.status != 404:  # one refusal turns down the session's other requests too
+                    raise
+            del self._asked[request]
+
+    async def abort(self) -> bool:
+        """Abort the turn's sessions until all are seen idle. False if that was not seen in time."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(STOP_SECONDS):
+                busy = [self.dialect.root] if self.dialect.root else []
+                while True:
+                    with contextlib.suppress(OpenCodeError):
+                        for name in busy:
+                            await self._api.request("POST", session_path(name, "/abort"))
+                        statuses = await self._server.statuses()
+                        busy = [n for n in self.dialect.sessions if status_type(statuses, n) != "idle"]
+                        if not busy:
+                            return True
+                    await asyncio.sleep(0.05)
+        return False

@@ -1,0 +1,143 @@
+"""One subscription to an OpenCode server's events, shared by all the runs in one directory."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Protocol, Self
+
+import httpx
+import orjson
+from httpx_sse import EventSource
+
+from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
+from stopline.dialects.opencode import parent_of, session_of
+from stopline.dialects.opencode_session import Object, object_at, text_at
+
+__all__ = ["OpenCodeError", "OpenCodeServer"]
+
+MAX_FRAME = 16 << 20
+SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s
+CONNECT_SECONDS = 5.0
+CHECK_SECONDS = 2.0
+_FRAME_END = re.compile(rb"(?s:.*)(?:\n\r?\n|\r\r)")
+
+
+class Watcher(Protocol):
+    def event(self, event: object) -> None: ...
+
+    def missed_events(self) -> None:
+        """The server replays nothing, so only a poll can tell what happened meanwhile."""
+
+    def statuses(self, statuses: Object) -> None:
+        """A recent reading of every busy session's status."""
+
+
+class OpenCodeServer:
+    def __init__(
+        self, url: str, directory: str | None = None, password: str | None = None, username: str = "opencode"
+    ) -> None:
+        self.api = OpenCodeApi(url, directory, password, username)
+        self.connected = False
+        self.watchers: dict[str | None, Watcher] = {}  # by session; `None` takes all the others
+        self._tried = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        self._tasks = [asyncio.create_task(self._subscribe()), asyncio.create_task(self._cross_check())]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel_all(*self._tasks)
+        await self.api.close()
+
+    async def check(self) -> None:
+        await self.statuses()
+
+    async def statuses(self) -> Object:
+        found = await self.api.get("/session/status")
+        return found if isinstance(found, dict) else {}
+
+    async def subscribed(self) -> None:
+        """Wait for `server.connected`, unless the stream is not to be had and polling must do."""
+        if not self._tried.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._tried.wait(), CONNECT_SECONDS)
+
+    async def _subscribe(self) -> None:
+        pause = 0.0
+        while True:
+            with contextlib.suppress(OpenCodeError):
+                await self._read_events()
+            pause = 0.05 if self.connected else min(pause * 2 + 0.1, 2)
+            self.connected = False
+            self._tried.set()
+            self._report_gap()
+            await asyncio.sleep(pause)
+
+    async def _read_events(self) -> None:
+        async with self.api.stream("GET", "/event", seconds=SILENT_SECONDS) as response:
+            frames = _whole_frames(response.aiter_raw(), self._report_gap)
+            bounded = httpx.Response(response.status_code, headers=response.headers, content=frames)
+            async with contextlib.aclosing(EventSource(bounded).aiter_sse()) as events:
+                async for frame in events:
+                    try:
+                        event = orjson.loads(frame.data)
+                    except orjson.JSONDecodeError:
+                        continue
+                    self._route(event)
+
+    def _route(self, event: object) -> None:
+        if text_at(event, "type") == "server.connected":
+            self.connected = True
+            self._tried.set()
+            self._report_gap()
+            return
+        watchers = self.watchers
+        if watcher := watchers.get(session_of(event)) or watchers.get(parent_of(event)) or watchers.get(None):
+            watcher.event(event)
+
+    def _report_gap(self) -> None:
+        for watcher in set(self.watchers.values()):
+            watcher.missed_events()
+
+    async def _cross_check(self) -> None:
+        """One request for all runs finds those whose events went missing on a stream that looks well."""
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            if self.connected and self.watchers:
+                with contextlib.suppress(OpenCodeError):
+                    statuses = await self.statuses()
+                    for watcher in set(self.watchers.values()):
+                        watcher.statuses(statuses)
+
+
+def status_type(statuses: Object, session: str) -> str:
+    return text_at(object_at(statuses, session), "type") or "idle"
+
+
+async def cancel_all(*tasks: asyncio.Task[None]) -> None:
+    """Cancel tasks, wait for their end, and raise what any of them had raised."""
+    # httpx can swallow a cancel that lands while it connects, so one is not always enough.
+    while pending := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(pending, timeout=0.1)
+    for task in tasks:
+        if not task.cancelled():
+            task.result()
+
+
+async def _whole_frames(chunks: AsyncIterator[bytes], dropped: Callable[[], None]) -> AsyncIterator[bytes]:
+    """Pass on whole frames only and drop any past the bound, which httpx-sse would buffer without end."""
+    held, oversized = bytearray(), False
+    async for chunk in chunks:
+        searched = max(len(held) - 2, 0)
+        held += chunk
+        if end := _FRAME_END.match(held, searched):
+            if oversized:
+                dropped()
+            else:
+                yield bytes(held[: end.end()])
+            held, oversized = held[end.end() :], False
+        elif len(held) > MAX_FRAME:
+            held, oversized = held[-2:], True
+            dropped()
