@@ -16,7 +16,7 @@ PATH = os.pathsep.join(
         Path(sys.executable).parent,
         *sorted(ROOT.glob("tests/agents/*/node_modules/.bin")),
         *os.get_exec_path(),
-        ROOT / ".tools/bin",
+        ROOT / ".tools/conda/bin",
         *sorted(Path("/usr/lib/postgresql").glob("*/bin")),
         "/usr/sbin",
     )
