@@ -1,0 +1,145 @@
+"""The tables of structured evidence: codes, statuses and retry reasons.
+
+A code matches whatever its case and punctuation: `rate_limit_error` is also `RateLimitError`.
+"""
+
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from stopline.verdict import Kind
+
+
+class Rank(Enum):
+    """How much a code tells."""
+
+    SPECIFIC = "names one cause"
+    GENERIC = "names a family of causes, so established wording beats it"
+    CATCH_ALL = "is put on anything, so it beats no status but 400 and 500"
+    LOOSE = "has been seen on failures of other kinds, so it is only a hint"
+
+
+class Code(NamedTuple):
+    rank: Rank
+    kind: Kind
+
+
+CODES: dict[Rank, dict[Kind, str]] = {
+    Rank.SPECIFIC: {
+        Kind.AUTH: """
+            ProviderAuthError AI_LoadAPIKeyError invalid_api_key API_KEY_INVALID API_KEY_EXPIRED
+            API_KEY_SERVICE_BLOCKED ACCESS_TOKEN_SCOPE_INSUFFICIENT SERVICE_DISABLED CONSUMER_SUSPENDED
+            token_expired token_invalidated token_revoked refresh_token_reused invalid_grant
+            account_deactivated organization_restricted invalid_organization ip_not_authorized
+            unsupported_country_region_territory UnrecognizedClientException ExpiredTokenException
+            InvalidSignatureException NoCredentialsError oauth_org_not_allowed""",
+        Kind.QUOTA: """
+            insufficient_quota insufficient_balance insufficient_credits insufficient_funds
+            insufficient_user_quota billing_error billing_hard_limit_reached billing_not_active
+            BILLING_DISABLED payment_required usage_limit_reached usage_not_included budget_exceeded
+            BudgetExceededError credit_balance_exhausted exceeded_current_quota_error Arrearage
+            AllocationQuota.FreeTierOnly AccountOverdueError TerminalQuotaError GoUsageLimitError
+            CreditsError MonthlyLimitError 1113 1304 1308 1309 1310""",
+        Kind.MODEL_NOT_FOUND: """
+            model_not_found model_not_supported ModelNotFoundError ProviderModelNotFoundError
+            AI_NoSuchModelError DeploymentNotFound model_decommissioned unknown_model invalid_model 1211""",
+        Kind.CONTEXT_OVERFLOW: """
+            ContextOverflowError context_length_exceeded context_window_exceeded ContextWindowExceededError
+            model_context_window_exceeded exceed_context_size_error model_max_prompt_tokens_exceeded
+            prompt_too_long request_too_large 1261""",
+        Kind.CONTENT_FILTER: """
+            content_filter ContentFilterError content_policy_violation ContentPolicyViolationError
+            ContentFilterFinishReasonError ResponsibleAIPolicyViolation moderation_blocked cyber_policy
+            data_inspection_failed refusal SAFETY PROHIBITED_CONTENT BLOCKLIST RECITATION SPII 1301""",
+        Kind.INVALID_REQUEST: """
+            unknown_parameter unsupported_parameter unsupported_value missing_required_parameter""",
+        Kind.RATE_LIMIT: """
+            rate_limit_exceeded RetryableQuotaError Throttling.RateQuota Throttling.BurstRate limit_requests
+            limit_burst_rate 1302 1303""",
+        Kind.OVERLOADED: """
+            server_is_overloaded slow_down engine_overloaded engine_overloaded_error MODEL_CAPACITY_EXHAUSTED
+            service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305""",
+        Kind.NETWORK: "websocket_connection_limit_reached",
+    },
+    Rank.GENERIC: {
+        Kind.AUTH: """
+            authentication_error authentication_failed invalid_authentication_error UNAUTHENTICATED
+            unauthorized permission_error PERMISSION_DENIED PermissionDeniedError AccessDeniedException""",
+        Kind.RATE_LIMIT: """
+            rate_limit rate_limit_error rate_limited RateLimitReached rate_limit_reached_error
+            too_many_requests too_many_requests_error RESOURCE_EXHAUSTED Throttling ThrottlingException""",
+        Kind.OVERLOADED: """
+            overloaded overloaded_error UNAVAILABLE service_unavailable service_unavailable_error
+            ServiceUnavailableException""",
+        Kind.SERVER_ERROR: """
+            DEADLINE_EXCEEDED timeout_error ModelTimeoutException ModelStreamErrorException""",
+        Kind.NETWORK: """
+            ECONNRESET ECONNREFUSED ECONNABORTED ETIMEDOUT EPIPE ENOTFOUND EAI_AGAIN ENETUNREACH EHOSTUNREACH
+            UND_ERR_SOCKET UND_ERR_CONNECT_TIMEOUT UND_ERR_HEADERS_TIMEOUT UND_ERR_BODY_TIMEOUT
+            ConnectionRefused ConnectionClosed FailedToOpenSocket APIConnectionError APITimeoutError
+            ConnectionError TimeoutError gaierror SSLError IncompleteRead NetworkError TimeoutException
+            RemoteProtocolError ProxyError ClientConnectionError ClientPayloadError ChunkedEncodingError
+            ReadTimeout ReadTimeoutError""",
+    },
+    Rank.CATCH_ALL: {
+        Kind.INVALID_REQUEST: """
+            invalid_request_error invalid_request INVALID_ARGUMENT FAILED_PRECONDITION bad_request
+            BadRequestError ValidationException invalid_parameter_error InvalidParameter""",
+        Kind.SERVER_ERROR: """
+            server_error internal_server_error internal_error INTERNAL InternalServerException""",
+    },
+    Rank.LOOSE: {
+        Kind.AUTH: "auth_unavailable",
+        Kind.QUOTA: "quota_exceeded QUOTA_EXHAUSTED free_tier_limit FreeUsageLimitError",
+        Kind.MODEL_NOT_FOUND: "model_not_available unavailable_model",
+    },
+}
+
+# Types that speak only when nothing else does: Ollama and several routers put `api_error` on a 4xx.
+LAST_RESORTS = {"api_error": Kind.SERVER_ERROR, "not_found_error": Kind.INVALID_REQUEST}
+
+# Any other 4xx is `invalid_request`, and any other 5xx is `server_error`.
+STATUSES = {
+    401: Kind.AUTH,
+    402: Kind.QUOTA,
+    403: Kind.AUTH,
+    408: Kind.NETWORK,
+    409: Kind.SERVER_ERROR,  # a lock timeout, which the official SDKs retry
+    413: Kind.CONTEXT_OVERFLOW,
+    424: Kind.SERVER_ERROR,  # Bedrock: the model itself failed
+    429: Kind.RATE_LIMIT,
+    498: Kind.OVERLOADED,  # Groq: the flex tier is full
+    499: Kind.NETWORK,
+    501: Kind.INVALID_REQUEST,
+    503: Kind.OVERLOADED,
+    529: Kind.OVERLOADED,
+}
+
+# The reasons for which an OpenCode retry notice stops a run.
+RETRY_REASONS = {
+    "auth_unavailable": Kind.AUTH,
+    "account_rate_limit": Kind.QUOTA,
+    "model_not_found": Kind.MODEL_NOT_FOUND,
+    "model_not_supported": Kind.MODEL_NOT_FOUND,
+}
+
+
+def _plain(code: str) -> str:
+    return code.lower().replace("_", "").replace("-", "").replace(".", "").replace(" ", "")
+
+
+_BY_NAME = {
+    _plain(name): Code(rank, kind)
+    for rank, kinds in CODES.items()
+    for kind, names in kinds.items()
+    for name in names.split()
+}
+
+
+@lru_cache(maxsize=1024)
+def look_up(code: str) -> Code | None:
+    return _BY_NAME.get(_plain(code))
+
+
+def kind_of_status(status: int) -> Kind:
+    return STATUSES.get(status) or (Kind.INVALID_REQUEST if status < 500 else Kind.SERVER_ERROR)

@@ -1,0 +1,73 @@
+"""What a payload's text holds besides prose: JSON, an HTML page, a quoted status."""
+
+from typing import NamedTuple
+
+import orjson
+
+from stopline.patterns import compiled
+
+LONGEST_TEXT = 4000  # of prose, in characters; providers put the reason first
+
+_PAGE = r"(?i)<(?:!doctype html|html|head|body)[\s>]"
+_PAGE_TITLE = r"(?i)<(?:title|h1)[^<>]{0,200}>([^<]{1,200})"
+_FRAME_FIELDS = r"(?m)^(?:(?:event|id):.*|data:)"
+# Validation errors and failed tool calls quote the prompt or the answer, which may say anything.
+_ECHO = r"""input_value=|['"](?:input|failed_generation|flagged_input|messages)\\*['"]: """
+_LOOSE_FIELD = r"""['"](\w{4,20})\\{0,7}['"] ?: ?(?:\\{0,7}['"]([\w .-]{1,80})\\{0,7}['"]|(\d{1,10})\b)"""
+_QUOTED_STATUS = (
+    r"(?:\b(?:[Ss]tatus(?:[ _]?[Cc]ode)?|[Ee]rror(?: [Cc]ode)?|HTTP(?:/[\d.]{1,3})?|Request rejected)"
+    r"[:=]? ?[('\[]?|^\[?(?=\d{3}(?:$|:| [^a-z]| status))|\[(?=\d{3} [A-Z]))([45]\d\d)(?![\w-]|[.,]\d)"
+)
+
+
+class Text(NamedTuple):
+    prose: str
+    inner: object = None  # the JSON that it held
+    page_title: str = ""
+
+
+def split(text: str) -> Text:
+    """Take the JSON or the page out of a text."""
+    text = text.lstrip("\ufeff").strip()
+    if text.startswith(("{", "[", '"')) and (whole := _parse(text)) is not None:
+        return Text("", whole)
+    start, end = text.find("{"), text.rfind("}") + 1
+    if "<" in text and (page := compiled(_PAGE).search(text, 0, LONGEST_TEXT if start < 0 else start)):
+        title = compiled(_PAGE_TITLE).search(text, page.start())
+        return Text(text[: page.start()].strip(), page_title=title[1].strip() if title else "an HTML page")
+    if start < 0:
+        return Text(text[:LONGEST_TEXT])
+    if inner := _parse(text[start:end]):
+        around = f"{text[:start]} {text[end:]}"[:LONGEST_TEXT]
+        return Text(compiled(_FRAME_FIELDS).sub("", around).strip(" \r\n:-[]"), inner)
+    # JSON that was cut short, or a dict as Python prints it: its short fields can still be told.
+    prose = without_echo(text[:LONGEST_TEXT])
+    fields = compiled(_LOOSE_FIELD).findall(prose)
+    return Text(prose, [{key: word or int(digits)} for key, word, digits in fields if key != "message"])
+
+
+def without_echo(text: str) -> str:
+    if ("input" in text or "failed_" in text or "messages" in text) and (
+        echo := compiled(_ECHO).search(text)
+    ):
+        return text[: echo.start()]
+    return text
+
+
+def without_links(text: str) -> str:
+    return compiled(r"https?://\S+").sub(" ", text) if "://" in text else text
+
+
+def quoted_status(text: str) -> int | None:
+    """The status in a sentence such as "unexpected status 401" or "API Error: 529"."""
+    if "4" not in text and "5" not in text:
+        return None
+    found = compiled(_QUOTED_STATUS).search(without_links(text))
+    return int(found[1]) if found else None
+
+
+def _parse(text: str) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
