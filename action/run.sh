@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Turns the Action's inputs into one `stopline run`, and becomes it. It also runs on macOS's bash 3.2.
+set -euo pipefail
+
+# Every name here is prefixed, so that none hides a variable of the job's that the command refers to.
+stopline_refuse() {
+  echo "::error title=stopline::$1"
+  exit 2
+}
+
+stopline_option() {
+  [[ -z $2 ]] || stopline_arguments+=("--$1=$2")
+}
+
+stopline_switch() {
+  case $2 in
+    [Tt][Rr][Uu][Ee]) stopline_arguments+=("--$1") ;;
+    [Ff][Aa][Ll][Ss][Ee] | "") ;;
+    *) stopline_refuse "The input $1 must be true or false." ;;
+  esac
+}
+
+# -I keeps the job's PYTHONPATH and PYTHONHOME from stopline, and leaves them set for the agent.
+stopline_arguments=("$STOPLINE_INPUT_VENV/bin/python" -I "$STOPLINE_INPUT_VENV/bin/stopline" run)
+stopline_option opencode "${STOPLINE_INPUT_OPENCODE-}"
+stopline_option model "${STOPLINE_INPUT_MODEL-}"
+stopline_option agent "${STOPLINE_INPUT_AGENT-}"
+stopline_option attempts "${STOPLINE_INPUT_ATTEMPTS-}"
+stopline_option inactivity "${STOPLINE_INPUT_INACTIVITY-}"
+stopline_option deadline "${STOPLINE_INPUT_DEADLINE-}"
+stopline_option result "${STOPLINE_INPUT_RESULT-}"
+stopline_option report-to "${STOPLINE_INPUT_REPORT_TO-}"
+stopline_switch restart-on-overflow "${STOPLINE_INPUT_RESTART_ON_OVERFLOW-}"
+stopline_switch tap "${STOPLINE_INPUT_TAP-}"
+
+if [[ -n ${STOPLINE_INPUT_OPENCODE-} ]]; then
+  stopline_option prompt "${STOPLINE_INPUT_PROMPT-}"
+elif [[ ${STOPLINE_INPUT_COMMAND-} != *[![:space:]]* ]]; then
+  stopline_refuse "Give the input command, or opencode with model and prompt."
+fi
+
+if [[ ${STOPLINE_INPUT_COMMAND-} == *[![:space:]]* ]]; then
+  # Inside an array the shell expands words but accepts no operator. Run through `bash -c`, the command
+  # would hide its agent from stopline.
+  stopline_words="stopline_arguments+=(-- ${STOPLINE_INPUT_COMMAND//$'\r\n'/$'\n'}"$'\n)'
+  "$BASH" -n -c "$stopline_words" 2>/dev/null || stopline_refuse \
+    "The input command must be one command with closed quotes, and no pipe, ;, && or redirection. Put those in a script."
+  eval "$stopline_words"
+fi
+
+stopline_prompt=${STOPLINE_INPUT_PROMPT-}
+[[ -z ${STOPLINE_INPUT_REPORT_TOKEN-} ]] || export STOPLINE_REPORT_TOKEN=$STOPLINE_INPUT_REPORT_TOKEN
+unset "${!STOPLINE_INPUT_@}"
+
+# With both streams in one pipe, the runner reads stopline's guard and the agent's text in their true order.
+[[ -z $stopline_prompt ]] || exec "${stopline_arguments[@]}" 2>&1 <<<"$stopline_prompt"
+exec "${stopline_arguments[@]}" 2>&1
