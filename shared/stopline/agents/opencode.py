@@ -177,7 +177,9 @@ class _Attempt:
             if model := self._agent.model:
                 config = await self._api.get("/config/providers")
                 if isinstance(config, dict) and "providers" in config:
-                    offered = {text_at(p, "id"): object_at(p, "models") for p in objects_in(config["providers"])}
+                    offered = {
+                        text_at(p, "id"): object_at(p, "models") for p in objects_in(config["providers"])
+                    }
                     if model[1] not in offered.get(model[0], ()):
                         return f"Model not found: {'/'.join(model)}."
         return None

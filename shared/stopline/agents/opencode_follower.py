@@ -38,7 +38,13 @@ async def obey(link: Link, api: OpenCodeApi) -> None:
 
 class Follower:
     def __init__(
-        self, server: OpenCodeServer, link: Link, root: str | None, earlier: Iterable[str] = (), *, refuses: bool
+        self,
+        server: OpenCodeServer,
+        link: Link,
+        root: str | None,
+        earlier: Iterable[str] = (),
+        *,
+        refuses: bool,
     ) -> None:
         """`root` is `None` on a private server, whose first session it is, and empty until one is made.
 
