@@ -8,6 +8,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# In a real CI job, the actions under test would otherwise write to that job's own outputs.
+for name in ("GITHUB_ACTIONS", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITLAB_CI"):
+    os.environ.pop(name, None)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
