@@ -7,8 +7,8 @@ branding:
 inputs:
   command:
     description: >-
-      The agent's command, such as `claude -p "$TASK"`. It is one command, which may span lines. Quotes,
-      variables and `$(…)` work as in bash; pipes, `&&` and redirections do not.
+      The agent's command, such as `claude -p "$TASK"`. It is one command: quotes, variables, `$(…)` and
+      `\` at a line's end work as in bash; pipes, `&&` and redirections do not.
   prompt:
     description: Text for the command's stdin, or the prompt for an OpenCode server. No shell reads it.
   opencode:

@@ -33,18 +33,22 @@ stopline_option report-to "${STOPLINE_INPUT_REPORT_TO-}"
 stopline_switch restart-on-overflow "${STOPLINE_INPUT_RESTART_ON_OVERFLOW-}"
 stopline_switch tap "${STOPLINE_INPUT_TAP-}"
 
+stopline_command=${STOPLINE_INPUT_COMMAND-}
+stopline_command=${stopline_command#"${stopline_command%%[![:space:]]*}"} # without leading blank lines
+stopline_command=${stopline_command//$'\r\n'/$'\n'}
+
 if [[ -n ${STOPLINE_INPUT_OPENCODE-} ]]; then
   stopline_option prompt "${STOPLINE_INPUT_PROMPT-}"
-elif [[ ${STOPLINE_INPUT_COMMAND-} != *[![:space:]]* ]]; then
+elif [[ -z $stopline_command ]]; then
   stopline_refuse "Give the input command, or opencode with model and prompt."
 fi
 
-if [[ ${STOPLINE_INPUT_COMMAND-} == *[![:space:]]* ]]; then
-  # Inside an array the shell expands words but accepts no operator. Run through `bash -c`, the command
-  # would hide its agent from stopline.
-  stopline_words="stopline_arguments+=(-- ${STOPLINE_INPUT_COMMAND//$'\r\n'/$'\n'}"$'\n)'
-  "$BASH" -n -c "$stopline_words" 2>/dev/null || stopline_refuse \
-    "The input command must be one command with closed quotes, and no pipe, ;, && or redirection. Put those in a script."
+if [[ -n $stopline_command ]]; then
+  # Run through `bash -c`, the command would hide its agent from stopline, so it is only expanded into words.
+  # An array admits no operator, and the list of a `for` no second line.
+  stopline_words="stopline_arguments+=(-- $stopline_command"$'\n)'
+  "$BASH" -n -c "for _ in $stopline_command"$'\n'"do $stopline_words; done" 2>/dev/null ||
+    stopline_refuse "The input command must be one command: close its quotes, end a continued line with \\, and put pipes, && and redirections in a script."
   eval "$stopline_words"
 fi
 

@@ -1,7 +1,5 @@
 """Reading a request's conversation, to know which step of `tool+` or `child+` it has reached."""
 
-from functools import cached_property
-
 import orjson
 
 from stopline.simulator.errors import Json
@@ -29,7 +27,11 @@ class Conversation:
     """The body of one request, on any wire."""
 
     def __init__(self, body: Json) -> None:
-        self._body = body
+        self.body = body
+        try:
+            self._text = orjson.dumps(body).decode()  # one spelling to search, whatever the client's was
+        except orjson.JSONEncodeError:
+            raise ValueError("The request's body is nested too deeply.") from None
         messages = body.get("messages") or body.get("input") or body.get("contents") or []
         self.messages = messages if isinstance(messages, list) else [messages]
 
@@ -46,12 +48,8 @@ class Conversation:
         if _TOOL_COMMAND in self._text:
             return None
         # Codex takes `exec_command` without listing it; only its wire has `input`.
-        return self._call("shell", _SHELL_TOOLS, unlisted="exec_command" if "input" in self._body else None)
+        return self._call("shell", _SHELL_TOOLS, unlisted="exec_command" if "input" in self.body else None)
 
     def _call(self, purpose: str, tools: dict[str, Json], unlisted: str | None = None) -> Call | None:
         name = next((name for name in tools if f'"name":"{name}"' in self._text), unlisted)
         return Call(f"call_{purpose}_{len(self.messages)}", name, tools[name]) if name else None
-
-    @cached_property
-    def _text(self) -> str:
-        return orjson.dumps(self._body).decode()

@@ -77,17 +77,18 @@ class _Provider:
             scenario = parse_scenario(request.match_info["scenario"])
             if reply_type is None:
                 return json_response(_SIDE_ANSWER)
-            body = await _read_object(request)
+            conversation = Conversation(await _read_object(request))
         except ValueError as error:
             return _refusal(400, str(error))
 
-        tag, conversation = request.match_info["tag"], Conversation(body)
+        tag, body = request.match_info["tag"], conversation.body
         streamed = bool(body.get("stream")) or request.path.endswith(":streamGenerateContent")
         reply = reply_type(str(body.get("model", "test-model")), turn=len(conversation.messages))
         served, step = self._next_step(scenario, tag, conversation)
         entry: Json = {"served": served, "model": body.get("model"), "stream": streamed, "ended_at": None}
         if isinstance(step, Call) or step.tokens is None:  # load tests pay for no log
-            self._log.add(tag, self._describe(request, entry))
+            entry |= self._describe(request)
+            self._log.add(tag, entry)
         try:
             if isinstance(step, Call):
                 return play_call(reply, step, streamed)
@@ -108,14 +109,13 @@ class _Provider:
             return answer
         return scenario.name, scenario.script
 
-    def _describe(self, request: web.Request, entry: Json) -> Json:
-        entry.update(
-            at=time.time(),
-            path=_printable("/" + request.match_info["path"]),
-            query={_printable(name): self._shown(name, value) for name, value in request.query.items()},
-            headers={name.lower(): self._shown(name, value) for name, value in request.headers.items()},
-        )
-        return entry
+    def _describe(self, request: web.Request) -> Json:
+        return {
+            "at": time.time(),
+            "path": _printable("/" + request.match_info["path"]),
+            "query": {_printable(name): self._shown(name, value) for name, value in request.query.items()},
+            "headers": {name.lower(): self._shown(name, value) for name, value in request.headers.items()},
+        }
 
     def _shown(self, name: str, value: str) -> str:
         """An agent that is pointed here may still send a real key."""
