@@ -13,13 +13,17 @@ LONGEST_DETAIL = 2000  # characters; the tail of stderr too
 LONGEST_STATED = 1000  # bytes
 _WINDOW = 16_000  # characters searched for key shapes, from which a bounded text is then cut
 _LONGEST_WORD = 400
+_CUT = "…"
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _OPAQUE = r"(?=[\w.+/~-]{0,64}\d)[\w.+/~=-]"  # with a digit, which a word of prose lacks
 # Each shape with its cues: it runs only on text that holds one. A first group is kept.
 _SHAPES = (
     ("private key", r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"),
-    ("sk-", rf"()(?:sk-(?:ant|proj|or|svcacct|admin)-[\w*-]{{8,}}|{_START}c?sk-(?=[\w-]{{0,64}}[\dA-Z])[\w*-]{{16,}})"),
+    (
+        "sk-",
+        rf"()(?:sk-(?:ant|proj|or|svcacct|admin)-[\w*-]{{8,}}|{_START}c?sk-(?=[\w-]{{0,64}}[\dA-Z])[\w*-]{{16,}})",
+    ),
     ("aiza|ya29.", r"()(?:AIza[\w-]{30,}|ya29\.[\w.-]{20,})"),
     ("akia|asia|absk", rf"(){_START}(?:A[KS]IA[A-Z0-9]{{16}}\b|ABSK[\w+/=]{{40,}})"),
     ("ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|glpat-", r"()(?:gh[pousr]_|github_pat_|glpat-)[\w-]{20,}"),
@@ -27,12 +31,18 @@ _SHAPES = (
     ("nvapi-|xox", r"()(?:nvapi|xox[abeprs])-[\w-]{20,}"),
     ("eyj", r"()(?:(?<![\w-])|(?<=\\[nrt]))eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"),
     ("@", r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)"),
-    ("key=|token=|sig=|signature=", r"(?i)([?&](?:[\w-]{0,20}[_-]|api)?(?:key|token|sig|signature)=)[\w.%+/~=-]+"),
+    (
+        "key=|token=|sig=|signature=",
+        r"(?i)([?&](?:[\w-]{0,20}[_-]|api)?(?:key|token|sig|signature)=)[\w.%+/~=-]+",
+    ),
     ("authorization", r"""(?i)(authorization\\?["']?: ?\\?["']?(?:bearer|basic|token) )[\w.+/~=-]{8,}"""),
     ("bearer ", rf"(?i)(bearer ){_OPAQUE}{{16,}}"),
-    ("key|token|secret|passw", rf"""(?i)((?:key|token|secret|password)\\?["']? ?[:=] ?\\?["']?){_OPAQUE}{{16,}}"""),
+    (
+        "key|token|secret|passw",
+        rf"""(?i)((?:key|token|secret|password)\\?["']? ?[:=] ?\\?["']?){_OPAQUE}{{16,}}""",
+    ),
     ("password=", r"""(?i)(password=)(?!\[redacted)[^\s&"']+"""),
-)  # fmt: skip
+)
 _SHAPES_BY_CUE = [(cue, shape) for cues, shape in _SHAPES for cue in cues.split("|")]
 _TERMINAL_CONTROLS = r"\x1b\[[0-?]{0,32}[ -/]{0,4}[@-~]|[\x01-\x08\x0b-\x1f\x7f-\x9f]"
 
@@ -68,6 +78,8 @@ class Redactor:
     def redact(self, text: str) -> str:
         """Mask known secrets, and whatever has the shape of a key."""
         text = self.mask_known(text)
+        if text.endswith(_CUT):  # by the classifier, which knows no secrets
+            text = self.stream().mask_unfinished(text[:-1]) + _CUT
         lowered = text.lower()
         for cue, shape in _SHAPES_BY_CUE:
             if cue in lowered:
@@ -127,6 +139,11 @@ class StreamMask:
         held, self._held = self._held, ""
         return self._pattern.sub(MASK, held) if held else ""
 
+    def mask_unfinished(self, text: str) -> str:
+        """Mask the beginning of a secret at the end of a text that was cut there."""
+        start = self._undecided_from(text, 0)
+        return text[:start] + MASK if len(text) - start >= known_secrets.SHORTEST_SECRET else text
+
     def _undecided_from(self, text: str, start: int) -> int:
         """Where the end of the text could be the beginning of a secret."""
         earliest = len(text)
@@ -151,7 +168,7 @@ def _head(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     space = max(text.rfind(blank, limit - _LONGEST_WORD, limit) for blank in " \n")
-    return text[: space if space > 0 else limit - 1] + "…"
+    return text[: space if space > 0 else limit - 1] + _CUT
 
 
 def _mask_after_first_group(found: re.Match[str]) -> str:

@@ -1,1 +1,1 @@
-"""The rule: payload → signal (`extractor`) → verdict (`classifier`), by `codes` and `wordings`."""
+"""The rule: payload → signal (`extractor`) → verdict (`classifier`), by what `tables` hold."""

@@ -17,9 +17,14 @@ def as_fields(error: BaseException) -> dict[str, object]:
         "headers": _attribute(error, "headers") or _attribute(response, "headers"),
         "body": body,
         "message": None if body else _message(error),
-        "errors": [{"name": parent.__name__} for parent in type(error).__mro__[:-3]],
+        "errors": [{"name": parent.__name__} for parent in type(error).__mro__ if _tells_a_cause(parent)],
         "cause": error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__,
     }
+
+
+def _tells_a_cause(parent: type) -> bool:
+    # Python's own PermissionError is about a file, not about a key.
+    return parent.__module__ != "builtins" or parent in (ConnectionError, TimeoutError)
 
 
 def _loaded_content(response: object) -> object:

@@ -14,7 +14,7 @@ _UNIT = (
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,12}})?|an?(?= )|one(?= )) ?({_UNIT})"
 _SPAN = rf"(?:{_PART}(?:\(s\))?,? ?(?:and )?){{1,4}}"
 _PROSE = (
-    r"(?:(?:again|retry|retrying|resets?|refresh(?:es)?|available|renews?) (?:in|after):?"
+    r"(?:(?:again|retry|retrying|reset(?:s|ting)?|refresh(?:es)?|(?<!un)available|renews?) (?:in|after):?"
     r"|retry[-_ ]?(?:after|delay)\W{0,3}|wait(?: for)?|请在?|等待)"
     rf" ?(?:about |approximately |at least |another |~)?({_SPAN})"
 )

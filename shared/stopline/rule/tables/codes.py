@@ -3,25 +3,23 @@
 A code matches whatever its case and punctuation: `rate_limit_error` is also `RateLimitError`.
 """
 
-from enum import Enum
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+from stopline.patterns import compiled
 from stopline.verdict import Kind
 
 
-class Rank(Enum):
+class Rank(StrEnum):
     """How much a code tells."""
 
     SPECIFIC = "names one cause"
     GENERIC = "names a family of causes, so established wording beats it"
     CATCH_ALL = "is put on anything, so it beats no status but 400 and 500"
+    LAST_RESORT = "is put on any status, so it speaks only when there is none"
     LOOSE = "has been seen on failures of other kinds, so it is only a hint"
-
-
-class Code(NamedTuple):
-    rank: Rank
-    kind: Kind
 
 
 CODES: dict[Rank, dict[Kind, str]] = {
@@ -55,10 +53,10 @@ CODES: dict[Rank, dict[Kind, str]] = {
             unknown_parameter unsupported_parameter unsupported_value missing_required_parameter""",
         Kind.RATE_LIMIT: """
             rate_limit_exceeded RetryableQuotaError Throttling.RateQuota Throttling.BurstRate limit_requests
-            limit_burst_rate 1302 1303""",
+            limit_burst_rate 1302 1303 1313""",
         Kind.OVERLOADED: """
             server_is_overloaded slow_down engine_overloaded engine_overloaded_error MODEL_CAPACITY_EXHAUSTED
-            service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305""",
+            service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305 1312""",
         Kind.NETWORK: "websocket_connection_limit_reached",
     },
     Rank.GENERIC: {
@@ -67,7 +65,8 @@ CODES: dict[Rank, dict[Kind, str]] = {
             unauthorized permission_error PERMISSION_DENIED PermissionDeniedError AccessDeniedException""",
         Kind.RATE_LIMIT: """
             rate_limit rate_limit_error rate_limited RateLimitReached rate_limit_reached_error
-            too_many_requests too_many_requests_error RESOURCE_EXHAUSTED Throttling ThrottlingException""",
+            too_many_requests too_many_requests_error RESOURCE_EXHAUSTED Throttling ThrottlingException
+            ServiceQuotaExceededException""",
         Kind.OVERLOADED: """
             overloaded overloaded_error UNAVAILABLE service_unavailable service_unavailable_error
             ServiceUnavailableException""",
@@ -75,6 +74,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             DEADLINE_EXCEEDED timeout_error ModelTimeoutException ModelStreamErrorException""",
         Kind.NETWORK: """
             ECONNRESET ECONNREFUSED ECONNABORTED ETIMEDOUT EPIPE ENOTFOUND EAI_AGAIN ENETUNREACH EHOSTUNREACH
+            EHOSTDOWN
             UND_ERR_SOCKET UND_ERR_CONNECT_TIMEOUT UND_ERR_HEADERS_TIMEOUT UND_ERR_BODY_TIMEOUT
             ConnectionRefused ConnectionClosed FailedToOpenSocket APIConnectionError APITimeoutError
             ConnectionError TimeoutError gaierror SSLError IncompleteRead NetworkError TimeoutException
@@ -88,15 +88,13 @@ CODES: dict[Rank, dict[Kind, str]] = {
         Kind.SERVER_ERROR: """
             server_error internal_server_error internal_error INTERNAL InternalServerException""",
     },
+    Rank.LAST_RESORT: {Kind.SERVER_ERROR: "api_error", Kind.INVALID_REQUEST: "not_found_error"},
     Rank.LOOSE: {
         Kind.AUTH: "auth_unavailable",
         Kind.QUOTA: "quota_exceeded QUOTA_EXHAUSTED free_tier_limit FreeUsageLimitError",
         Kind.MODEL_NOT_FOUND: "model_not_available unavailable_model",
     },
 }
-
-# Types that speak only when nothing else does: Ollama and several routers put `api_error` on a 4xx.
-LAST_RESORTS = {"api_error": Kind.SERVER_ERROR, "not_found_error": Kind.INVALID_REQUEST}
 
 # Any other 4xx is `invalid_request`, and any other 5xx is `server_error`.
 STATUSES = {
@@ -125,21 +123,46 @@ RETRY_REASONS = {
 
 
 def _plain(code: str) -> str:
+    if code == "APIError":  # OpenCode's and the SDKs' name for every failure, unlike Anthropic's `api_error`
+        return code
     return code.lower().replace("_", "").replace("-", "").replace(".", "").replace(" ", "")
 
 
 _BY_NAME = {
-    _plain(name): Code(rank, kind)
+    _plain(name): (rank, kind)
     for rank, kinds in CODES.items()
     for kind, names in kinds.items()
     for name in names.split()
 }
+_IDENTIFIER = r"\b(?:[a-z]{1,40}(?:_\w{1,60}|error|exception)|e(?:conn|time|pipe|not|host|net)[a-z]{0,8})\b"
+_IDENTIFIER_CUES = ("_", "error", "exception", "econn", "etime", "epipe", "enot", "ehost", "enet")
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+
+Ranked: TypeAlias = Mapping[Rank, Kind]  # the first kind named at each rank
 
 
-@lru_cache(maxsize=1024)
-def look_up(code: str) -> Code | None:
-    return _BY_NAME.get(_plain(code))
+class SortedCodes(NamedTuple):
+    ranked: Ranked
+    unlisted: str  # the codes that no table lists, as words: "account quota exceeded."
+
+
+@lru_cache(maxsize=256)
+def sort_out(names: tuple[str, ...]) -> SortedCodes:
+    unlisted = (name for name in names if _plain(name) not in _BY_NAME)
+    words = "".join(" ".join(compiled(_WORD).findall(name)).lower() + ".\n" for name in unlisted)
+    return SortedCodes(_ranked(names), words)
+
+
+def mentioned_in(text: str) -> Ranked:
+    """The codes that a sentence quotes, such as "ThrottlingException: …"."""
+    if not any(map(text.__contains__, _IDENTIFIER_CUES)):
+        return {}
+    return _ranked(compiled(_IDENTIFIER).findall(text))
 
 
 def kind_of_status(status: int) -> Kind:
     return STATUSES.get(status) or (Kind.INVALID_REQUEST if status < 500 else Kind.SERVER_ERROR)
+
+
+def _ranked(names: Sequence[str]) -> Ranked:
+    return dict(_BY_NAME[name] for name in map(_plain, reversed(names)) if name in _BY_NAME)

@@ -1,0 +1,1 @@
+"""All that the rule knows about providers. docs/rules.md is generated from these tables."""

@@ -1,0 +1,144 @@
+"""Fixed sentences of providers and agents. They are firm evidence, so each row must be narrow."""
+
+from stopline.rule.tables.wording import MODEL, NOT_SPENT, SPENT, Wording, Wordings
+from stopline.verdict import Kind
+
+_CAP = r"(?:budget|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|credit limit|key limit)"
+
+ESTABLISHED = Wordings(
+    Wording(
+        Kind.QUOTA,
+        "The usage limit has been reached",
+        "usage limit|session limit|your limit",
+        rf"usage limits? (?:has been |was |is )?{SPENT}|you.ve hit your (?:session )?limit"
+        rf"|{SPENT} (?:your|the|its) [^.]{{0,40}}usage limit",
+        unless=NOT_SPENT,
+    ),
+    Wording(
+        Kind.QUOTA,
+        "Your credit balance is too low",
+        "balance|credit|funds",
+        r"(?:insufficient|not enough|out of|no remaining) (?:account |available |prepaid )?"
+        r"(?:balance|credits?|funds)\b|(?:balance|credits?) (?:is |are |has been |have been )?"
+        r"(?:too low|insufficient|not enough|depleted|exhausted)|(?:n.t have any|ha(?:s|ve) no) credits"
+        r"|(?:used|depleted|exhausted) (?:up )?(?:all )?(?:of )?(?:your|its|available) (?:\w{1,12} ){0,2}credits"
+        r"|requires more credits",
+    ),
+    Wording(
+        Kind.QUOTA,
+        "Budget has been exceeded",
+        "budget|spend|billing|credit limit|key limit",
+        rf"{_CAP} (?:has been |was |is )?{SPENT}|(?:{SPENT}|crossed) ?(?:[\w'’]{{1,16}} ){{0,4}}{_CAP}\b",
+        unless=r"(?:thinking|token|retry|time|context|reasoning|flight)[ _.]budget|rate limit for",
+    ),
+    # Gemini says the same of a per-minute throttle.
+    Wording(
+        Kind.QUOTA,
+        "You exceeded your current quota, please check your plan and billing details",
+        "plan and billing",
+        r"quota\b.{0,30}check your plan and billing",
+        unless=r"resource_exhausted|head to",
+    ),
+    Wording(
+        Kind.QUOTA,
+        "Free allocated quota exceeded",
+        "free|allowance",
+        rf"free (?:allocated |tier |trial )?(?:quota|usage|of the model) (?:has been |is )?{SPENT}"
+        rf"|{SPENT} your (?:\w{{1,12}} ){{0,2}}allowance",
+    ),
+    Wording(
+        Kind.QUOTA,
+        "Your subscription payment is past due",
+        "past due|in arrears|overdue",
+        r"(?:payment|account|invoice|bill) (?:is )?(?:past due|in arrears|overdue)|overdue.payment",
+    ),
+    Wording(Kind.QUOTA, "You're out of extra usage", "out of extra usage|extra usage is required"),
+    Wording(Kind.QUOTA, "余额不足", "余额不足|额度不足|额度已用|额度已耗尽|欠费"),
+    Wording(
+        Kind.CONTEXT_OVERFLOW,
+        "Prompt is too long",
+        "too long|too large",
+        r"(?:prompt|input|conversation|context|messages?)(?: is| was| are)? too l(?:ong|arge)",
+    ),
+    Wording(
+        Kind.CONTEXT_OVERFLOW,
+        "Your input exceeds the context window of this model",
+        "context|model length",
+        r"maximum (?:context|model) length|(?:exceed\w{0,3}|longer than|greater than|out of room in) [^.]{0,40}"
+        r"context (?:window|length|size|limit)|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed",
+    ),
+    Wording(
+        Kind.CONTEXT_OVERFLOW,
+        "The input token count (1200000) exceeds the maximum",
+        "input|prompt|token limit",
+        r"(?:input|prompt) (?:token count|tokens|length)\b.{0,40}(?:exceed|is longer|too l)"
+        r"|maximum prompt length|exceeded model token limit|range of input length",
+        unless=r"rate.?limit|quota",
+    ),
+    Wording(
+        Kind.AUTH,
+        "Incorrect API key provided",
+        "key",
+        r"(?:invalid|incorrect|wrong|missing) (?:x-)?api[ _-]?key|invalid subscription key"
+        r"|api[ _-]?key (?:provided )?(?:is |has |was )?(?:not valid|invalid|expired|missing|reported as leaked)",
+    ),
+    Wording(
+        Kind.AUTH,
+        "OAuth token has expired",
+        "token",
+        r"oauth token (?:has )?(?:expired|(?:been )?revoked)|invalid bearer token"
+        r"|security token included in the request is (?:invalid|expired)|access token could not be refreshed",
+    ),
+    Wording(
+        Kind.AUTH, "Not logged in · Please run /login", "please run /login", unless=r"api error: (?!40[13])\d"
+    ),
+    Wording(
+        Kind.AUTH,
+        "This organization has been disabled",
+        "organization has been disabled|credential is only authorized for",
+    ),
+    Wording(Kind.AUTH, "User location is not supported for the API use", "location is not supported"),
+    Wording(Kind.MODEL_NOT_FOUND, "Model not found: acme/nope-1", "model not found:"),
+    Wording(
+        Kind.MODEL_NOT_FOUND,
+        "The model `nope-1` does not exist or you do not have access to it",
+        "model",
+        rf"(?m)model:? {MODEL} (?:does not exist|(?:was )?not found)|models/\S{{1,200}} is not found"
+        rf"|^model: {MODEL}$|issue with the selected model|not a valid model id|model identifier is invalid"
+        r"|invalid model name",
+    ),
+    Wording(
+        Kind.CONTENT_FILTER,
+        "Output blocked by content filtering policy",
+        "content",
+        r"content (?:filter(?:ing)?|management) policy|content exists risk|reason: content_filter"
+        r"|blocked by the provider.s content filter",
+    ),
+    Wording(
+        Kind.CONTENT_FILTER,
+        "Your prompt was flagged as potentially violating our usage policy",
+        "flagged|usage polic|safety settings",
+        r"(?:prompt|input|content|request) was flagged|safeguards flagged|violat\w{1,3} our usage polic"
+        r"|blocked due to safety settings",
+    ),
+    # Ollama and llama.cpp send these as a 500.
+    Wording(
+        Kind.INVALID_REQUEST,
+        "model requires more system memory (7.5 GiB) than is available",
+        "requires more system memory|requires --jinja|does not support tools|input is not supported",
+    ),
+    Wording(
+        Kind.OVERLOADED, "Selected model is at capacity", "model is at capacity|experiencing high demand"
+    ),
+    Wording(Kind.EMPTY, "The model returned an empty response", "model returned an empty response"),
+    Wording(
+        Kind.TRUNCATED,
+        "Model stream ended without a finish reason",
+        "ended without a finish reason|stream closed before response.completed",
+    ),
+    Wording(
+        Kind.NETWORK,
+        "stream disconnected before completion: idle timeout waiting for SSE",
+        "completion: transport error|completion: idle timeout|completion: error sending|[api error: terminated]",
+    ),
+)

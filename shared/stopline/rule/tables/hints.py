@@ -1,0 +1,111 @@
+"""Loose wording. It can name a kind, but never stops a run and never takes a retry away."""
+
+from stopline.rule.tables.wording import MODEL, SPENT, Wording, Wordings
+from stopline.verdict import Kind
+
+# Hints at a lasting cause. They name the kind, and leave the retry as it was.
+LASTING = Wordings(
+    Wording(
+        Kind.AUTH,
+        "no auth available",
+        "auth|credential|api key|logged in|forbidden|access denied",
+        r"no auth\b|unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|not logged in|forbidden"
+        r"|access denied|(?:invalid|missing|no|bad|expired|load|locate) (?:\w{1,14} )?(?:credentials|api key)",
+    ),
+    Wording(
+        Kind.MODEL_NOT_FOUND,
+        "The requested model is not supported",
+        "model|no endpoints found",
+        rf"model(?: {MODEL})? (?:is |was |has (?:been )?)?(?:not (?:supported|found|exist|available)"
+        r"|does not exist|deprecated|decommissioned|retired|no longer|reached (?:its|the) end)"
+        r"|(?:unknown|unsupported|invalid|no such) model\b|no endpoints found for|invocation of model id",
+        unless=r"temporar|try again later",
+    ),
+    Wording(Kind.MODEL_NOT_FOUND, "模型不存在", "模型不存在"),
+    Wording(
+        Kind.QUOTA,
+        "Quota exceeded",
+        "quota|billing|payment|subscription|exhausted your capacity",
+        rf"quota (?:limit )?(?:has been |is )?{SPENT}|{SPENT} (?:\w{{1,12}} ){{0,3}}(?:quota|capacity)|no quota"
+        r"|payment (?:required|method)|(?:enable|your) billing|billing (?:to be|is not) enabled"
+        r"|subscription (?:has )?expired",
+        unless=r"rate.?limit|e\.g\. check quota|try again (?:later|shortly)",
+    ),
+    Wording(
+        Kind.CONTEXT_OVERFLOW,
+        "Please reduce the length of the messages",
+        "context window|context length|context size|context overflow|context limit|reduce the length"
+        "|entity too large|payload too large|request too large|body too large|too many input tokens|超长",
+    ),
+    Wording(
+        Kind.CONTENT_FILTER,
+        "The response was blocked by a safety filter",
+        "content filter|content polic|content blocked|policy violation|moderation|safety filter|safety system"
+        "|inappropriate content|sensitive|high risk|敏感",
+        unless=r"case.(?:in)?sensitive",
+    ),
+)
+
+# Hints at a passing cause. They name the kind, and allow a retry.
+PASSING = Wordings(
+    Wording(
+        Kind.OVERLOADED,
+        "The server is overloaded",
+        "overloaded|over capacity|at capacity|no capacity|capacity exceeded|high demand|high traffic|high load"
+        "|no deployments available|no healthy upstream|currently loading|loading model|负载|繁忙",
+    ),
+    Wording(
+        Kind.OVERLOADED,
+        "Service temporarily unavailable",
+        "unavailable|busy|temporarily un",
+        r"temporarily un|(?:service|service is|upstream|currently) unavailable"
+        r"|(?:server|service|system|too) (?:is )?busy",
+    ),
+    Wording(
+        Kind.RATE_LIMIT,
+        "Rate limit exceeded",
+        "rate limit|rate-limit|ratelimit|too many requests|throttl|too many tokens, please wait|too frequent"
+        "|too quickly|resource exhausted|resource has been exhausted|频率|频繁|限流|速率",
+    ),
+    Wording(
+        Kind.NETWORK,
+        "fetch failed",
+        "fetch failed|failed to fetch|network error|socket hang up|other side closed|broken pipe|getaddrinfo"
+        "|error sending request|upstream connect error|unexpected eof|premature close|timed out"
+        "|name resolution|no such host|unreachable",
+    ),
+    Wording(
+        Kind.NETWORK,
+        "Connection reset by server",
+        "connect",
+        r"connection (?:was |attempts )?(?:error|reset|refused|closed|failed|lost|aborted|timeout)"
+        r"|closed connection|(?:unable to|cannot|could not|failed to) connect|(?:server|stream) disconnected",
+    ),
+)
+
+# Hints that speak only when nothing else does.
+LAST = Wordings(
+    Wording(
+        Kind.SERVER_ERROR,
+        "The server had an error while processing your request",
+        "server error|internal error|server had an error|bad gateway|gateway time|error occurred while processing"
+        "|provider returned error|upstream error|upstream request failed|unexpected error during processing",
+    ),
+    Wording(
+        Kind.NETWORK,
+        "TypeError: terminated",
+        "terminated|timeout",
+        r"(?m)(?:^|: )terminated$|\btimeout\b(?!\W{0,2}=)",
+    ),
+    Wording(
+        Kind.TRUNCATED,
+        "The stream ended unexpectedly",
+        "stream ended|stream closed|stream error|stream interrupted|incomplete chunked|end of stream",
+    ),
+    Wording(
+        Kind.INVALID_REQUEST,
+        "Request contains an invalid argument",
+        "invalid argument|invalid request|bad request|invalid param|unknown param|unsupported param"
+        "|field required",
+    ),
+)
