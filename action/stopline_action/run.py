@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from stopline.agents.console import Console
 from stopline.redaction import Redactor
 from stopline.runs.limits import Limits
 from stopline.runs.record import Record, Surface
@@ -45,6 +45,7 @@ class _Run:
         self._report_to = report_to
         self._environ = environ
         self._signal = 0
+        self._printing: asyncio.Timeout | None = None
         self._unwritten: list[str] = []
 
     async def to_the_end(self) -> int:
@@ -54,18 +55,18 @@ class _Run:
         with job.guard() if job else contextlib.nullcontext():
             record = await self._supervise()
             await self._report(record)
-        if job and self._result:
-            job.publish(record, self._result.path)
-        with job.guard() if job else contextlib.nullcontext():
             say_ending(record)
             for problem in self._unwritten:
                 say(problem)
+        if job and self._result:
+            job.publish(record, self._result.path)
         return exit_code(record, self._signal) or (CANNOT_WRITE if self._unwritten else 0)
 
     async def _supervise(self) -> Record:
         name, opened, prompt = self._subject
         redactor = Redactor.from_environment(self._environ)
-        async with opened as agent:
+        async with contextlib.AsyncExitStack() as stack:
+            agent = await stack.enter_async_context(opened)
             progress = Progress(name, agent_is_quiet=agent.traits.shows_tools)
             record = new_record(Surface.ACTION, name, prompt, redactor)
             supervisor = Supervisor(record, agent, prompt, self._limits, progress, redactor)
@@ -74,15 +75,26 @@ class _Run:
                     asyncio.get_running_loop().add_signal_handler(number, self._cancel, supervisor, number)
             record = await supervisor.run()
             self._write_result(record)
-        if prompt is not None and supervisor.answer:
-            self._print(supervisor.answer)
+            try:
+                async with asyncio.timeout(None) as self._printing:
+                    self._hurry()
+                    await stack.aclose()  # a command's answer is printed here
+                    if prompt is not None and supervisor.answer:
+                        await _print(supervisor.answer)
+            except OSError as error:  # a timeout is one too
+                self._unwritten.append(f"could not write the answer: {error.strerror or 'nothing reads it'}")
+            self._printing = None
         return record
 
+    def _hurry(self) -> None:
+        """After a signal, a stuck reader of our output must not keep us alive."""
+        if self._signal and self._printing and self._printing.when() is None:
+            self._printing.reschedule(asyncio.get_running_loop().time() + 1)
+
     def _cancel(self, supervisor: Supervisor, number: signal.Signals) -> None:
-        if supervisor.record.state.final and self._signal:
-            os._exit(128 + number)  # asked twice, with only a stuck reader of our output left to wait for
         self._signal = self._signal or number
         supervisor.cancel(f"stopline received {number.name}")
+        self._hurry()
 
     def _write_result(self, record: Record) -> None:
         try:
@@ -91,21 +103,18 @@ class _Run:
         except OSError as error:
             self._unwritten.append(f"could not write the record: {error}")
 
-    def _print(self, answer: str) -> None:
-        try:
-            with open(1, "w", encoding="utf-8", closefd=False) as stdout:
-                stdout.write(answer if answer.endswith("\n") else f"{answer}\n")
-        except BrokenPipeError:
-            pass  # the reader has all that it wants
-        except OSError as error:
-            self._unwritten.append(f"could not write the answer: {error}")
-
     async def _report(self, record: Record) -> None:
         if self._report_to:
             from stopline_action.report import send
 
             if warning := await send(record, self._report_to, self._environ):
                 say(warning)
+
+
+async def _print(answer: str) -> None:
+    console = Console(attached=True)
+    console.hold((answer if answer.endswith("\n") else f"{answer}\n").encode())
+    await console.close()
 
 
 def _github_job(environ: Mapping[str, str]) -> "Job | None":

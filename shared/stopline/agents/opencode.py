@@ -6,7 +6,8 @@ import time
 
 from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_follower import Follower, LostError, obey, session_path
-from stopline.agents.opencode_server import OpenCodeServer, cancel_all
+from stopline.agents.opencode_server import OpenCodeServer
+from stopline.agents.tasks import first_of
 from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
 from stopline.observations import SessionKnown
 from stopline.seam import Exit, Link, Outcome, Traits, Turn
@@ -72,12 +73,8 @@ class _Attempt:
             self._follower.close()
 
     async def _until_over_or_stopped(self) -> Exit:
-        tasks = asyncio.create_task(self._work()), asyncio.create_task(obey(self._link, self._api))
         try:
-            try:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                await cancel_all(*tasks)
+            await first_of(self._work(), obey(self._link, self._api))
         except LostError as error:
             return Exit(Outcome.LOST, detail=str(error))
         except OpenCodeError as error:
@@ -127,7 +124,10 @@ class _Attempt:
 
     def _follow(self, earlier: list[str]) -> None:
         self._follower.close()
-        self._follower = Follower(self._server, self._link, self._session, earlier, refuses=True)
+        known = set(earlier)
+        self._follower = Follower(
+            self._server, self._link, self._session, lambda info: text_at(info, "id") in known, refuses=True
+        )
 
     async def _message_ids(self) -> list[str]:
         messages = await self._api.get(session_path(self._session, "/message"))

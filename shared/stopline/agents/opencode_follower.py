@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer, status_type
-from stopline.dialects.opencode import OpenCodeDialect, session_of
+from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of
 from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
 from stopline.seam import AbortDescendant, Link
 
@@ -42,7 +42,7 @@ class Follower:
         server: OpenCodeServer,
         link: Link,
         root: str | None,
-        earlier: Iterable[str] = (),
+        is_earlier: IsEarlier | None = None,
         *,
         refuses: bool,
     ) -> None:
@@ -58,7 +58,7 @@ class Follower:
         self._stale = False
         self._watched: set[str | None] = set()
         self._heard_at = time.monotonic()
-        self.dialect = OpenCodeDialect(root, link.observe, earlier)
+        self.dialect = OpenCodeDialect(root, link.observe, is_earlier)
         if root != "":
             self._watch(root)
 
@@ -150,7 +150,7 @@ class Follower:
         # Children go first: the end of the root's turn closes the account.
         for info in await self._listed(session_path(name, "/children")):
             child = text_at(info, "id")
-            if child and child != name and not self.dialect.is_earlier(child):
+            if child and child != name and not self.dialect.is_earlier(info):
                 self.dialect.child(info)
                 self._watch(child)
                 if child in self.dialect.sessions and self.dialect.is_live(child):
@@ -190,10 +190,10 @@ class Follower:
                     raise
             del self._asked[request]
 
-    async def abort(self) -> bool:
+    async def abort(self, seconds: float = STOP_SECONDS) -> bool:
         """Abort the turn's sessions until all are seen idle. False if that was not seen in time."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(STOP_SECONDS):
+            async with asyncio.timeout(seconds):
                 busy = [self.dialect.root] if self.dialect.root else []
                 while True:
                     with contextlib.suppress(OpenCodeError):

@@ -11,6 +11,7 @@ import orjson
 from httpx_sse import EventSource
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
+from stopline.agents.tasks import cancel_all
 from stopline.dialects.opencode import parent_of, session_of
 from stopline.dialects.opencode_session import Object, object_at, text_at
 
@@ -40,14 +41,21 @@ class OpenCodeServer:
         self.api = OpenCodeApi(url, directory, password, username)
         self.connected = False
         self.watchers: dict[str | None, Watcher] = {}  # by session; `None` takes all the others
+        self.first_connected = asyncio.Event()
         self._tried = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
-        self._tasks = [asyncio.create_task(self._subscribe()), asyncio.create_task(self._cross_check())]
+        self.subscribe()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def subscribe(self) -> None:
+        self._tasks = [asyncio.create_task(self._stay_subscribed()), asyncio.create_task(self._cross_check())]
+
+    async def aclose(self) -> None:
         await cancel_all(*self._tasks)
         await self.api.close()
 
@@ -64,7 +72,7 @@ class OpenCodeServer:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._tried.wait(), CONNECT_SECONDS)
 
-    async def _subscribe(self) -> None:
+    async def _stay_subscribed(self) -> None:
         pause = 0.0
         while True:
             with contextlib.suppress(OpenCodeError):
@@ -90,6 +98,7 @@ class OpenCodeServer:
     def _route(self, event: object) -> None:
         if text_at(event, "type") == "server.connected":
             self.connected = True
+            self.first_connected.set()
             self._tried.set()
             self._report_gap()
             return
@@ -114,16 +123,6 @@ class OpenCodeServer:
 
 def status_type(statuses: Object, session: str) -> str:
     return text_at(object_at(statuses, session), "type") or "idle"
-
-
-async def cancel_all(*tasks: asyncio.Task[None]) -> None:
-    """Cancel tasks, wait for their end, and raise what any of them had raised."""
-    # httpx can swallow a cancel that lands while it connects, so one is not always enough.
-    while pending := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(pending, timeout=0.1)
-    for task in tasks:
-        if not task.cancelled():
-            task.result()
 
 
 async def _whole_frames(chunks: AsyncIterator[bytes], dropped: Callable[[], None]) -> AsyncIterator[bytes]:

@@ -1,6 +1,6 @@
 """The events and polls of an OpenCode server, for one root session and its descendants."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from stopline import observations as seen
 from stopline.dialects.opencode_session import (
@@ -11,6 +11,8 @@ from stopline.dialects.opencode_session import (
     objects_in,
     text_at,
 )
+
+IsEarlier = Callable[[Object], bool]
 
 
 def session_of(event: object) -> str:
@@ -34,10 +36,10 @@ def parent_of(event: object) -> str:
 class OpenCodeDialect:
     """With no `root` given, the first session that stirs and has no known parent is the root."""
 
-    def __init__(self, root: str | None, observe: seen.Observe, earlier: Iterable[str] = ()) -> None:
-        """`earlier` names the messages and children that a resumed session held before this turn."""
+    def __init__(self, root: str | None, observe: seen.Observe, is_earlier: IsEarlier | None = None) -> None:
+        """`is_earlier` tells the messages and children that a resumed session held before this turn."""
         self._observe = observe
-        self._earlier = frozenset(earlier)
+        self.is_earlier: IsEarlier = is_earlier or (lambda _: False)
         self._ended: set[str] = set()
         self.root = root
         self.turn = SessionTurn(observe)
@@ -66,7 +68,7 @@ class OpenCodeDialect:
                 session.delta(properties)
             case "message.part.updated":
                 session.part(object_at(properties, "part"))
-            case "message.updated" if text_at(object_at(properties, "info"), "id") not in self._earlier:
+            case "message.updated" if not self.is_earlier(object_at(properties, "info")):
                 session.message(object_at(properties, "info"))
             case "session.error":
                 session.error(object_at(properties, "error"))
@@ -81,9 +83,6 @@ class OpenCodeDialect:
             self.sessions[name] = SessionTurn(self._observe, name)
             self._observe(seen.DescendantStarted(name, text_at(info, "title")))
 
-    def is_earlier(self, name: str) -> bool:
-        return name in self._earlier
-
     def is_live(self, name: str) -> bool:
         return name not in self._ended
 
@@ -93,7 +92,7 @@ class OpenCodeDialect:
             return
         session = self.sessions[name]
         had_begun = session.begun
-        fresh = [m for m in objects_in(messages) if text_at(m.get("info"), "id") not in self._earlier]
+        fresh = [m for m in objects_in(messages) if not self.is_earlier(object_at(m, "info"))]
         last_good = max((at for at, message in enumerate(fresh) if _went_well(message)), default=-1)
         for at, message in enumerate(fresh):
             info = object_at(message, "info")

@@ -98,6 +98,10 @@ class SessionTurn:
             self.failed or (step and (step.summary or step.aborted or step.refusal))
         )
 
+    @property
+    def last_text(self) -> str:
+        return "".join(self._step.texts[-1:]) if self._step else ""
+
     def set_status(self, status: Object) -> None:
         self.status = text_at(status, "type") or self.status
         self.begun = self.begun or self.status != "idle"

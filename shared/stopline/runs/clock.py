@@ -8,8 +8,8 @@ from stopline.durations import format_duration
 class Clock:
     """Tracks the deadline and the time without progress, across attempts."""
 
-    def __init__(self, inactivity: float, deadline: float, now: float, spent: float = 0) -> None:
-        self._inactivity = inactivity
+    def __init__(self, deadline: float, now: float, spent: float = 0) -> None:
+        self.inactivity = math.inf
         self._deadline = deadline
         self._deadline_at = now - spent + deadline
         self._progress_at = now
@@ -36,11 +36,11 @@ class Clock:
 
     @property
     def limit_at(self) -> float:
-        return min(self._deadline_at, math.inf if self.resting else self._progress_at + self._inactivity)
+        return min(self._deadline_at, math.inf if self.resting else self._progress_at + self.inactivity)
 
     @property
     def limit(self) -> str:
         """The limit that falls first, in words."""
         if self.limit_at == self._deadline_at:
             return f"the deadline of {format_duration(self._deadline)}"
-        return f"the inactivity limit of {format_duration(self._inactivity)}"
+        return f"the inactivity limit of {format_duration(self.inactivity)}"

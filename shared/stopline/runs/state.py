@@ -43,16 +43,20 @@ class Ending(NamedTuple):
 class RunState:
     def __init__(self, limits: Limits, traits: Traits, now: float, spent: float = 0) -> None:
         """`spent` is the time that an adopted run has already used of its deadline."""
-        self._traits = traits
-        self._attempts = limits.attempts or (DEFAULT_ATTEMPTS if traits.shows_tools else 1)
+        self._limits = limits
         self._may_restart = limits.restart_on_overflow
-        inactivity = limits.inactivity or traits.inactivity or math.inf
-        self._clock = Clock(inactivity, limits.deadline or math.inf, now, spent)
+        self._clock = Clock(limits.deadline or math.inf, now, spent)
         self._cancellation: Ruling | None = None
         self.number = 0
         self.tools_ran = False
         self.session: str | None = None
         self._forget_attempt()
+        self.learn(traits)
+
+    def learn(self, traits: Traits) -> None:
+        """Behind a wrapper script, an agent's traits show only once it prints."""
+        self._traits = traits
+        self._clock.inactivity = self._limits.inactivity or traits.inactivity or math.inf
 
     def _forget_attempt(self) -> None:
         self._troubles: defaultdict[str | None, Trouble] = defaultdict(Trouble)
@@ -107,7 +111,8 @@ class RunState:
         match observation:
             case seen.Progress():
                 self._clock.progress(now)
-                self._troubles[observation.descendant].progress()
+                if self._traits.shows_tools:  # a text command's output may be its own error message
+                    self._troubles[observation.descendant].progress()
             case seen.ToolStarted() | seen.ToolEnded():
                 self._follow_tool(observation, now)
             case seen.StepFinished():
@@ -205,7 +210,7 @@ class RunState:
     def _situation(self, now: float, jitter: float) -> policy.Situation:
         return policy.Situation(
             number=self.number,
-            attempts=self._attempts,
+            attempts=self._limits.attempts or (DEFAULT_ATTEMPTS if self._traits.shows_tools else 1),
             time_left=self._clock.limit_at - now,
             must_resume=self.tools_ran,
             can_resume=self.session is not None,

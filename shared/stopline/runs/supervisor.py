@@ -94,7 +94,7 @@ class Supervisor:
         turn = self._turn(state, adopted)
         if not adopted:
             self._recorder.attempt_started(state.number)
-        self._link = link = _Link(state, self._recorder, self._sink)
+        self._link = link = _Link(self._agent, state, self._recorder, self._sink)
         try:
             if self._cancellation:
                 link.cancel(*self._cancellation)
@@ -110,6 +110,7 @@ class Supervisor:
         if left.outcome is not Outcome.NOT_STARTED and not self._agent.traits.shows_tools:
             self._recorder.tools_ran()
         now = time.monotonic()
+        state.learn(self._agent.traits)
         ending = state.end_attempt(left, now, jitter=os.urandom(1)[0] / 256)
         self._recorder.attempt_ended(ending, left, link.halted_at and now - link.halted_at)
         return ending
@@ -129,7 +130,8 @@ class Supervisor:
 class _Link:
     """One attempt: applies each observation as it comes, and watches the limits."""
 
-    def __init__(self, state: RunState, recorder: Recorder, sink: Sink) -> None:
+    def __init__(self, agent: Agent, state: RunState, recorder: Recorder, sink: Sink) -> None:
+        self._agent = agent
         self._state = state
         self._recorder = recorder
         self._sink = sink
@@ -146,6 +148,7 @@ class _Link:
         if self._closed:
             return
         now = time.monotonic()
+        self._state.learn(self._agent.traits)
         ruling = self._state.observe(observation, now)
         match observation:
             case seen.Progress(text, None) if text:

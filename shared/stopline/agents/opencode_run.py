@@ -1,0 +1,182 @@
+"""`opencode run`, attached to a private server, because alone it reports no retries."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+
+from stopline.agents.command import Command
+from stopline.agents.opencode_follower import Follower, LostError, obey
+from stopline.agents.opencode_server import OpenCodeServer
+from stopline.agents.process import READ_SIZE, Consumer, Feed, NotStartedError, Process
+from stopline.agents.tapping import tapped
+from stopline.agents.tasks import first_of
+from stopline.agents.threads import in_thread
+from stopline.dialects.opencode_run import OpenCodeRunLine
+from stopline.dialects.opencode_session import Object, object_at
+from stopline.seam import Exit, Link, Outcome, Traits, Turn
+
+MAX_ATTACHED_FILE = 10 << 20
+CATCH_UP_SECONDS = 5.0
+_READY = b"listening on"
+
+
+def can_attach(command: Command) -> bool:
+    """Attached, `--file` takes only small, regular files, and no longer looks for them in `--dir`."""
+    options = OpenCodeRunLine(command.arguments).options
+    files = [Path(command.directory or ".", name) for name in options.values("--file")]
+    if files and options.has("--dir"):
+        return False
+    return all(file.is_file() and file.stat().st_size <= MAX_ATTACHED_FILE for file in files)
+
+
+class OpenCodeRunAgent:
+    name = "opencode"
+    traits = Traits(stoppable_descendants=True)
+
+    def __init__(self, command: Command) -> None:
+        self._command = command
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        self._command.console.drop_held()
+        await link.commit(turn.run)
+        try:
+            async with tapped(self.name, self._command, link.observe) as tap:
+                left = await _Attempt(self._command, tap.environment, turn, link).run()
+        except NotStartedError as error:
+            return error.exit
+        return left._replace(detail=left.detail or tap.remark)
+
+    async def close(self) -> None:
+        await self._command.console.close()
+
+
+class _Attempt:
+    def __init__(self, command: Command, environment: Mapping[str, str], turn: Turn, link: Link) -> None:
+        self._command = command
+        self._console = command.console
+        self._turn = turn
+        self._link = link
+        self._options = OpenCodeRunLine(command.arguments).options
+        self._plain = self._options.value("--format") != "json"
+        self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
+        password = os.urandom(24).hex()
+        self._environment = {
+            **environment,
+            "OPENCODE_SERVER_USERNAME": "opencode",
+            "OPENCODE_SERVER_PASSWORD": password,
+            "PWD": str(Path(command.directory or ".").resolve()),  # OpenCode trusts it over the real one
+        }
+        for name in ("no_proxy", "NO_PROXY"):  # the command must reach its server directly
+            self._environment[name] = (
+                f"127.0.0.1,{environment.get(name, environment.get(name.swapcase(), ''))}"
+            )
+        with socket.create_server(("127.0.0.1", 0)) as probe:  # `--port 0` would take a person's 4096
+            self._port = probe.getsockname()[1]
+        self._server = OpenCodeServer(f"http://127.0.0.1:{self._port}", str(self._directory), password)
+        self._began_at = time.time() * 1000
+        self._follower = Follower(self._server, link, None, self._is_earlier, refuses=False)
+        self._listening = asyncio.Event()
+        self._banner = self._printed = b""
+
+    def _is_earlier(self, info: Object) -> bool:
+        created = object_at(info, "time").get("created")
+        return isinstance(created, int) and created < self._began_at
+
+    async def run(self) -> Exit:
+        if not self._directory.is_dir():
+            raise NotStartedError(f"cannot enter {self._directory}: it is not a directory")
+        stdin = self._held_back(self._stdin())
+        async with (
+            contextlib.aclosing(self._server),
+            self._start(self._serve_words(), None, self._hear_server) as serving,
+            self._start(self._run_words(), stdin, self._print) as running,
+        ):
+            lost = ""
+            try:
+                await first_of(self._follow(running), serving.wait(), obey(self._link, self._server.api))
+            except LostError as error:
+                lost = str(error)
+            died, unfinished = serving.exit(), running.exit().code is None
+            if unfinished and died.code is None and self._follower.dialect.turn.begun:
+                await self._follower.abort(seconds=1)  # leaves the session fit to resume
+            await asyncio.gather(running.stop(), serving.stop())
+        if died.code is not None and not self._follower.dialect.over:
+            outcome = Outcome.LOST if self._listening.is_set() else Outcome.NOT_STARTED
+            return died._replace(outcome=outcome, detail=f"`opencode serve` exited with code {died.code}")
+        return running.exit()._replace(outcome=Outcome.LOST, detail=lost) if lost else running.exit()
+
+    def _start(self, words: list[str], stdin: Feed, stdout: Consumer) -> Process:
+        return Process(
+            [*self._command.launcher, *words],
+            run=self._turn.run,
+            environment=self._environment,
+            directory=self._command.directory,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=self._console.stderr.write,
+        )
+
+    def _serve_words(self) -> list[str]:
+        words = ["serve", "--hostname", "127.0.0.1", "--port", str(self._port)]
+        words += [flag for flag in ("--pure", "--print-logs") if self._options.has(flag)]
+        return words + (["--log-level", level] if (level := self._options.value("--log-level")) else [])
+
+    def _run_words(self) -> list[str]:
+        options = self._options.without("--dir", "--password", "--username")
+        if self._turn.resume:
+            asked_before = ("--session", "--continue", "--fork", "--file", "--command", "--title")
+            options = options.without(*asked_before, positionals=False).plus("--session", self._turn.resume)
+        return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
+
+    def _stdin(self) -> Feed:
+        feed = self._console.stdin(self._turn)
+        return None if isinstance(feed, int) and os.isatty(feed) else feed
+
+    async def _held_back(self, feed: Feed) -> AsyncIterator[bytes]:
+        """The command reads stdin to its end before it connects, so it can load while the server does."""
+        if isinstance(feed, int):
+            while chunk := await in_thread(lambda: os.read(feed, READ_SIZE)):
+                yield chunk
+        elif feed:
+            async for chunk in feed:
+                yield chunk
+        await self._server.first_connected.wait()
+
+    async def _hear_server(self, chunk: bytes) -> None:
+        self._banner = self._banner[-len(_READY) :] + chunk
+        if _READY in self._banner:  # a request sent any sooner can hang
+            self._listening.set()
+
+    async def _print(self, chunk: bytes) -> None:
+        if self._plain:
+            self._printed = (self._printed + chunk)[-READ_SIZE:]
+            self._console.hold(chunk)
+        else:
+            await self._console.stdout.write(chunk)
+
+    async def _follow(self, running: Process) -> None:
+        async def until_the_command_ends() -> None:
+            await running.wait()
+            if self._follower.dialect.turn.begun:  # our copy of the last events may still be on its way
+                await asyncio.sleep(CATCH_UP_SECONDS)
+
+        await first_of(self._follow_server(), until_the_command_ends())
+        await running.wait()
+        self._print_if_missed(self._follower.dialect.turn.last_text.strip().encode())
+
+    async def _follow_server(self) -> None:
+        await self._listening.wait()
+        self._server.subscribe()
+        await self._server.first_connected.wait()  # only events can name the session, so polling will not do
+        await self._follower.follow()
+
+    def _print_if_missed(self, text: bytes) -> None:
+        """Attached, the command exits when its request returns, whether or not it has printed by then."""
+        if self._plain and self._follower.dialect.turn.succeeded and text:
+            ending = (text + b"\n")[-1024:]
+            if ending not in self._printed:
+                self._console.hold(text + b"\n")

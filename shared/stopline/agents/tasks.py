@@ -1,0 +1,24 @@
+"""Running coroutines side by side, so that none outlives the others."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def first_of(*work: Coroutine[Any, Any, None]) -> None:
+    """Return, or raise, as the first to end does, once the others are cancelled and gone."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel_all(*tasks)
+
+
+async def cancel_all(*tasks: asyncio.Task[None]) -> None:
+    """Cancel tasks, wait for their end, and raise what any of them had raised."""
+    # httpx can swallow a cancel that lands while it connects, so one is not always enough.
+    while pending := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(pending, timeout=0.1)
+    for task in tasks:
+        if not task.cancelled():
+            task.result()
