@@ -1,0 +1,183 @@
+"""A command as an agent: one process for each attempt."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from stopline import observations as seen
+from stopline.agents.catalog import AGENTS, TEXT, agent_named, find_agent
+from stopline.agents.console import Console
+from stopline.agents.process import NotStartedError, Process
+from stopline.agents.process_tree import kill_leftovers
+from stopline.agents.tapping import tapped
+from stopline.dialects.command import OPAQUE, CommandLine, Form
+from stopline.dialects.text import TextOutput
+from stopline.seam import Agent, Exit, Link, Outcome, Stop, Traits, Turn
+
+if TYPE_CHECKING:
+    from stopline.agents.output import AgentOutput
+
+
+class Command(NamedTuple):
+    launcher: list[str]  # up to and with the agent's own name, such as `npx opencode-ai`
+    arguments: list[str]
+    directory: str | None
+    environment: Mapping[str, str]
+    tap: bool
+    console: Console
+
+
+class CommandAgent(Agent, Protocol):
+    name: str
+
+    async def close(self) -> None:
+        """Print what the command asked for, from the last attempt. Raises OSError if that was lost."""
+
+
+def command_agent(
+    argv: Sequence[str],
+    *,
+    agent: str | None = None,
+    directory: str | None = None,
+    environment: Mapping[str, str],
+    tap: bool = False,
+    console: bool,
+) -> CommandAgent:
+    """The agent for one run of a command. `agent` names the one behind a wrapper, or is "text".
+
+    With `console`, our stdin, stdout and stderr are the command's. Without, its stdin is the turn's
+    prompt and nothing is printed.
+    """
+    if not argv or not argv[0]:
+        raise ValueError("the command is empty")
+    if any("\0" in word for word in argv):
+        raise ValueError("the command holds a NUL character")
+    command = Command([argv[0]], list(argv[1:]), directory, environment, tap, Console(console))
+    if agent is not None:
+        return ProcessAgent(agent_named(agent), command)
+    if not (found := find_agent(argv)):
+        return ProcessAgent(TEXT, command)
+    name, at = found
+    command = command._replace(launcher=list(argv[:at]), arguments=list(argv[at:]))
+    line = AGENTS[name].line(command.arguments)
+    if not line.headless(command.console.interactive):
+        return ProcessAgent(TEXT, command._replace(tap=False), aside=True)
+    if name == "opencode" and not line.options.has("--attach"):
+        from stopline.agents.opencode_run import OpenCodeRunAgent, can_attach
+
+        if can_attach(command):
+            return OpenCodeRunAgent(command)
+    return ProcessAgent(name, command, line)
+
+
+class ProcessAgent:
+    """With a `line` the arguments are ours to change; without, the command runs as it was given.
+
+    An `aside`, such as `codex login`, keeps the terminal, and the browser or daemon that it starts.
+    """
+
+    def __init__(
+        self, name: str, command: Command, line: CommandLine | None = None, *, aside: bool = False
+    ) -> None:
+        self.name = name
+        self._command, self._line, self._aside = command, line, aside
+        self._form = line.form if line else Form.EVENTS
+        self._output: TextOutput | AgentOutput | None = None
+        self._session: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        """Behind a wrapper, only the output shows what can be seen."""
+        if self._line:
+            return self._line.traits
+        return self._output.traits if self._output else OPAQUE
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        if turn.adopt:
+            await kill_leftovers(turn.run)
+            return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
+        try:
+            async with tapped(self.name, self._command, link.observe) as tap:
+                left = await self._run(turn, link, tap.command)
+        except NotStartedError as error:
+            return error.exit
+        return left._replace(detail=tap.remark)
+
+    async def close(self) -> None:
+        await self._command.console.close()
+
+    async def _run(self, turn: Turn, link: Link, command: Command) -> Exit:
+        console = command.console
+        self._output = output = self._new_output(link)
+        on_terminal = self._aside and console.interactive
+
+        async def stdout(chunk: bytes) -> None:
+            output.stdout(chunk)
+            if self._form is Form.EVENTS:
+                await console.stdout.write(chunk)
+                # An agent's work outlives the reader of its events, but `yes | head` must end.
+                if self.name == TEXT and isinstance(console.stdout.error, BrokenPipeError):
+                    raise BrokenPipeError
+
+        async def stderr(chunk: bytes) -> None:
+            output.stderr(chunk)
+            await console.stderr.write(chunk)
+
+        process = Process(
+            [*command.launcher, *self._arguments(turn, command)],
+            run=turn.run,
+            environment=command.environment,
+            directory=command.directory,
+            stdin=None if turn.resume else console.stdin(turn),
+            stdout=None if on_terminal else stdout,
+            stderr=None if on_terminal else stderr,
+            terminal=console.terminal,
+            spare=self._aside,
+        )
+        console.drop_held()
+        if self._line and self._form is Form.EVENTS:
+            await console.stdout.end_line()
+        async with process:
+            stopped = await _until_ended(process, link)
+        left = process.exit()
+        output.end(None if stopped else left.code, stopped=stopped)
+        return left
+
+    def _arguments(self, turn: Turn, command: Command) -> list[str]:
+        if not self._line:
+            return command.arguments
+        line = type(self._line)(command.arguments)  # the tap may have changed them
+        return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(self._session)
+
+    def _new_output(self, link: Link) -> "TextOutput | AgentOutput":
+        if self.name == TEXT:
+            return TextOutput(link.observe)
+        from stopline.agents.output import AgentOutput
+
+        def observe(observation: seen.Observation) -> None:
+            if isinstance(observation, seen.SessionKnown):
+                self._session = observation.session
+                if not (self._line and self._line.resumable):
+                    return
+            link.observe(observation)
+
+        dialect = AGENTS[self.name].dialect(observe, self._command.console, self._form)
+        return AgentOutput(dialect, asked=self._line is not None and self._line.on_events)
+
+
+async def _until_ended(process: Process, link: Link) -> bool:
+    """Says whether it was an order that ended the wait."""
+
+    async def stop_order() -> None:
+        while not isinstance(await link.order(), Stop):
+            pass
+
+    ended, ordered = asyncio.create_task(process.wait()), asyncio.create_task(stop_order())
+    try:
+        done, _ = await asyncio.wait([ended, ordered], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        ended.cancel()
+        ordered.cancel()
+    for task in done:
+        task.result()
+    return ended not in done

@@ -1,0 +1,163 @@
+"""An agent's stdout and stderr, cut into events and lines for its dialect, in bounded memory."""
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from stopline import observations as seen
+from stopline.dialects.command import Dialect, Form, without_colour
+from stopline.dialects.text import TextOutput
+from stopline.seam import Traits
+
+if TYPE_CHECKING:
+    from stopline.agents.long_line import LongLine
+
+LINE_LIMIT = 2 << 20  # a longer line of stdout is kept on disk
+REMARK_LIMIT = 1 << 14  # the rest of a longer line of stderr is not read
+OBJECT_LIMIT = 16 << 20  # of one object printed over many lines
+
+
+class AgentOutput:
+    """With `asked`, we put the agent on its event stream. Otherwise we read whatever comes."""
+
+    def __init__(self, dialect: Dialect, *, asked: bool) -> None:
+        self._dialect = dialect
+        self._asked = asked
+        self._plain = TextOutput(dialect.say)
+        self._line = bytearray()
+        self._long: LongLine | None = None
+        self._overlong = False  # in a long line that is no JSON
+        self._object: bytearray | None = None
+        self._remark = b""
+        self.opened = False
+
+    @property
+    def traits(self) -> Traits:
+        return self._dialect.traits
+
+    def stdout(self, chunk: bytes) -> None:
+        *lines, rest = chunk.split(b"\n")
+        if lines and (self._line or self._long or self._overlong):
+            self._extend(lines.pop(0))
+            self._end_line()
+        for line in lines:
+            self.line(line)
+        self._extend(rest)
+        if not self.opened:
+            self._plain.keep(chunk)
+            if not self._asked:
+                self._dialect.progress()
+        self._dialect.flush()
+
+    def stderr(self, chunk: bytes) -> None:
+        self._plain.keep_stderr(chunk)
+        *lines, rest = (self._remark + chunk).split(b"\n")
+        self._remark = rest[:REMARK_LIMIT]
+        for line in lines:
+            self._dialect.remark(without_colour(line[:REMARK_LIMIT].decode(errors="replace")).rstrip())
+
+    def line(self, line: bytes) -> bool:
+        """A whole line of stdout. Says whether it was an event, or may be part of one."""
+        if self._object is not None or (len(line) < 3 and line.strip() == b"{"):
+            return self._gather(line)
+        try:
+            value = orjson.loads(line) if line[:1] in b"{[" else None
+        except orjson.JSONDecodeError:
+            value = _leniently(line)
+        if self.opened and type(value) is dict:
+            self._dialect.event(value, (line,))
+        elif not self._take(value, (line,)):
+            self._stray(line + b"\n")
+            return False
+        return True
+
+    def end(self, code: int | None, *, stopped: bool = False) -> None:
+        """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
+        if self._line or self._long:
+            self._end_line()
+        if self._remark:
+            self.stderr(b"\n")
+        if self.opened:
+            self._dialect.end(code)
+        elif not stopped:
+            self._end_plain(code)
+        self._dialect.flush()
+
+    def _end_plain(self, code: int | None) -> None:
+        output = self._plain.text
+        stated = output.strip() or None
+        if failure := self._dialect.plain_failure(without_colour(output), code):
+            self._dialect.say(failure)
+            self._dialect.say(seen.TurnFailed(stated=stated))
+        elif code or not self._asked:
+            self._plain.end(code)
+        else:
+            self._dialect.say(seen.TurnFailed("the agent printed none of its events", stated))
+
+    def _extend(self, piece: bytes) -> None:
+        if self._long:
+            self._long.feed(piece)
+        elif self._overlong:
+            self._stray(piece)
+        else:
+            self._line += piece
+            if len(self._line) > LINE_LIMIT:
+                start, self._line = bytes(self._line), bytearray()
+                if start.startswith((b'{"', b"[{")):
+                    from stopline.agents.long_line import LongLine
+
+                    self._long = LongLine()
+                else:
+                    self._overlong = True
+                self._extend(start)
+
+    def _end_line(self) -> None:
+        line, long, overlong = bytes(self._line), self._long, self._overlong
+        self._line, self._long, self._overlong = bytearray(), None, False
+        if long:
+            try:
+                self._take(long.parse(), long)
+            except (ValueError, RecursionError):
+                self._dialect.progress()
+            finally:
+                long.close()
+        elif overlong:
+            self._stray(b"\n")
+        else:
+            self.line(line)
+
+    def _gather(self, line: bytes) -> bool:
+        """Gemini CLI prints its object over many lines, and so does `jq`."""
+        if line[:1] not in b" \t}\r" or len(self._object or b"") > OBJECT_LIMIT:
+            self._object = None
+            if line.strip() != b"{":
+                return self.line(line)
+        self._object = gathered = self._object or bytearray()
+        gathered += line
+        if line.startswith(b"}"):
+            self._object = None
+            self._take(_leniently(gathered), (bytes(gathered),))
+        return True
+
+    def _take(self, value: Any, line: Iterable[bytes]) -> bool:
+        events = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+        if not events or not (self.opened or self._asked or any(map(self._dialect.opens, events))):
+            return False
+        self.opened = True
+        for event in events:
+            self._dialect.event(event, line)
+        return True
+
+    def _stray(self, data: bytes) -> None:
+        if self._dialect.form is Form.TEXT and data.strip():
+            self._dialect.printout.hold(data)
+
+
+def _leniently(line: bytes | bytearray) -> Any:
+    """orjson refuses invalid UTF-8, and the lone surrogate that JavaScript leaves where it cuts a string."""
+    try:
+        return json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None

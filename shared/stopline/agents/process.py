@@ -1,0 +1,191 @@
+"""One running command: its pipes, its exit, and the teardown of all that it started.
+
+The pipes are our own because uvloop's are sockets, on which `echo > /dev/stderr` fails, and because
+asyncio's `wait()` does not return while a stray child holds them open.
+"""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, Self, TypeAlias
+
+from stopline.agents.process_tree import GRACE, ProcessTree
+from stopline.agents.threads import in_thread
+from stopline.seam import Exit, Outcome
+
+READ_SIZE = 1 << 20  # no pipe holds more, so one read empties it
+TAIL_SIZE = 8192
+LINGER = 0.5  # for a child such as `tee` to pass on the last of the output
+
+# Takes a chunk of output; the command waits while it does. Raising BrokenPipeError closes the pipe.
+Consumer: TypeAlias = Callable[[bytes], Awaitable[None]]
+# Chunks to write, a descriptor to inherit, or nothing.
+Feed: TypeAlias = AsyncIterator[bytes] | int | None
+
+
+class NotStartedError(Exception):
+    def __init__(self, detail: str, code: int = 126) -> None:
+        super().__init__(detail)
+        self.exit = Exit(Outcome.NOT_STARTED, code, detail=detail)
+
+
+class Process:
+    """`async with` starts the command; leaving the block ends whatever is left of its tree.
+
+    A stream without a consumer is inherited. On a `terminal` the command stays in our session, so that
+    it can ask for a password. With `spare`, what it leaves running when it exits is its own affair.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        run: str,
+        environment: Mapping[str, str],
+        directory: str | None = None,
+        stdin: Feed = None,
+        stdout: Consumer | None,
+        stderr: Consumer | None,
+        terminal: bool = False,
+        spare: bool = False,
+    ) -> None:
+        self._argv, self._environment, self._directory = argv, environment, directory
+        self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
+        self._terminal, self._spare = terminal, spare
+        self._tree = ProcessTree.new(run)
+        self._tail = b""
+        self._pumps: list[asyncio.Task[None]] = []
+        self._feeder: asyncio.Task[None] | None = None
+        self._readable: list[asyncio.Event] = []
+        self._over = False  # nothing that we wait for can write any more
+
+    async def __aenter__(self) -> Self:
+        self._child = child = self._start()
+        self._exited = in_thread(child.wait)
+        self._exited.add_done_callback(lambda _: setattr(self._tree, "leader", None))
+        if child.stdout and self._stdout:
+            self._pumps.append(asyncio.create_task(self._pump(child.stdout, self._stdout)))
+        if child.stderr:
+            self._pumps.append(asyncio.create_task(self._pump(child.stderr, self._keep_tail)))
+        if child.stdin and isinstance(self._stdin, AsyncIterator):
+            self._feeder = asyncio.create_task(_feed(child.stdin, self._stdin))
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                await self.stop()
+        finally:
+            if not self._over:
+                self._tree.kill()
+            tasks = [*self._pumps, *filter(None, [self._feeder])]
+            for task in tasks:
+                task.cancel()
+            ends = await asyncio.gather(*tasks, return_exceptions=True)
+            for pipe in filter(None, (self._child.stdin, self._child.stdout, self._child.stderr)):
+                pipe.close()
+        for end in ends:
+            if isinstance(end, Exception):
+                raise end
+
+    async def wait(self) -> None:
+        """Until the command has exited, its leftovers are gone and its output is consumed. Cancellable."""
+        await asyncio.shield(self._exited)
+        await self._drained(LINGER)
+        if not self._spare:
+            await self._tree.end()
+        self._finish_reading()
+        await self._drained(None)
+
+    async def stop(self, grace: float = GRACE) -> None:
+        """End the whole tree, and take its last words unless our own reader is stuck."""
+        if not self._over:
+            await self._tree.end(grace)
+            self._finish_reading()
+            await asyncio.wait([self._exited], timeout=LINGER)
+            await self._drained(LINGER)
+
+    def exit(self) -> Exit:
+        code = self._child.returncode
+        if code is not None and code < 0:
+            code = 128 - code
+        return Exit(Outcome.ENDED, code, self._tail.decode(errors="replace"))
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        stdin = subprocess.DEVNULL if self._stdin is None else self._stdin
+        try:
+            with self._tree.marking(self._environment) as environment:
+                child = subprocess.Popen(
+                    self._argv,
+                    bufsize=0,
+                    stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
+                    stdout=subprocess.PIPE if self._stdout else None,
+                    stderr=subprocess.PIPE if self._stderr else None,
+                    cwd=self._directory,
+                    env=environment,
+                    start_new_session=not self._terminal,
+                )
+        except ValueError as error:
+            raise NotStartedError(f"cannot run {self._argv[0]}: {error}") from error
+        except OSError as error:
+            if self._directory is not None and error.filename == self._directory:
+                raise NotStartedError(f"cannot enter {self._directory}: {error.strerror}") from error
+            if isinstance(error, FileNotFoundError):
+                raise NotStartedError(f"{self._argv[0]}: command not found", 127) from error
+            raise NotStartedError(f"cannot run {self._argv[0]}: {error.strerror}") from error
+        self._tree.leader = child.pid
+        self._tree.session = None if self._terminal else child.pid
+        return child
+
+    async def _keep_tail(self, chunk: bytes) -> None:
+        self._tail = (self._tail + chunk[-TAIL_SIZE:])[-TAIL_SIZE:]
+        if self._stderr:
+            await self._stderr(chunk)
+
+    async def _pump(self, pipe: IO[bytes], consume: Consumer) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        self._readable.append(readable)
+        os.set_blocking(pipe.fileno(), False)
+        with pipe, suppress(BrokenPipeError):
+            while True:
+                last = self._over
+                if (chunk := pipe.read(READ_SIZE)) == b"":
+                    return
+                if chunk:
+                    await consume(chunk)
+                if last:
+                    return
+                if not self._over:
+                    await _ready(pipe, readable, loop.add_reader, loop.remove_reader)
+
+    def _finish_reading(self) -> None:
+        self._over = True
+        for readable in self._readable:
+            readable.set()
+
+    async def _drained(self, timeout: float | None) -> None:
+        if self._pumps:
+            await asyncio.wait(self._pumps, timeout=timeout)
+
+
+async def _feed(pipe: IO[bytes], chunks: AsyncIterator[bytes]) -> None:
+    loop, writable = asyncio.get_running_loop(), asyncio.Event()
+    os.set_blocking(pipe.fileno(), False)
+    with pipe, suppress(BrokenPipeError):  # a command need not read its input
+        async for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest := rest[pipe.write(rest) or 0 :]:
+                await _ready(pipe, writable, loop.add_writer, loop.remove_writer)
+
+
+async def _ready(
+    pipe: IO[bytes], event: asyncio.Event, watch: Callable[..., object], unwatch: Callable[[int], object]
+) -> None:
+    event.clear()
+    watch(pipe.fileno(), event.set)
+    try:
+        await event.wait()
+    finally:
+        unwatch(pipe.fileno())

@@ -1,0 +1,333 @@
+"""Claude Code: `claude -p`, on its `stream-json` events (checked against 2.1.358)."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from json import dumps
+
+from stopline import observations as seen
+from stopline.dialects.command import (
+    STREAMING,
+    WHOLE_MESSAGES,
+    CommandLine,
+    Dialect,
+    Event,
+    Form,
+    Printout,
+    number_at,
+    pieces,
+    sole_message,
+    status_at,
+)
+from stopline.dialects.opencode_session import object_at, objects_in, text_at
+from stopline.dialects.options import Grammar, Options
+from stopline.patterns import compiled
+from stopline.seam import Traits
+
+GRAMMAR = Grammar(
+    switches="""-p --print -c --continue -h --help -v --version --verbose --bare --brief --bg --background
+        --allow-account-switch --allow-dangerously-skip-permissions --dangerously-skip-permissions
+        --ax-screen-reader --chrome --no-chrome --desktop --disable-slash-commands --fork-session --ide
+        --exclude-dynamic-system-prompt-sections --forward-subagent-text --include-hook-events --init
+        --include-partial-messages --no-session-persistence --replay-user-messages --restricted --init-only
+        --safe-mode --strict-mcp-config --tmux --debug-to-stderr --mcp-debug --maintenance""",
+    valued="""--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file
+        --effort --environment --fallback-model --input-format --json-schema --max-budget-usd --max-turns
+        --max-thinking-tokens --model -n --name --output-format --permission-mode --permission-prompts
+        --permission-prompt-tool --plugin-dir --plugin-url --session-id --setting-sources --settings
+        --system-prompt --system-prompt-file --system-prompt-snapshot --thinking --task-budget --advisor
+        --resume-session-at --append-subagent-system-prompt""",
+    optional="-r --resume -d --debug -w --worktree --cloud --from-pr --prompt-suggestions --teleport",
+    variadic="--add-dir --allowed-tools --disallowed-tools --betas --file --mcp-config --tools",
+)
+SUBCOMMANDS = """accept-program agents attach auth auto-mode config doctor gateway import install kill logs
+    mcp plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade"""
+NO_JOB = ("-h", "--help", "-v", "--version", "--bg", "--background", "--desktop", "--cloud", "--init-only")
+SESSION_OPTIONS = ("-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr")
+FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
+PARTIAL = "--include-partial-messages"
+
+SUBAGENT_TOOLS = ("Agent", "Task")
+OVERFLOWS = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
+# The sentences that stand in plain output for a provider's failure. Other text is only its stated cause.
+OWN_ERRORS = (
+    r"API Error: |Credit balance is too low|Invalid API key|Not logged in|Failed to authenticate\b"
+    r"|Prompt is too long|There's an issue with the selected model|You've hit your .{0,30}limit"
+    r"|Claude AI usage limit reached|OAuth token (?:has expired|revoked)"
+)
+
+
+class ClaudeLine(CommandLine):
+    grammar = GRAMMAR
+
+    def headless(self, interactive: bool) -> bool:
+        if self.options.has(*NO_JOB):
+            return False
+        subcommand = set(self.options.positionals[:1]) & set(SUBCOMMANDS.split())
+        return self.options.has("-p", "--print") or not (interactive or subcommand)
+
+    @property
+    def form(self) -> Form:
+        form = FORMS.get(self.options.value("--output-format") or "text", Form.EVENTS)
+        return Form.ARRAY if form is Form.OBJECT and self.options.has("--verbose") else form
+
+    @property
+    def traits(self) -> Traits:
+        return STREAMING if self.form is not Form.EVENTS or self.options.has(PARTIAL) else WHOLE_MESSAGES
+
+    @property
+    def resumable(self) -> bool:
+        # Of a stream of messages on stdin, we cannot tell which were answered.
+        streamed = self.options.value("--input-format") == "stream-json"
+        elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
+        return super().resumable and not streamed and not elsewhere
+
+    def fresh(self, earlier: str | None) -> list[str]:
+        options = self._on_events()
+        if earlier and options.has("--session-id"):  # an id cannot be started twice
+            options = options.replacing(SESSION_OPTIONS, "--resume", earlier)
+        return options.words()
+
+    def resumed(self, session: str, prompt: str) -> list[str]:
+        options = self._on_events().without(*SESSION_OPTIONS, "--resume-session-at", positionals=False)
+        return [prompt, *options.plus("--resume", session).words()]
+
+    def _on_events(self) -> Options:
+        options = self.options if self.options.has("-p", "--print") else self.options.plus("-p")
+        if self.form is Form.EVENTS:
+            return options
+        options = options.replacing(["--output-format"], "--output-format", "stream-json")
+        return options.replacing(["--verbose"], "--verbose").replacing([PARTIAL], PARTIAL)
+
+
+class ClaudeDialect(Dialect):
+    event_sign = r'\[?\{ ?"(?:type": ?"(?:system|assistant|result|stream_event)"|[^\n]{0,2000}?"is_error":)'
+    plain_sign = OWN_ERRORS
+    error_line = r"(?P<message>API Error: (?P<status>[45]\d\d)\b.*)"
+
+    def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
+        super().__init__(observe, printout, form)
+        self._session = ""
+        self._in_step = False  # a streamed response has begun, and has given no stop reason
+        self._streamed = False  # the current response's text was told as deltas
+        self._in_turn = False
+        self._cause: Event = {}  # the last message that Claude wrote in place of the model's
+        self._resets_in: float | None = None
+        self._subagents: set[str] = set()
+        self._background: set[str] = set()
+        self._awaited: set[str] = set()
+        self._listed = False
+
+    def opens(self, event: Event) -> bool:
+        kind = event.get("type")
+        if kind == "result":
+            return "is_error" in event and "subtype" in event
+        return kind in ("system", "assistant", "stream_event") and (
+            "session_id" in event or "subtype" in event
+        )
+
+    def event(self, event: Event, line: Iterable[bytes]) -> None:
+        kind = event.get("type")
+        if kind == "stream_event":
+            self._partial(object_at(event, "event"), event.get("parent_tool_use_id"))
+            return
+        if kind != "result" and self.traits is not STREAMING:
+            self.traits = WHOLE_MESSAGES
+        parent = text_at(event, "parent_tool_use_id") or None
+        match kind:
+            case "system":
+                self._system(event)
+            case "assistant":
+                self._assistant(event, parent)
+            case "user":
+                self._tool_results(event, parent)
+            case "rate_limit_event":
+                self._resets_in = _time_to_reset(event)
+            case "result":
+                self._result(event)
+        self._print(event, line)
+
+    def end(self, code: int | None) -> None:
+        if self._in_turn:  # even if an earlier turn of this process finished
+            self.say(seen.TurnFailed())
+        if self._listed:
+            self.printout.hold(b"]\n")
+
+    def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
+        message = sole_message(output)
+        if (failure := super().plain_failure(output, code)) or code == 0:
+            return failure
+        return seen.FailureReported({"message": message}) if compiled(OWN_ERRORS).match(message) else None
+
+    def _partial(self, event: Event, parent: object) -> None:
+        kind = event.get("type")
+        if parent and isinstance(parent, str):
+            if kind == "content_block_delta":
+                self.say(seen.Progress("", parent))
+        elif kind == "content_block_delta":
+            self.progress(text_at(event.get("delta"), "text"))
+        elif kind == "message_start":
+            self._cut_step()
+            self._wake()
+            self.traits, self._in_step, self._streamed = STREAMING, True, True
+        elif kind == "message_delta" and text_at(event.get("delta"), "stop_reason"):
+            self._in_step = False
+            self.say(seen.StepFinished())
+
+    def _cut_step(self) -> None:
+        if self._in_step:
+            self._in_step = self._streamed = False
+            self.say(seen.StepCut())
+
+    def _wake(self) -> None:
+        self._in_turn = True
+        while self._awaited:
+            self.say(seen.ToolEnded(self._awaited.pop()))
+
+    def _system(self, event: Event) -> None:
+        task = text_at(event, "task_id")
+        match event.get("subtype"):
+            case "init" if (session := text_at(event, "session_id")) not in ("", self._session):
+                self._session = session
+                self.say(seen.SessionKnown(session))
+            case "api_retry":
+                self._retry(event)
+            case "model_fallback":
+                payload = {"code": text_at(event, "trigger"), "message": text_at(event, "content")}
+                self._in_step = False
+                self.say(seen.FailureReported(payload, seen.Source.WARNING))
+            case "task_started":
+                self._background.add(task)
+            case "task_notification":
+                self._background.discard(task)
+            case "task_progress" | "thinking_tokens" | "compact_boundary":
+                self.progress()
+
+    def _retry(self, event: Event) -> None:
+        status, code = status_at(event, "error_status"), text_at(event, "error")
+        if status is None:
+            self._cut_step()
+        self._in_step = False
+        notice: Event = {"type": "retry", "code": code}
+        if status is None and code == "unknown":
+            notice.update(code="ConnectionError", message="no whole response came from the provider")
+        else:
+            notice["message"] = (
+                f"Claude Code is retrying after {f'HTTP {status}' if status else 'an error'}, {code}"
+            )
+        if delay := number_at(event, "retry_delay_ms"):
+            notice["retry_after"] = delay / 1000
+        self.say(seen.FailureReported(notice, seen.Source.RETRY_NOTICE, status))
+
+    def _assistant(self, event: Event, parent: str | None) -> None:
+        blocks = objects_in(object_at(event, "message").get("content"))
+        text = "".join(text_at(block, "text") for block in blocks)
+        if event.get("error") or event.get("is_api_error_message"):
+            # Only the result is final: Claude may yet compact, or ask for the rest of a long answer.
+            cause = {**event, "result": text}
+            self._cause = self._cause if parent else cause
+            source = seen.Source.ERROR if parent else seen.Source.WARNING
+            self.say(self._report(cause, {})._replace(source=source, descendant=parent))
+            return
+        if event.get("aborted"):
+            return
+        if parent:
+            self.say(seen.StepFinished(parent))
+        else:
+            self._wake()
+            self._cause, self._resets_in = {}, None
+            self.progress("" if self._streamed else text)
+            if not self._in_step:
+                self.say(seen.StepFinished())
+        for block in blocks:
+            if block.get("type") == "tool_use":
+                call, subagent = text_at(block, "id"), block.get("name") in SUBAGENT_TOOLS
+                self.say(seen.ToolStarted(call, subagent, parent))
+                if subagent:
+                    self._subagents.add(call)
+                    self.say(seen.DescendantStarted(call, text_at(block.get("input"), "description")))
+
+    def _tool_results(self, event: Event, parent: str | None) -> None:
+        for block in objects_in(object_at(event, "message").get("content")):
+            if block.get("type") == "tool_result":
+                call = text_at(block, "tool_use_id")
+                self.say(seen.ToolEnded(call, parent))
+                if call in self._subagents:
+                    self._subagents.remove(call)
+                    self.say(seen.DescendantEnded(call, failed=block.get("is_error") is True))
+
+    def _result(self, event: Event) -> None:
+        self._in_turn = self._in_step = False
+        answer, reason = text_at(event, "result"), text_at(event, "terminal_reason")
+        refused = event.get("stop_reason") == "refusal"
+        if event.get("subtype") == "success" and not event.get("is_error") and not refused:
+            if not answer and event.get("structured_output") is not None:
+                answer = dumps(event["structured_output"], ensure_ascii=False, separators=(",", ":"))
+            self.finish(answer or (None if event.get("num_turns") == 0 else ""))  # a slash command
+            self._awaited |= self._background  # Claude stays until they are done, and says nothing
+            for task in self._awaited:
+                self.say(seen.ToolStarted(task))
+            return
+        from_provider = self._cause or refused or status_at(event, "api_error_status")
+        if from_provider or reason in ("api_error", *OVERFLOWS) or compiled(OWN_ERRORS).match(answer):
+            self.say(self._report(event, self._cause))
+        self.say(seen.TurnFailed(_own_reason(event), answer or None))
+
+    def _report(self, event: Event, cause: Event) -> seen.FailureReported:
+        """The text counts only where Claude marks it as its own, for the model may have written it."""
+        text = text_at(event, "result")
+        own = event.get("error") or event.get("terminal_reason") in ("api_error", *OVERFLOWS)
+        message = text_at(cause, "result") or (text if own or compiled(OWN_ERRORS).match(text) else "")
+        code = text_at(cause or event, "error")
+        if event.get("terminal_reason") in OVERFLOWS:
+            code = "prompt_too_long"
+        elif event.get("stop_reason") == "refusal":
+            code = "content_filter"
+        payload = {"code": code, "type": text_at(event, "api_error_type"), "message": message}
+        status = status_at(event, "api_error_status") or status_at(cause, "api_error_status")
+        limited = status == 429 or code == "rate_limit"
+        return seen.FailureReported(
+            {**payload, "retry_after": self._resets_in if limited else None}, status=status
+        )
+
+    def _print(self, event: Event, line: Iterable[bytes]) -> None:
+        if self.form is Form.ARRAY and event.get("subtype") not in ("status", "api_retry"):
+            self.printout.hold(b"," if self._listed else b"[")
+            self._listed = True
+            for piece in line:
+                self.printout.hold(piece)
+        elif self.form is Form.OBJECT and event.get("type") == "result":
+            self.print_instead(line, [b"\n"])
+        elif self.form is Form.TEXT and event.get("type") == "result":
+            if event.get("subtype") != "success":
+                self.print_instead(pieces(f"Error: {_own_reason(event)}"))
+                return
+            self.print_instead()
+            last = b""
+            for last in pieces(text_at(event, "result")):
+                self.printout.hold(last)
+            self.printout.hold(b"" if last.endswith(b"\n") else b"\n")
+
+
+def _own_reason(result: Event) -> str:
+    errors = result.get("errors")
+    said = (
+        [e for e in errors if isinstance(e, str) and not e.startswith("[ede_")]
+        if isinstance(errors, list)
+        else []
+    )
+    reason = text_at(result, "terminal_reason") or text_at(result, "subtype").replace("success", "an error")
+    return "; ".join(said) or f"Claude Code ended its turn on {reason or 'an error'}"
+
+
+def _time_to_reset(event: Event) -> float | None:
+    """By Claude's own clock, so that a saved log reads as the run did."""
+    limit = object_at(event, "rate_limit_info")
+    resets_at = number_at(limit, "resetsAt")
+    if limit.get("status") == "rejected" and resets_at and not limit.get("isUsingOverage"):
+        with suppress(ValueError, OverflowError):
+            return max(resets_at - datetime.fromisoformat(text_at(event, "written_at")).timestamp(), 0)
+    return None
+
+
+LINE, DIALECT = ClaudeLine, ClaudeDialect

@@ -1,0 +1,313 @@
+"""Gemini CLI, on its `stream-json` events and the retries that it logs on stderr (checked against 0.72.0)."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from json import dumps
+
+from stopline import observations as seen
+from stopline.dialects.command import (
+    ANSWER_LIMIT,
+    STREAMING,
+    CommandLine,
+    Dialect,
+    Event,
+    Form,
+    LongText,
+    Printout,
+    pieces,
+    status_at,
+)
+from stopline.dialects.opencode_session import object_at, text_at
+from stopline.dialects.options import Grammar, Options
+from stopline.patterns import compiled
+from stopline.seam import Traits
+
+GRAMMAR = Grammar(
+    switches="""-h --help -v --version -d --debug -s --sandbox -y --yolo --skip-trust --acp --screen-reader
+        --experimental-acp -l --list-extensions --list-models --list-sessions --raw-output
+        --accept-raw-output-risk""",
+    valued="-p --prompt -m --model -o --output-format --approval-mode --session-id --session-file",
+    optional="""-r --resume -w --worktree -i --prompt-interactive --delete-session -e --extensions --policy
+        --admin-policy --allowed-mcp-server-names --allowed-tools --include-directories""",
+)
+SUBCOMMANDS = ("mcp", "extensions", "extension", "skills", "skill", "hooks", "hook", "gemma", "models")
+NO_JOB = """-h --help -v --version -i --prompt-interactive --acp --experimental-acp -l --list-extensions
+    --list-models --list-sessions --delete-session"""
+SESSION_OPTIONS = ("-r", "--resume", "--session-id", "--session-file")
+FORMAT = ("-o", "--output-format")
+FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
+
+RETRY = (
+    r"Attempt \d+ failed(?: with (?:status )?(?P<status>\d{3})?[^.]{0,60})?"
+    r"\. Retrying with backoff\.\.\. ?(?P<why>.*)"
+)
+THROTTLE = r"Attempt \d+ failed: (.*)"  # its message may go on for more lines
+THROTTLE_END = r"\. (?:Retrying after (\d{1,12})ms\.\.\.|Max attempts reached)$"
+THROWN = r"Error when talking to Gemini API (?:Full report available at: .{1,500}?\.json )?_?(\w*Error): (.*)"
+THROWN_FIELD = r" +(status|code|retryDelayMs|reason): '?(\w{1,60})'?,?"
+# Healthy runs log such lines too, about the parts around the model.
+ERROR_LINE = r"\[ERROR\] (?!\[|.*(?i:\bMCP\b|extension|\bhooks?\b|\bskills?\b|\bIDE\b))(.+)"
+STREAM_FAULTS = {  # the starts of its sentences that the classifier has no reason to know
+    "The model response was blocked": "content_filter",
+    "Model response was truncated because it exceeded the token limit": "context_length_exceeded",
+}
+RETRY_PAUSE = 0.9  # it waits a second or more before it asks again for a broken stream
+SHORTEST_REPEAT = 8
+
+
+class GeminiLine(CommandLine):
+    grammar = GRAMMAR
+
+    def headless(self, interactive: bool) -> bool:
+        if self.options.has(*NO_JOB.split()) or "".join(self.options.positionals[:1]) in SUBCOMMANDS:
+            return False
+        return self.options.has("-p", "--prompt") or not interactive
+
+    @property
+    def form(self) -> Form:
+        return FORMS.get(self.options.value(*FORMAT) or "text", Form.EVENTS)
+
+    @property
+    def traits(self) -> Traits:
+        return STREAMING
+
+    @property
+    def resumable(self) -> bool:
+        prompted = self.options.has("-p", "--prompt") or super().resumable
+        return prompted and not self.options.has("-w", "--worktree")
+
+    def fresh(self, earlier: str | None) -> list[str]:
+        return self._on_events().words()
+
+    def resumed(self, session: str, prompt: str) -> list[str]:
+        options = self._on_events().without(*SESSION_OPTIONS, "-p", "--prompt", positionals=False)
+        return options.plus("--resume", session).plus("-p", prompt).words()
+
+    def _on_events(self) -> Options:
+        if self.form is Form.EVENTS:
+            return self.options
+        return self.options.replacing(FORMAT, "--output-format", "stream-json")
+
+
+class _Response:
+    """The text of one model response. When Gemini retries a broken stream, it just prints it again."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.size = 0
+        self._stamp: object = None
+        self._restarts: list[int] = []
+
+    def add(self, text: str, stamp: object) -> None:
+        if self.pieces and text[:1] == self.pieces[0][:1] and _pause(self._stamp, stamp) >= RETRY_PAUSE:
+            self._restarts.append(self.size)
+        self.pieces.append(text)
+        self.size += len(text)
+        self._stamp = stamp
+
+    def text(self) -> str:
+        """Without each false start that what follows repeats in full, so nothing can be lost."""
+        text, start = "".join(self.pieces), 0
+        for restart in self._restarts[:16]:
+            if restart - start >= SHORTEST_REPEAT and text.startswith(text[start:restart], restart):
+                start = restart
+        return text[start:]
+
+
+class GeminiDialect(Dialect):
+    event_sign = (
+        r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\n +"(?:session_id|response)":'
+    )
+    plain_sign = (
+        r"Error when talking to Gemini API|Attempt \d+ failed|.{0,2000}?\[ERROR\] (?:Model|The model) "
+    )
+
+    def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
+        super().__init__(observe, printout, form)
+        self._session = ""
+        self._response = _Response()
+        self._answer: str | None = None  # the start of the current response, once some of it is printed
+        self._cut = False
+        self._mid_line = False
+        self._tools = {"totalCalls": 0, "totalSuccess": 0, "totalFail": 0}
+        self._warnings: list[str] = []
+        self._fault = ""  # its last `[ERROR]`
+        self._throttle: str | None = None
+        self._thrown: Event = {}  # the last exception that it logged
+        self._in_thrown = False
+        self._result: Event | None = None
+
+    def opens(self, event: Event) -> bool:
+        if "type" in event:
+            return event["type"] in ("init", "message", "tool_use", "result") and "timestamp" in event
+        return ("stats" in event or "session_id" in event) and ("response" in event or "error" in event)
+
+    def event(self, event: Event, line: Iterable[bytes]) -> None:
+        match event.get("type"):
+            case "message":
+                if event.get("role") == "assistant" and (text := text_at(event, "content")):
+                    self._delta(text, event.get("timestamp"))
+            case "init":
+                self.traits, self._session = STREAMING, text_at(event, "session_id")
+            case "tool_use":
+                self.say(seen.ToolStarted(text_at(event, "tool_id")))
+            case "tool_result":
+                self._tool_result(event)
+            case "error" if event.get("severity") == "error":
+                self._fault = text_at(event, "message")
+            case "error":
+                self._warnings = [*self._warnings[-99:], text_at(event, "message")]
+            case "result":
+                self._conclude(event, failed=event.get("status") != "success")
+            case None if self.opens(event):
+                self._delta(text_at(event, "response"), None)
+                self._conclude(event, failed=bool(event.get("error")))
+
+    def remark(self, line: str) -> None:
+        if line.startswith("Attempt "):
+            self._in_thrown = False
+            if retry := compiled(RETRY).match(line):
+                self._notice({"message": retry["why"] or line}, int(retry["status"] or 0) or None)
+            elif throttle := compiled(THROTTLE).match(line):
+                self._throttle, line = "", throttle[1]
+        if self._throttle is not None:
+            self._throttled(line)
+        elif line.startswith("Error when talking") and (thrown := compiled(THROWN).match(line)):
+            self._thrown, self._in_thrown = {"name": thrown[1], "message": thrown[2]}, True
+        elif "[ERROR] " in line:
+            # In a saved log it can follow half an answer on the same line.
+            at = 0 if line.startswith("[ERROR]") else max(line.find("[ERROR] Model stream"), 0)
+            if fault := compiled(ERROR_LINE).match(line, at):
+                self._fault = fault[1]
+        elif self._in_thrown:
+            self._in_thrown = line != "}"
+            if field := compiled(THROWN_FIELD).fullmatch(line):
+                name = field[1].replace("retryDelayMs", "retry_after_ms")
+                if field[2] != "undefined":
+                    self._thrown.setdefault(name, int(field[2]) if field[2].isdecimal() else field[2])
+
+    def end(self, code: int | None) -> None:
+        # Not before: the cause is on stderr, which may be read after the result.
+        if self._result is None:
+            self._print_response()
+            self.printout.drop_held() if self.form is Form.OBJECT else self._end_line()
+            if code and self._thrown:
+                self.say(self._report({}))
+        elif self._result.get("error") or self._result.get("status", "success") != "success":
+            error = object_at(self._result, "error")
+            own = text_at(error, "type").startswith("Fatal") or self._fault.startswith("Maximum session")
+            if not own and (error or self._fault):
+                self.say(self._report(error))
+
+    def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
+        if self._thrown and code != 0:
+            return self._report({})
+        return self._report({"type": "INVALID_STREAM"}) if self._fault and not code else None
+
+    def _report(self, error: Event) -> seen.FailureReported:
+        message = text_at(error, "message") or self._fault
+        if self._thrown and error.get("type") != "INVALID_STREAM" and (error or not self._fault):
+            return seen.FailureReported(self._thrown, status=status_at(self._thrown, "status"))
+        code = next((code for start, code in STREAM_FAULTS.items() if message.startswith(start)), None)
+        return seen.FailureReported({"message": message, "code": code}, status=status_at(error, "code"))
+
+    def _notice(self, notice: Event, status: int | None) -> None:
+        self.say(seen.FailureReported({"type": "retry", **notice}, seen.Source.RETRY_NOTICE, status))
+
+    def _throttled(self, line: str) -> None:
+        self._throttle = message = f"{self._throttle}\n{line}".strip()
+        if end := compiled(THROTTLE_END).search(message, max(len(message) - 60, 0)):
+            self._throttle = None
+            if end[1]:
+                notice = {"code": "RetryableQuotaError", "message": message[: end.start()]}
+                self._notice({**notice, "retry_after": int(end[1]) / 1000}, 429)
+        elif len(message) > 4000:
+            self._throttle = None
+
+    def _delta(self, text: str, stamp: object) -> None:
+        self.progress(text)
+        if isinstance(text, LongText):
+            self._print_response()
+            self._print(text)
+        else:
+            self._response.add(text, stamp)
+            if self._response.size > ANSWER_LIMIT:
+                self._print_response()
+
+    def _tool_result(self, event: Event) -> None:
+        self._print_response()
+        self._end_line()
+        self._answer, self._cut, self._fault = None, False, ""
+        self._tools["totalCalls"] += 1
+        self._tools["totalSuccess" if event.get("status") == "success" else "totalFail"] += 1
+        if self._session and self._tools["totalCalls"] == 1:  # it saves no session without a whole response
+            self.say(seen.SessionKnown(self._session))
+        self.say(seen.ToolEnded(text_at(event, "tool_id")))
+
+    def _conclude(self, result: Event, failed: bool) -> None:
+        self._result = result
+        self._print_response()
+        self._end_line()
+        error = object_at(result, "error")
+        if self.form is Form.OBJECT:
+            self._end_object(
+                result, error or ({"type": "INVALID_STREAM", "message": self._fault} if failed else {})
+            )
+        # A turn limit or a loop ends the turn half done, and yet with "success".
+        halts = [
+            text
+            for text in (*self._warnings, self._fault)
+            if text.startswith(("Loop detected", "Maximum session"))
+        ]
+        if failed or halts:
+            detail = text_at(error, "message") or self._fault or "".join(halts[-1:])
+            self.say(seen.TurnFailed(detail, self._answer or None))
+        else:
+            self.say(seen.TurnFinished(self._answer or "", self._cut))
+
+    def _print_response(self) -> None:
+        text, self._response = self._response.text(), _Response()
+        self._print(text)
+
+    def _print(self, text: str) -> None:
+        if self._answer is None and self.form is Form.OBJECT:  # the object holds only the last response
+            self.print_instead([f'{{\n  "session_id": {dumps(self._session)},\n  "response": "'.encode()])
+        if not self._cut:
+            whole = (self._answer or "") + text
+            self._answer, self._cut = (
+                whole[:ANSWER_LIMIT],
+                len(whole) > ANSWER_LIMIT or isinstance(text, LongText),
+            )
+        for piece in pieces(text) if text and self.form is not Form.EVENTS else ():
+            self._mid_line = not piece.endswith(b"\n")
+            quoted = self.form is Form.OBJECT
+            self.printout.hold(dumps(piece.decode(), ensure_ascii=False)[1:-1].encode() if quoted else piece)
+
+    def _end_line(self) -> None:
+        if self._mid_line and self.form is Form.TEXT:
+            self.printout.hold(b"\n")
+        self._mid_line = False
+
+    def _end_object(self, result: Event, error: Event) -> None:
+        """As much of the object of `-o json` as the events hold: they have no latencies or line counts."""
+        names = {"input": "input", "prompt": "input_tokens", "candidates": "output_tokens"}
+        names |= {"total": "total_tokens", "cached": "cached"}
+        models = {
+            model: {"tokens": {name: counts.get(key) for name, key in names.items()}}
+            for model, counts in object_at(object_at(result, "stats"), "models").items()
+            if isinstance(counts, dict)
+        }
+        rest = {"stats": {"models": models, "tools": self._tools}, "error": error, "warnings": self._warnings}
+        text = dumps({key: value for key, value in rest.items() if value}, indent=2, ensure_ascii=False)
+        self.printout.hold(f'",{text[1:]}'.encode(errors="replace"))
+
+
+def _pause(before: object, after: object) -> float:
+    if isinstance(before, str) and isinstance(after, str) and before != after:
+        with suppress(ValueError, TypeError):
+            return (datetime.fromisoformat(after) - datetime.fromisoformat(before)).total_seconds()
+    return 0
+
+
+LINE, DIALECT = GeminiLine, GeminiDialect

@@ -1,0 +1,130 @@
+"""The output of `opencode run`, for where its server cannot be followed (checked against 1.19.5).
+
+It shows no retries, and a tool only once that has ended.
+"""
+
+from collections.abc import Iterable
+
+from stopline import observations as seen
+from stopline.dialects.command import (
+    ANSWER_LIMIT,
+    OPAQUE,
+    CommandLine,
+    Dialect,
+    Event,
+    Form,
+    Printout,
+)
+from stopline.dialects.opencode_session import CUT, REFUSED, UNFINISHED, object_at, text_at
+from stopline.dialects.options import Grammar
+from stopline.patterns import compiled
+from stopline.seam import Traits
+
+GRAMMAR = Grammar(
+    switches="""-h --help -v --version --print-logs --pure -c --continue --fork --thinking -i --interactive
+        --auto --share""",
+    valued="""--log-level --command -s --session -m --model --agent --format --attach -p --password -u
+        --username --dir --port --variant""",
+    optional="--title",
+    variadic="-f --file",
+)
+EVENTS = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
+UNWATCHED = Traits(inactivity=None)  # a long tool looks just like a stall
+LOGGED = (
+    r"timestamp=\S+ level=ERROR .{0,80}message=\"?stream error\b.* small=false .*?error\.error=\"?(.*?)\"?"
+)
+
+
+class OpenCodeRunLine(CommandLine):
+    grammar = GRAMMAR
+
+    def headless(self, interactive: bool) -> bool:
+        no_job = self.options.has("-h", "--help", "-v", "--version", "-i", "--interactive")
+        return self.options.positionals[:1] == ["run"] and not no_job
+
+    @property
+    def form(self) -> Form:
+        return Form.EVENTS  # whatever it prints passes through
+
+    @property
+    def on_events(self) -> bool:
+        return self.options.value("--format") == "json"
+
+    @property
+    def traits(self) -> Traits:
+        return OPAQUE  # the user's own server may go on with a session whose command has ended
+
+    def fresh(self, earlier: str | None) -> list[str]:
+        return self.options.words()
+
+    def resumed(self, session: str, prompt: str) -> list[str]:
+        once = ("-c", "--continue", "-s", "--session", "--fork", "-f", "--file", "--command", "--title")
+        return [
+            "run",
+            prompt,
+            *self.options.without(*once, positionals=False).plus("--session", session).words(),
+        ]
+
+
+class OpenCodeRunDialect(Dialect):
+    event_sign = r'\{ ?"type": ?"\w+", ?"timestamp": ?\d+, ?"sessionID"'
+    plain_sign = r"> \S+ · \S+\n|timestamp=\S+ level=ERROR run="
+
+    def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
+        super().__init__(observe, printout, form)
+        self._answer = ""
+        self._finish: str | None = None
+        self._refusal = ""
+        self._error = ""  # its last `Error:` line
+
+    def opens(self, event: Event) -> bool:
+        return event.get("type") in EVENTS and "sessionID" in event
+
+    def event(self, event: Event, line: Iterable[bytes]) -> None:
+        self.traits = UNWATCHED
+        part = object_at(event, "part")
+        match event.get("type"):
+            case "step_start":
+                self._answer, self._finish, self._refusal = "", None, ""
+            # A cut step's text is printed after its end.
+            case "text" if (
+                (text := text_at(part, "text")) and self._finish is None and not part.get("synthetic")
+            ):
+                self.progress(text)
+                self._answer = f"{self._answer}\n\n{text}"[: ANSWER_LIMIT + 1] if self._answer else text
+            case "reasoning":
+                self.progress()
+            case "tool_use":
+                self.say(seen.ToolStarted(text_at(part, "callID")))
+                self.say(seen.ToolEnded(text_at(part, "callID")))
+                if (error := text_at(part.get("state"), "error")).startswith(REFUSED):
+                    self._refusal = f"{text_at(part, 'tool')}: {error}"
+            case "step_finish":
+                self._finish = text_at(part, "reason") or "stop"
+                if self._finish != "error":
+                    self.say(seen.StepCut() if self._finish == CUT else seen.StepFinished())
+            case "error":
+                self._finish = "error"
+                self.say(seen.FailureReported(event.get("error")))
+
+    def remark(self, line: str) -> None:
+        if line.startswith("Error: "):
+            self._error = line.removeprefix("Error: ")
+        elif line.startswith("! permission requested: "):
+            self.say(seen.PermissionRefused(line[2:]))
+        elif line.startswith("timestamp=") and (logged := compiled(LOGGED).fullmatch(line)):
+            self.say(seen.FailureReported({"message": logged[1]}, seen.Source.WARNING))
+
+    def end(self, code: int | None) -> None:
+        if self._finish not in UNFINISHED:
+            self.finish(self._answer)
+            return
+        if self._refusal:
+            self.say(seen.PermissionRefused(self._refusal))
+        self.say(seen.TurnFailed(UNFINISHED[self._finish] if self._finish else ""))
+
+    def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
+        return seen.FailureReported({"message": self._error}) if self._error and code != 0 else None
+
+
+LINE, DIALECT = OpenCodeRunLine, OpenCodeRunDialect
