@@ -93,7 +93,7 @@ class AnyRun(RuleBasedStateMachine):
         ending = self.state.end_attempt(left, self.now)
         if ending.failure is None:
             assert self.finished
-            assert not (self.halt or self.cancelled or left.code or left.outcome is Outcome.LOST)
+            assert not any((self.halt, self.cancelled, left.code, left.outcome is Outcome.LOST))
             assert ending.wait is None
         else:
             assert ending.failure.detail
@@ -101,7 +101,7 @@ class AnyRun(RuleBasedStateMachine):
         if ending.wait is None:
             self.start_run()
             return
-        assert not (ending.failure.stop or self.cancelled or left.outcome is Outcome.LOST)
+        assert not any((ending.failure.stop, self.cancelled, left.outcome is Outcome.LOST))
         assert not self.halt or self.halt.failure.kind == "truncated"
         assert ending.decision != "retry" or not self.tool_ran, "a fresh start would run the tool again"
         assert self.state.number < self.limits.attempts or ending.decision == "restart"

@@ -12,6 +12,7 @@ class Session:
         self.messages, self.children = [], []
         self.status = self.script = self._task = None
         self.aborted = False
+        self.polls = 0
 
     def emit(self, kind, **properties):
         self.server.emit(kind, sessionID=self.id, **properties)

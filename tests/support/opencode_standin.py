@@ -159,7 +159,9 @@ class StandIn:
         return web.json_response(True)
 
     async def _messages(self, request):
-        return web.json_response(self._session(request).messages[-int(request.query.get("limit", 0)) :])
+        session = self._session(request)
+        session.polls += 1
+        return web.json_response(session.messages[-int(request.query.get("limit", 0)) :])
 
     async def _children(self, request):
         return web.json_response([child.info for child in self._session(request).children])

@@ -1,0 +1,109 @@
+"""`stopline run -- opencode run`, with the real OpenCode on the simulator."""
+
+import json
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support import action
+from tests.support.opencode_real import environment
+from tests.support.programs import eventually, program
+
+pytestmark = pytest.mark.slow
+
+ANSWER = "The answer is 42."
+COMMAND = ["opencode", "run", "--title", "test", "-m", "mock/model"]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    program("opencode")
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def start(simulator, home, tmp_path):
+    def start(scenario, *words, ours=(), stdin="", **config):
+        start.url = simulator.url(scenario)
+        start.env = environment(home, {"mock": ("anthropic", start.url)}, **config)
+        return action.Action(*ours, "--", *COMMAND, *words, env=start.env, cwd=tmp_path, stdin=stdin)
+
+    yield start
+    assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(tmp_path)]
+
+
+def test_stdout_is_the_bare_commands(start, tmp_path):
+    finished = start("decoy_quota", "Hello").finish()
+    bare = subprocess.run(
+        [program("opencode"), *COMMAND[1:], "Hello"],
+        env=start.env,
+        cwd=tmp_path,
+        input="",
+        text=True,
+        capture_output=True,
+    )
+    assert (finished.code, finished.stdout) == (0, bare.stdout)
+    assert "Usage limit reached" in bare.stdout
+
+
+@pytest.mark.parametrize(
+    ("decoy", "words"), [("decoy_json", "invalid x-api-key"), ("decoy_api_error", "API Error")]
+)
+def test_a_requested_event_stream_passes_through_with_the_prompt_on_stdin(start, decoy, words):
+    finished = start(decoy, "--format=json", stdin="Hello").finish()
+    events = [json.loads(line) for line in finished.stdout.splitlines()]
+    assert (finished.code, [event["type"] for event in events]) == (0, ["step_start", "text", "step_finish"])
+    assert words in events[1]["part"]["text"]
+
+
+def test_two_rate_limits_and_then_an_answer_succeed(start):
+    finished = start("rate_limit-x2", "Hello").finish()
+    assert (finished.code, finished.stdout) == (0, f"{ANSWER}\n")
+    assert "provider-rate-limited" in finished.stderr
+
+
+def test_a_wait_of_five_hours_is_not_sat_out_nor_is_a_continued_sessions_old_answer_taken(start, simulator):
+    assert start("ok", "Hello").finish().code == 0
+    finished = start("usage_limit", "--continue", "Go on").finish()
+    assert (finished.code, finished.stdout, len(simulator.requests(start.url))) == (69, "", 1)
+
+
+def test_a_stall_times_out(start, simulator):
+    finished = start("stall", "Hello", ours=["--inactivity", "20s"]).finish()
+    assert (finished.code, len(simulator.requests(start.url))) == (124, 1)
+
+
+def test_a_failure_after_a_tool_is_resumed_and_the_tool_runs_once(start, tmp_path):
+    (tmp_path / "tool.sh").write_text("echo ran >> tool.log\n")
+    finished = start("tool+truncated-x4", "Hello").finish()
+    assert [attempt["decision"] for attempt in finished.record["attempts"]] == ["resume", "done"]
+    assert finished.stdout.endswith(f"{ANSWER}\n")
+    assert (tmp_path / "tool.log").read_text() == "ran\n"
+
+
+def test_the_command_refuses_its_own_permissions_and_that_is_no_success(start):
+    finished = start("tool+ok", "Hello", permission={"bash": "ask"}).finish()
+    assert (finished.code, finished.record["failure"]["label"]) == (1, "permission-denied")
+
+
+def test_a_cancel_during_a_tool_leaves_nothing_running(start, tmp_path):
+    (tmp_path / "tool.sh").write_text("trap '' TERM; touch started; sleep 600\n")
+    running = start("tool+ok", "Hello")
+    running.process.stdin.close()
+    running.process.stdin = None
+    eventually((tmp_path / "started").exists, timeout=120)
+    running.process.send_signal(signal.SIGINT)
+    assert running.finish().code == 130
+
+
+def test_the_tap_stops_a_spent_quota_that_opencode_only_calls_a_retry(simulator, home, tmp_path):
+    url = simulator.url("quota")
+    env = environment(home, {}) | {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy"}
+    env["OPENCODE_CONFIG_CONTENT"] = json.dumps({"share": "disabled", "enabled_providers": ["openai"]})
+    finished = action.run(
+        "--tap", "--", "opencode", "run", "-m", "openai/gpt-5", "Hello", env=env, cwd=tmp_path
+    )
+    assert finished.code == 69
+    assert len(simulator.requests(url)) <= 2
