@@ -1,0 +1,52 @@
+"""The classifier, for callers in other languages."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from pydantic import Field
+
+from stopline import Evidence, Kind, Label, classify_provider_failure, terminal_signal_from_payload
+from stopline_gateway.access import Permission
+from stopline_gateway.api.routing import Input, Route, json_response, parse_body
+from stopline_gateway.gateway import Gateway
+
+
+class FailureReport(Input):
+    payload: Any = Field(description="An error body or frame: parsed, or as a string.")
+    status: int | None = Field(None, ge=100, le=599)
+    headers: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a failure report means."""
+
+    kind: Kind
+    evidence: Evidence
+    stop: bool
+    retryable: bool
+    retry_after: float | None
+    label: Label
+    detail: str
+
+
+async def classify(gateway: Gateway, request: web.Request) -> web.Response:
+    report = await parse_body(request, FailureReport)
+    signal = terminal_signal_from_payload(report.payload, status=report.status, headers=report.headers)
+    verdict = classify_provider_failure(signal)
+    answer = {name: getattr(verdict, name) for name in Verdict.__dataclass_fields__}
+    return json_response(answer | {"detail": gateway.redactor.detail(verdict.detail)})
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/classify",
+        classify,
+        Permission.READ,
+        "Give the verdict on one payload",
+        body=FailureReport,
+        responses={200: Verdict},
+    )
+]

@@ -1,0 +1,53 @@
+"""Taking the record of a run that the action made in CI."""
+
+from dataclasses import dataclass
+
+import orjson
+from aiohttp import web
+
+from stopline.runs.events import EventType, RunEvent
+from stopline_gateway.access import Permission
+from stopline_gateway.api.problems import Problem
+from stopline_gateway.api.routing import Route, json_response, parse_body, run_id
+from stopline_gateway.api.runs import standing_of
+from stopline_gateway.contract import Report, admitted, to_json
+from stopline_gateway.gateway import Gateway
+from stopline_gateway.journal.entries import Opening
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """No more than the id, since the token that reports may not read."""
+
+    id: str
+
+
+async def report_run(gateway: Gateway, request: web.Request) -> web.Response:
+    run = run_id(request)
+    report = await parse_body(request, Report)
+    if report.id != run:
+        raise Problem(422, f"the record's id is {report.id}, but the path names {run}")
+    record = admitted(report, gateway.redactor)
+    try:
+        written = to_json(record).decode()
+    except orjson.JSONEncodeError:
+        raise Problem(422, "the record holds an integer of more than 64 bits") from None
+    ended = RunEvent(type=EventType.RUN_ENDED, run=run, at=report.ended_at, record=record)
+    if await gateway.journal.open_run(ended, Opening()) is None:
+        return json_response(Receipt(run), 201)
+    if (await standing_of(gateway, run)).record != written:
+        raise Problem(409, f"the journal already holds a different record for {run}")
+    return json_response(Receipt(run))
+
+
+ROUTES = [
+    Route(
+        "PUT",
+        "/v1/runs/{id}",
+        report_run,
+        Permission.REPORT,
+        "Report a finished run of the action; sending it again changes nothing",
+        body=Report,
+        responses={201: Receipt, 200: Receipt, 409: Problem},
+    )
+]

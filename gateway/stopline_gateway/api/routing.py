@@ -1,0 +1,161 @@
+"""A route is declared once; its access check, its errors and its OpenAPI entry follow from that."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from stopline_gateway.access import TOKEN_VARIABLES, Permission, Role
+from stopline_gateway.api.problems import Problem
+from stopline_gateway.contract import RUN_ID, to_json
+from stopline_gateway.errors import BusyError, JournalUnavailableError, describe_faults
+from stopline_gateway.gateway import GATEWAY, Gateway
+from stopline_gateway.logs import fields, log
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+NO_NUL = r"^[^\x00]*$"  # which PostgreSQL refuses in any text
+_BODY_SECONDS = 60
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+class Input(BaseModel):
+    """A misspelt filter or field is an error: ignoring it would give a wrong answer."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    handler: Callable[[Gateway, web.Request], Awaitable[web.StreamResponse]]
+    permission: Permission | None
+    summary: str = ""
+    query: type[BaseModel] | None = None
+    body: Any = None
+    headers: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # each with its JSON Schema
+    responses: Mapping[int, Any] = field(default_factory=dict)  # a type, a media type or `None`
+
+
+ROUTES = web.AppKey("routes", list[Route])
+
+
+def add_routes(app: web.Application, routes: Iterable[Route]) -> None:
+    for route in routes:
+        app[ROUTES].append(route)
+        app.router.add_route(route.method, route.path, partial(_answer, route))
+        if route.method == "GET" and route.permission is None:
+            app.router.add_route("HEAD", route.path, partial(_answer, route))
+
+
+async def _answer(route: Route, request: web.Request) -> web.StreamResponse:
+    gateway = request.app[GATEWAY]
+    try:
+        if refusal := gateway.access.browser_refusal(request, page=route.permission is None):
+            raise Problem(403, refusal)
+        if route.path == "/" and "token" in request.query:
+            return _sign_in_by_link(gateway, request)
+        if route.permission:
+            _authorize(gateway.access.role_behind(request), route.permission)
+        return await route.handler(gateway, request)
+    except Problem as problem:
+        return Problem(
+            problem.status, gateway.redactor.redact(problem.detail), problem.retry_after
+        ).response()
+    except BusyError as error:
+        return Problem(429, str(error)).response()
+    except JournalUnavailableError as error:
+        return Problem(503, f"the journal is unavailable: {gateway.redactor.detail(str(error))}").response()
+    except (web.HTTPException, ConnectionError):
+        raise
+    except Exception:
+        log.exception("a request failed", extra=fields(route=f"{route.method} {route.path}"))
+        return Problem(500, "the gateway met a fault of its own; its log has the cause").response()
+
+
+def _authorize(role: Role | None, permission: Permission) -> None:
+    if role is None:
+        raise Problem(401, "the token is missing or wrong: send Authorization: Bearer with STOPLINE_TOKEN")
+    if not role.may(permission):
+        raise Problem(403, f"{TOKEN_VARIABLES[role]} does not allow this")
+
+
+def _sign_in_by_link(gateway: Gateway, request: web.Request) -> web.Response:
+    """The redirect takes the token out of the address bar."""
+    role = gateway.access.role_of(request.query["token"])
+    response = web.Response(status=303, headers=_PRIVATE | {"Location": "/?signin=failed"})
+    if role and role.may(Permission.READ):
+        response.headers["Location"] = "/"
+        gateway.access.sign_in(role, request, response)
+    return response
+
+
+async def unmatched(request: web.Request) -> web.Response:
+    allowed: set[str] = set()
+    for resource in request.app.router.resources():
+        allowed |= (await resource.resolve(request))[1] - {"*"}
+    if not allowed:
+        return Problem(404, "there is no such route; /openapi.json lists them").response()
+    response = Problem(405, f"this route takes {', '.join(sorted(allowed))}").response()
+    response.headers["Allow"] = ", ".join(sorted(allowed))
+    return response
+
+
+def run_id(request: web.Request) -> str:
+    if not re.fullmatch(RUN_ID, request.match_info["id"]):
+        raise Problem(404, "there is no such run: an id is at most 64 letters, digits, '_' and '-'")
+    return request.match_info["id"]
+
+
+def parse_query(request: web.Request, model: type[M]) -> M:
+    given = dict(request.query)
+    if len(given) < len(request.query):
+        repeated = next(name for name in given if len(request.query.getall(name)) > 1)
+        raise Problem(422, f"{repeated[:64]} is given more than once")
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise Problem(422, describe_faults(error)) from None
+
+
+async def parse_body(request: web.Request, shape: type[T]) -> T:
+    too_large = Problem(413, f"the body is over {request.client_max_size} bytes (limits.body_bytes)")
+    if (request.content_length or 0) > request.client_max_size:
+        raise too_large
+    if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+        raise Problem(415, "send the body without Content-Encoding")
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            body = await request.read()
+        parsed: T = _adapter(shape).validate_json(body.removeprefix(codecs.BOM_UTF8), strict=True)  # type: ignore[arg-type]
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Problem(408, f"the body took more than {_BODY_SECONDS} s to arrive") from None
+    except web.RequestPayloadError:
+        raise Problem(400, "the body's framing is broken") from None
+    except ValidationError as error:
+        malformed = error.errors(include_input=False)[0]["type"] == "json_invalid"
+        raise Problem(400 if malformed else 422, describe_faults(error)) from None
+    return parsed
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    """`bytes` are taken as JSON that is already written."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump_json().encode()
+    body = value if isinstance(value, bytes) else to_json(value)
+    return web.Response(body=body, status=status, content_type="application/json", headers=_PRIVATE)

@@ -1,0 +1,55 @@
+"""Who a client is, and the cookie that lets a browser say so."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from stopline.runs.record import CONTRACT
+from stopline.version import __version__
+from stopline_gateway.access import COOKIE, Permission, Role
+from stopline_gateway.api.routing import Route, json_response
+from stopline_gateway.gateway import Gateway
+
+
+@dataclass(frozen=True)
+class Session:
+    """The gateway's versions, and what the caller's token allows."""
+
+    contract: str
+    version: str
+    role: Role
+
+
+async def read_session(gateway: Gateway, request: web.Request) -> web.Response:
+    return json_response(Session(CONTRACT, __version__, _role(gateway, request)))
+
+
+async def sign_in(gateway: Gateway, request: web.Request) -> web.Response:
+    response = await read_session(gateway, request)
+    if "Authorization" in request.headers:  # a cookie must not be able to renew itself
+        gateway.access.sign_in(_role(gateway, request), request, response)
+    return response
+
+
+async def sign_out(gateway: Gateway, request: web.Request) -> web.Response:
+    response = web.Response(status=204)
+    response.del_cookie(COOKIE)
+    return response
+
+
+def _role(gateway: Gateway, request: web.Request) -> Role:
+    return gateway.access.role_behind(request) or Role.READ  # a cookie may expire between two looks
+
+
+ROUTES = [
+    Route("GET", "/v1/session", read_session, Permission.READ, "Versions and role", responses={200: Session}),
+    Route(
+        "POST",
+        "/v1/session",
+        sign_in,
+        Permission.READ,
+        "Trade a token for a cookie",
+        responses={200: Session},
+    ),
+    Route("DELETE", "/v1/session", sign_out, Permission.READ, "Drop the cookie", responses={204: None}),
+]

@@ -1,0 +1,167 @@
+"""The journal's events, as SSE streams and as pages."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import orjson
+from aiohttp import web
+from pydantic import Field
+
+from stopline.runs.events import EventType
+from stopline_gateway.access import Permission
+from stopline_gateway.api.problems import Problem
+from stopline_gateway.api.routing import NO_NUL, Input, Route, json_response, parse_query, run_id
+from stopline_gateway.api.runs import standing_of
+from stopline_gateway.errors import JournalUnavailableError
+from stopline_gateway.gateway import Gateway
+from stopline_gateway.journal import queries
+from stopline_gateway.journal.feed import Topic, frames
+
+EVENT_STREAM = "text/event-stream"
+_EVENT_ID = r"[0-9]{0,18}"
+_HEADERS = {
+    "Content-Type": EVENT_STREAM,
+    "Cache-Control": "no-store, no-transform",
+    "X-Accel-Buffering": "no",
+}
+
+
+class StreamQuery(Input):
+    after: int | None = Field(None, ge=0, le=10**15, description="As Last-Event-ID, which overrules it.")
+    answers: bool = Field(True, description="Whether to send the pieces of live answers.")
+
+
+class RelayQuery(Input):
+    upstream: str | None = Field(None, pattern=NO_NUL)
+    limit: int = Field(50, ge=1, le=500)
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="A page's `next`.")
+
+
+@dataclass(frozen=True)
+class RelayPage:
+    """The relay's events, newest first, each as on the stream and with its id."""
+
+    events: list[dict[str, Any]]
+    next: str | None
+
+
+async def all_events(gateway: Gateway, request: web.Request) -> web.StreamResponse:
+    query = parse_query(request, StreamQuery)
+    after = _resume_point(request, query)
+    head = await gateway.journal.read(queries.last_event)
+    # An id past the head comes from another journal, and waiting for it would hide every event until then.
+    start = head if after is None else min(after, head)
+    # A client that is cut off before its first event must still know where to resume.
+    preamble = b"" if start == after else b"id: %d\n" % start
+    return await _Stream(gateway, request, Topic(None, query.answers), start).serve(preamble)
+
+
+async def run_events(gateway: Gateway, request: web.Request) -> web.StreamResponse:
+    run, query = run_id(request), parse_query(request, StreamQuery)
+    after = _resume_point(request, query) or 0
+    standing = await standing_of(gateway, run)
+    if standing.final and after >= standing.event:
+        return web.Response(status=204)  # the one answer that stops an EventSource from reconnecting
+    if after > standing.event:
+        after = min(after, await gateway.journal.read(queries.last_event))
+    return await _Stream(gateway, request, Topic(run, query.answers), after).serve()
+
+
+def _resume_point(request: web.Request, query: StreamQuery) -> int | None:
+    last = request.headers.get("Last-Event-ID", "")
+    if not re.fullmatch(_EVENT_ID, last):
+        raise Problem(400, "Last-Event-ID should be the id of an event, which is a whole number")
+    return int(last) if last else query.after
+
+
+class _Stream:
+    """Replays from the journal until it has caught up, then follows the feed."""
+
+    def __init__(self, gateway: Gateway, request: web.Request, topic: Topic, after: int) -> None:
+        self._journal = gateway.journal
+        self._most_subscribers = gateway.config.limits.subscribers
+        self._request = request
+        self._topic = topic
+        self._after = after
+        self._response = web.StreamResponse(headers=_HEADERS)
+
+    async def serve(self, preamble: bytes = b"") -> web.StreamResponse:
+        feed = self._journal.feed
+        if feed.subscribers >= self._most_subscribers:
+            raise Problem(503, f"{feed.subscribers} streams are open already (limits.subscribers)")
+        feed.subscribers += 1
+        try:
+            with contextlib.suppress(ConnectionError, JournalUnavailableError):  # the client will resume
+                await self._response.prepare(self._request)
+                await self._response.write(b"retry: 1000\n%s\n" % preamble)
+                await self._send()
+        finally:
+            feed.subscribers -= 1
+        return self._response
+
+    async def _send(self) -> None:
+        if await self._replay(up_to=self._journal.feed.head):
+            return
+        with self._journal.feed.subscribe(self._topic, self._after, self._disconnect) as subscription:
+            if await self._replay(up_to=subscription.start):
+                return
+            while (chunk := await subscription.take()) is not None:
+                await self._response.write(chunk)
+
+    async def _replay(self, up_to: int) -> bool:
+        """Whether that reached the end of the run."""
+        run, answers = self._topic
+        while self._after < up_to:
+            wanted = partial(queries.events_after, after=self._after, up_to=up_to, run=run, answers=answers)
+            page = await self._journal.read(wanted)
+            self._after = page[-1].id if page else up_to
+            await self._response.write(frames(page))
+            if run and page and page[-1].type == EventType.RUN_ENDED:
+                return True
+        return False
+
+    def _disconnect(self) -> None:
+        if self._request.transport:
+            self._request.transport.abort()
+
+
+async def relay_events(gateway: Gateway, request: web.Request) -> web.Response:
+    query = parse_query(request, RelayQuery)
+    before = int(query.cursor) if query.cursor else None
+    found = await gateway.journal.read(
+        partial(queries.relay_events, upstream=query.upstream, before=before, limit=query.limit + 1)
+    )
+    page = [orjson.loads(event.data) | {"id": event.id} for event in found[: query.limit]]
+    return json_response(RelayPage(page, str(found[-2].id) if len(found) > query.limit else None))
+
+
+_STREAM = partial(
+    Route,
+    "GET",
+    permission=Permission.READ,
+    query=StreamQuery,
+    headers={"Last-Event-ID": {"type": "string", "pattern": f"^{_EVENT_ID}$"}},
+)
+ROUTES = [
+    _STREAM(
+        "/v1/events", all_events, summary="Follow every event from now on", responses={200: EVENT_STREAM}
+    ),
+    _STREAM(
+        "/v1/runs/{id}/events",
+        run_events,
+        summary="Follow a run from its first event to its last",
+        responses={200: EVENT_STREAM, 204: None},
+    ),
+    Route(
+        "GET",
+        "/v1/relay/events",
+        relay_events,
+        Permission.READ,
+        "List the relay's failures and recoveries",
+        query=RelayQuery,
+        responses={200: RelayPage},
+    ),
+]

@@ -1,0 +1,20 @@
+"""The HTTP application. It has no middleware, so the relay pays for no check but its own."""
+
+from aiohttp import web
+
+from stopline_gateway import dashboard, metrics, relay, summary
+from stopline_gateway.api import classify, openapi, reports, runs, session, status, streams
+from stopline_gateway.api.routing import ROUTES, add_routes, unmatched
+from stopline_gateway.gateway import GATEWAY, Gateway
+
+
+def create_app(gateway: Gateway) -> web.Application:
+    app = web.Application(client_max_size=gateway.config.limits.body_bytes)
+    app[GATEWAY] = gateway
+    app[ROUTES] = []
+    for module in (runs, reports, streams, classify, session, status, openapi):
+        add_routes(app, module.ROUTES)
+    for part in (relay, metrics, summary, dashboard):
+        part.install(app, gateway)
+    app.router.add_route("*", "/{path:.*}", unmatched)
+    return app

@@ -1,0 +1,57 @@
+"""Trying all that a config names, without starting a run or changing the journal."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stopline_gateway.agents import open_agents
+from stopline_gateway.config import Config
+from stopline_gateway.credentials import redactor_for, tokens_from
+from stopline_gateway.errors import StartupError
+from stopline_gateway.journal.backend import backend_for
+from stopline_gateway.journal.database import stored_format
+from stopline_gateway.journal.sqlite import Sqlite
+
+
+class Finding(NamedTuple):
+    subject: str
+    sound: bool
+    detail: str
+
+
+async def check_up(config: Config, environment: Mapping[str, str]) -> list[Finding]:
+    tokens_from(environment)
+    named = f"agents: {len(config.agents)}, upstreams: {len(config.upstreams)}"
+    findings = [Finding("config", True, f"valid ({named})"), _database(config.database)]
+    async with open_agents(config, environment) as agents:
+        troubles = await asyncio.gather(*(agent.trouble() for agent in agents.values()))
+    for (name, agent), trouble in zip(config.agents.items(), troubles, strict=True):
+        well = f"{agent.opencode} answers" if agent.opencode else f"{agent.command[0]} is installed"
+        findings.append(Finding(f"agent {name}", not trouble, trouble or well))
+    for name, upstream in config.upstreams.items():
+        if variable := upstream.api_key_env:
+            found = bool(environment.get(variable, "").strip())
+            findings.append(
+                Finding(f"upstream {name}", found, f"{variable} is {'set' if found else 'not set'}")
+            )
+    redactor = redactor_for(config, environment)
+    return [finding._replace(detail=redactor.detail(finding.detail)) for finding in findings]
+
+
+def _database(url: str) -> Finding:
+    try:
+        backend = backend_for(url)
+        if isinstance(backend, Sqlite):
+            nearest = next(path for path in (backend.path, *backend.path.parents) if os.access(path, os.F_OK))
+            if not os.access(nearest, os.W_OK) or not (nearest == backend.path or nearest.is_dir()):
+                return Finding("database", False, f"{backend.name} cannot be written")
+            if nearest != backend.path:
+                return Finding("database", True, f"{backend.name} will be made at the first start")
+        try:
+            found = stored_format(backend)
+        finally:
+            backend.engine.dispose()
+    except StartupError as error:
+        return Finding("database", False, str(error))
+    return Finding("database", True, f"{backend.name} " + (f"has format {found}" if found else "is empty"))

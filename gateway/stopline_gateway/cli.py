@@ -1,0 +1,20 @@
+"""The `stopline-gateway` command line. Each subcommand imports what is heavy only when it runs."""
+
+import click
+
+from stopline.version import __version__
+from stopline_gateway.commands import cancel, check, runs, serve, why
+
+
+@click.group(
+    commands=[module.command for module in (serve, check, runs, why, cancel)],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="stopline-gateway")
+def main() -> None:
+    """Run coding agents behind an API, relay provider streams, and keep a journal of what failed and why.
+
+    \b
+    Start one, then open the link that it prints:
+      stopline-gateway serve --config stopline.toml
+    """

@@ -1,0 +1,38 @@
+"""`stopline-gateway check`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from stopline_gateway.commands.options import config_option, database_option
+
+
+@click.command("check")
+@config_option
+@database_option
+def command(config_file: Path | None, database: str | None) -> None:
+    """Check a config, and try its agents and database.
+
+    It sends no prompt and changes nothing, so it is safe beside a running gateway. The exit code is 1 if
+    anything is wrong.
+    """
+    import asyncio
+
+    from stopline_gateway.config import load_config
+    from stopline_gateway.errors import StartupError
+
+    try:
+        config = load_config(config_file, database=database)
+        from stopline_gateway.checkup import check_up
+
+        findings = asyncio.run(check_up(config, dict(os.environ)))
+    except StartupError as error:
+        raise click.ClickException(str(error)) from None
+    for finding in findings:
+        mark = "ok    " if finding.sound else "FAILED"
+        if not os.environ.get("NO_COLOR"):
+            mark = click.style(mark, fg="green" if finding.sound else "red")
+        click.echo(f"{mark}  {finding.subject}: {finding.detail}")
+    if not all(finding.sound for finding in findings):
+        raise SystemExit(1)

@@ -1,0 +1,36 @@
+"""`stopline-gateway serve`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from stopline_gateway import defaults
+from stopline_gateway.commands.options import config_option, database_option
+
+
+@click.command("serve")
+@config_option
+@click.option("--host", metavar="ADDRESS", help=f"The address to listen on.  [default: {defaults.HOST}]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help=f"0 picks a free one.  [default: {defaults.PORT}]"
+)
+@database_option
+def command(config_file: Path | None, host: str | None, port: int | None, database: str | None) -> None:
+    """Serve the API, the relay and the dashboard.
+
+    Callers need the token in STOPLINE_TOKEN. If it is not set, the gateway makes one, keeps it in a
+    private file and prints a link that signs you in. SIGTERM or Ctrl-C lets runs and streams finish
+    first; a second one cuts that wait short.
+    """
+    from stopline import eventloop
+    from stopline_gateway.config import load_config
+    from stopline_gateway.errors import StartupError
+
+    try:
+        config = load_config(config_file, host=host, port=port, database=database)
+        from stopline_gateway.server import serve  # after the config, so that a typo is reported at once
+
+        eventloop.run(serve(config, dict(os.environ)))
+    except StartupError as error:
+        raise click.ClickException(str(error)) from None

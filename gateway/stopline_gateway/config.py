@@ -1,0 +1,112 @@
+"""The gateway's TOML config."""
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from stopline.runs.limits import Limits
+from stopline_gateway import defaults
+from stopline_gateway.config_types import Count, Duration, HttpUrl, Name, Section, Variable
+from stopline_gateway.errors import StartupError, describe_faults
+from stopline_gateway.relay_config import RelayConfig, UpstreamConfig, check_upstreams
+
+MEBIBYTE = 1024 * 1024
+_OPENCODE_KEYS = {"model", "password_env", "username"}
+_COMMAND_KEYS = {"tap", "env", "pass_env"}
+
+
+class AgentConfig(Section):
+    opencode: HttpUrl | None = None
+    model: str | None = None
+    username: str = "opencode"
+    password_env: Variable = "OPENCODE_SERVER_PASSWORD"
+
+    command: tuple[str, ...] = ()
+    tap: bool = False
+    env: dict[Variable, str] = Field(default_factory=dict)
+    pass_env: tuple[Variable, ...] = ()
+
+    agent: str | None = None  # OpenCode's own agent, or the agent behind a wrapper script
+    directory: str | None = None
+    attempts: Count | None = None
+    inactivity: Duration | None = None
+    deadline: Duration | None = None
+    concurrency: Count | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.attempts, self.inactivity, self.deadline)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _arguments(cls, command: Any) -> Any:
+        if not isinstance(command, list) or not command:
+            raise ValueError('should be a list of arguments, like ["claude", "-p"]; no shell reads it')
+        return command
+
+    @field_validator("directory")
+    @classmethod
+    def _beside_the_config(cls, directory: str, info: ValidationInfo) -> str:
+        if info.data.get("opencode") or not info.context:  # a path on the server's machine
+            return directory
+        return str(info.context["folder"] / Path(directory).expanduser())
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if bool(self.opencode) == bool(self.command):
+            raise ValueError("needs either opencode (a server's URL) or command, and not both")
+        if misplaced := self.model_fields_set & (_COMMAND_KEYS if self.opencode else _OPENCODE_KEYS):
+            kind = "a command" if self.opencode else "an opencode"
+            raise ValueError(f"{min(misplaced)} is only for {kind} agent")
+        return self
+
+
+class LoadLimits(Section):
+    """Each holds for one replica."""
+
+    runs: Count = 1000
+    queue: int = Field(10_000, ge=0, strict=True)
+    queue_bytes: Count = 512 * MEBIBYTE
+    body_bytes: Count = 16 * MEBIBYTE
+    subscribers: Count = 1000
+    subscriber_buffer_bytes: Count = 8 * MEBIBYTE
+
+
+class Config(Section):
+    host: str = Field(defaults.HOST, min_length=1)
+    port: int = Field(defaults.PORT, ge=0, le=65535)
+    database: str = Field(default_factory=defaults.database)
+    allowed_hosts: tuple[str, ...] = ()
+    retention: Duration = math.inf
+    drain: Duration = 30
+    adopt_after: Duration = 5
+    limits: LoadLimits = Field(default_factory=LoadLimits)
+    agents: dict[Name, AgentConfig] = Field(default_factory=dict)
+    upstreams: dict[Name, UpstreamConfig] = Field(default_factory=dict)
+    relay: RelayConfig = Field(default_factory=RelayConfig)
+
+    @model_validator(mode="after")
+    def _upstreams_fit_together(self) -> Self:
+        check_upstreams(self.upstreams)
+        return self
+
+
+def load_config(path: Path | None, **flags: str | int | None) -> Config:
+    """The file's settings, under the flags that were given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        return Config.model_validate(table | given, context=path and {"folder": path.absolute().parent})
+    except OSError as error:
+        raise StartupError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise StartupError(f"{path} is not UTF-8, as TOML must be: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise StartupError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise StartupError(f"{path} nests its values too deeply") from None
+    except ValidationError as error:
+        raise StartupError(f"{path or 'the flags'}: {describe_faults(error)}") from None

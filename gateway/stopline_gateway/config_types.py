@@ -1,0 +1,56 @@
+"""The building blocks of every section of the config."""
+
+import difflib
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from stopline.durations import parse_duration
+
+
+class Section(BaseModel):
+    """A TOML table. A key that it does not know is a mistake, never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            raise ValueError("should be a table of keys")
+        for key in table:
+            if key not in cls.model_fields:
+                near = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
+                advice = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key[:64]!r} ({advice})")
+        return table
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", text):
+        raise ValueError("a name is at most 64 letters, digits, '_', '.' and '-'")
+    return text
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("should be the name of an environment variable, not its value")
+    return text
+
+
+def _http_url(text: str) -> str:
+    parts = urlsplit(text.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be a URL that starts with http:// or https://")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("should be a URL without a password, a query or a fragment")
+    return parts.geturl().rstrip("/")
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Variable = Annotated[str, AfterValidator(_variable)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Duration = Annotated[float, BeforeValidator(lambda written: parse_duration(str(written)))]
+Count = Annotated[int, Field(ge=1, strict=True)]

@@ -1,0 +1,76 @@
+"""The gateway's own secrets: which they are, and keeping them from agents and from every output."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from stopline import known_secrets
+from stopline.redaction import Redactor
+from stopline_gateway import defaults
+from stopline_gateway.access import TOKEN_VARIABLES, Role
+from stopline_gateway.config import AgentConfig, Config
+from stopline_gateway.errors import StartupError
+
+
+def tokens_from(environment: Mapping[str, str]) -> dict[Role, str]:
+    tokens: dict[Role, str] = {}
+    for role, variable in TOKEN_VARIABLES.items():
+        token = environment.get(variable, "").strip()  # a mounted secret often ends in a newline
+        if token in tokens.values():
+            raise StartupError(f"{variable} equals another of the gateway's tokens: give each its own")
+        if token:
+            tokens[role] = token
+    return tokens
+
+
+def kept_token() -> str:
+    """The token in the private file, which is made on first use."""
+    path = defaults.token_file()
+    try:
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+                print(secrets.token_urlsafe(32), file=draft, flush=True)
+                os.fsync(draft.fileno())
+                path.hardlink_to(Path(draft.name))  # whole or absent, even if two gateways start together
+        token = path.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise StartupError(f"cannot keep a token in {path} ({error}): set STOPLINE_TOKEN") from None
+    if not token:
+        raise StartupError(f"{path} is empty: delete it, or set STOPLINE_TOKEN")
+    return token
+
+
+def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[str, str]) -> dict[str, str]:
+    withheld = {"STOPLINE_DATABASE", "PGPASSFILE", *_secret_variables(config)} - set(agent.pass_env)
+    return {name: value for name, value in environment.items() if name not in withheld} | agent.env
+
+
+def redactor_for(config: Config, environment: Mapping[str, str], *more: str) -> Redactor:
+    known = [environment.get(name, "").strip() for name in _secret_variables(config)]
+    redactor = Redactor.from_environment(environment, [*known, *_passwords(config.database), *more])
+    for agent in config.agents.values():
+        redactor = redactor.plus(known_secrets.in_environment(agent.env))
+    return redactor
+
+
+def _secret_variables(config: Config) -> set[str]:
+    return {
+        *TOKEN_VARIABLES.values(),
+        "PGPASSWORD",
+        *(upstream.api_key_env for upstream in config.upstreams.values() if upstream.api_key_env),
+        *(agent.password_env for agent in config.agents.values() if agent.opencode),
+    }
+
+
+def _passwords(database: str) -> list[str]:
+    try:
+        parts = urlsplit(database)
+    except ValueError:
+        return [database]
+    written = parts.password or ""
+    return [written, unquote(written), *parse_qs(parts.query).get("password", [])]

@@ -1,0 +1,33 @@
+"""The failures that the gateway explains in a line, without a traceback."""
+
+from pydantic import ValidationError
+
+_SHOWN_FAULTS = 5
+
+
+class StartupError(Exception):
+    """The gateway cannot start as configured. The message says why and what to do."""
+
+
+class JournalUnavailableError(Exception):
+    """The database did not answer, or could not write."""
+
+    def __init__(self, reason: str, *, disconnected: bool = False) -> None:
+        super().__init__(reason)
+        self.disconnected = disconnected
+
+
+class BusyError(Exception):
+    """A limit on load is reached."""
+
+
+def describe_faults(error: ValidationError) -> str:
+    """Name each bad field and its fault, but never its value, which may be a secret."""
+    faults = []
+    for fault in error.errors(include_url=False, include_input=False)[:_SHOWN_FAULTS]:
+        where = ".".join(str(part)[:64] for part in fault["loc"] if part != "[key]")
+        what = fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{where}: {what}" if where else what)
+    if error.error_count() > _SHOWN_FAULTS:
+        faults.append(f"and {error.error_count() - _SHOWN_FAULTS} more")
+    return "; ".join(faults)

@@ -1,0 +1,80 @@
+"""Entries that wait for the next transaction."""
+
+import asyncio
+from collections import deque
+from dataclasses import replace
+
+from stopline.runs.events import EventType, RunEvent
+from stopline_gateway.journal.entries import Entry, run_entry
+
+_BATCH_ENTRIES = 1000
+_BATCH_CHARACTERS = 4_000_000
+_ANSWER_CHARACTERS = 64_000
+
+
+class _Answer:
+    def __init__(self, first: RunEvent) -> None:
+        self.first = first
+        self.pieces: list[str] = []
+        self.length = 0
+
+
+class Backlog:
+    """Pieces of one answer that wait together become one event, so a slow disk makes for fewer writes."""
+
+    def __init__(self) -> None:
+        self._entries: deque[Entry] = deque()
+        self._answers: dict[str, _Answer] = {}
+        self.filled = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._entries) + len(self._answers)
+
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self.filled.set()
+
+    def add_event(self, event: RunEvent) -> None:
+        if event.type is not EventType.ANSWER:
+            self._close_answer(event.run)
+            self.add(run_entry(event))
+            return
+        answer = self._answers.get(event.run) or self._answers.setdefault(event.run, _Answer(event))
+        answer.pieces.append(event.text or "")
+        answer.length += len(event.text or "")
+        if answer.length >= _ANSWER_CHARACTERS:
+            self._close_answer(event.run)
+        self.filled.set()
+
+    def last(self) -> Entry | None:
+        """The last entry that cannot be refused."""
+        self._close_answers()
+        return next((entry for entry in reversed(self._entries) if not entry.opening), None)
+
+    def take(self) -> list[Entry]:
+        self._close_answers()
+        batch: list[Entry] = []
+        size = 0
+        while self._entries and len(batch) < _BATCH_ENTRIES and size < _BATCH_CHARACTERS:
+            entry = self._entries.popleft()
+            batch.append(entry)
+            size += len(entry.row.data) + len(entry.row.record or "")
+            if entry.opening and entry.opening.prompt:
+                size += len(entry.opening.prompt.content)
+        if not self._entries:
+            self.filled.clear()
+        return batch
+
+    def take_openings(self) -> list[Entry]:
+        openings = [entry for entry in self._entries if entry.opening]
+        if openings:
+            self._entries = deque(entry for entry in self._entries if not entry.opening)
+        return openings
+
+    def _close_answers(self) -> None:
+        for run in list(self._answers):
+            self._close_answer(run)
+
+    def _close_answer(self, run: str) -> None:
+        if answer := self._answers.pop(run, None):
+            self._entries.append(run_entry(replace(answer.first, text="".join(answer.pieces))))

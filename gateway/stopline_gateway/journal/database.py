@@ -1,0 +1,105 @@
+"""Opening the database at the current format, and running SQL off the event loop."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Connection, column, inspect, select, table, update
+from sqlalchemy.exc import DBAPIError
+
+from stopline_gateway.errors import JournalUnavailableError, StartupError
+from stopline_gateway.journal.backend import Backend
+from stopline_gateway.journal.tables import FORMAT, FORMAT_TABLE, head
+
+T = TypeVar("T")
+
+_READERS = 4
+_LOCK_HEAD = update(head).values(last_event=head.c.last_event).returning(head.c.last_event)
+
+
+class Database:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._readers = ThreadPoolExecutor(_READERS, "journal-read")
+        self._writer = ThreadPoolExecutor(1, "journal-write")
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, query)
+
+    async def write(self, change: Callable[[Connection, int], T]) -> T:
+        """Run `change` in a transaction that no other writer overlaps. It gets the last event's id."""
+        return await asyncio.get_running_loop().run_in_executor(self._writer, self.write_now, change)
+
+    def write_now(self, change: Callable[[Connection, int], T]) -> T:
+        with _translated(), self.backend.engine.begin() as connection:
+            return change(connection, connection.execute(_LOCK_HEAD).scalar_one())
+
+    def _read(self, query: Callable[[Connection], T], *, again: bool = True) -> T:
+        try:
+            with _translated(), self.backend.engine.connect() as connection:
+                return query(connection)
+        except JournalUnavailableError as error:
+            if error.disconnected and again:  # a pooled connection from before the server's restart
+                return self._read(query, again=False)
+            raise
+
+    def close(self) -> None:
+        self._readers.shutdown(wait=False, cancel_futures=True)
+        self._writer.shutdown(wait=False, cancel_futures=True)
+        self.backend.engine.dispose()
+
+
+@contextlib.contextmanager
+def open_database(backend: Backend) -> Iterator[Database]:
+    with backend.occupy(), contextlib.closing(Database(backend)) as database:
+        if stored_format(backend) != FORMAT:
+            _migrate(backend)
+        yield database
+
+
+def stored_format(backend: Backend) -> str | None:
+    """`None` for an empty database. A format that this version does not know is refused."""
+    with _opening(backend), backend.engine.connect() as connection:
+        if not inspect(connection).has_table(FORMAT_TABLE):
+            return None
+        found: str | None = connection.scalar(select(table(FORMAT_TABLE, column("version_num"))))
+    if found is not None and found not in map(str, range(1, int(FORMAT) + 1)):
+        raise StartupError(
+            f"the journal in {backend.name} has format {found}, from a newer stopline"
+            f" (this one reads up to {FORMAT}): upgrade stopline. Nothing was changed"
+        )
+    return found
+
+
+def _migrate(backend: Backend) -> None:
+    from alembic import command, config  # 11 MB that a journal at the current format never needs
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    with _opening(backend), backend.engine.begin() as connection:
+        backend.begin_migration(connection)
+        settings.attributes["connection"] = connection
+        command.upgrade(settings, FORMAT)
+
+
+@contextlib.contextmanager
+def _opening(backend: Backend) -> Iterator[None]:
+    try:
+        with _translated():
+            yield
+    except JournalUnavailableError as error:
+        raise StartupError(f"cannot open the journal in {backend.name}: {error}") from None
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        reason = str(error.orig).partition("\n")[0]
+        raise JournalUnavailableError(reason, disconnected=error.connection_invalidated) from None
+    except OSError as error:
+        raise JournalUnavailableError(str(error)) from None

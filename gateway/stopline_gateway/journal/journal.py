@@ -1,0 +1,188 @@
+"""The journal as the rest of the gateway uses it: take events, commit them in batches, then tell."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from stopline.runs.events import RunEvent
+from stopline_gateway.errors import JournalUnavailableError
+from stopline_gateway.journal import queries
+from stopline_gateway.journal.appending import Appended, append, was_committed
+from stopline_gateway.journal.backend import News
+from stopline_gateway.journal.backlog import Backlog
+from stopline_gateway.journal.database import Database
+from stopline_gateway.journal.entries import Duplicate, Entry, Opening, relay_entry, run_entry
+from stopline_gateway.journal.feed import Feed
+from stopline_gateway.logs import fields, log
+
+T = TypeVar("T")
+
+_RETRY_PAUSE = 0.25
+_UNWRITTEN_NOTES = 10_000
+_HEARTBEAT = 15
+
+
+class Journal:
+    """The sink of every run on this replica."""
+
+    def __init__(self, database: Database, feed: Feed) -> None:
+        self.database = database
+        self.feed = feed
+        self.owner = secrets.randbits(31)  # this process, in `jobs`
+        self.listeners: list[Callable[[object], None]] = []
+        self.commit_listeners: list[Callable[[float, bool], None]] = []
+        self.on_lost: Callable[[str], None] = lambda run: None
+        self.news = {news: asyncio.Event() for news in News}
+        self._failure: str | None = None
+        self._backlog = Backlog()
+        self._batch: list[Entry] = []
+        self._unanswered: Appended | None = None  # sent to commit, with no word on how that went
+
+    @property
+    def failing(self) -> bool:
+        return self._failure is not None
+
+    @property
+    def backlog(self) -> int:
+        return len(self._backlog) + len(self._batch)
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        return await self.database.read(query)
+
+    def emit(self, event: RunEvent) -> None:
+        self._backlog.add_event(event)
+
+    async def flush(self) -> None:
+        last = self._backlog.last() or next((e for e in reversed(self._batch) if not e.opening), None)
+        if last:
+            await asyncio.shield(_settled(last))
+
+    def note(self, type: str, upstream: str, at: datetime, event: object) -> None:
+        """Take an event of the relay, which never waits for the journal."""
+        if len(self._backlog) < _UNWRITTEN_NOTES:
+            self._backlog.add(relay_entry(type, upstream, at, event))
+
+    async def open_run(self, event: RunEvent, opening: Opening) -> Duplicate | None:
+        """Commit a run's first event, unless its id or its idempotency key is taken."""
+        if self._failure is not None:
+            raise JournalUnavailableError(self._failure)
+        entry = run_entry(event, opening)
+        self._backlog.add(entry)
+        await asyncio.shield(_settled(entry))
+        return entry.duplicate
+
+    async def final_record(self, run: str) -> str | None:
+        """Wait for a run's end, on any replica. `None` if this gateway stops first."""
+        with self.feed.ending(run) as ending:
+            with contextlib.suppress(JournalUnavailableError):
+                standing = await self.read(partial(queries.standing_of, run=run))
+                if standing and standing.final:
+                    return standing.record
+            return await ending
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_writing())
+            tasks.create_task(self._keep_following())
+            tasks.create_task(self.database.backend.attend(self.owner, lambda news: self.news[news].set()))
+            while True:
+                await asyncio.sleep(_HEARTBEAT)
+                self.feed.heartbeat()
+
+    async def _keep_following(self) -> None:
+        """Publish what other replicas commit."""
+        while True:
+            await self.news[News.EVENTS].wait()
+            self.news[News.EVENTS].clear()
+            with contextlib.suppress(JournalUnavailableError):
+                if self.feed.idle:
+                    head = await self.read(queries.last_event)
+                    if self.feed.idle:
+                        self.feed.head = max(head, self.feed.head)
+                        continue
+                while page := await self.read(partial(queries.events_after, after=self.feed.head)):
+                    self.feed.publish(page)
+
+    async def _keep_writing(self) -> None:
+        while True:
+            await self._backlog.filled.wait()
+            self._batch = self._backlog.take()
+            appended = await self._commit()
+            batch, self._batch = self._batch, []
+            self._tell(batch, appended)
+
+    async def _commit(self) -> Appended:
+        """Try until it works. The first failure may be only a stale connection."""
+        first = True
+        while True:
+            started = time.monotonic()
+            try:
+                appended = await self.database.write(self._append)
+            except JournalUnavailableError as error:
+                _call(self.commit_listeners, time.monotonic() - started, False)
+                if not self.database.backend.shared:
+                    self._unanswered = None  # only a network can lose the answer to a commit
+                if not first:
+                    self._fail(error)
+                    await asyncio.sleep(_RETRY_PAUSE)
+                first = False
+            else:
+                _call(self.commit_listeners, time.monotonic() - started, True)
+                if self._failure is not None:
+                    log.info("the journal can be written again")
+                self._failure = self._unanswered = None
+                return appended
+
+    def _append(self, connection: Connection, last_event: int) -> Appended:
+        if self._unanswered and was_committed(connection, self._unanswered):
+            return self._unanswered
+        self._unanswered = None
+        appended = append(connection, last_event, self._batch, self.owner)
+        self.database.backend.announce(connection, News.EVENTS)
+        self._unanswered = appended
+        return appended
+
+    def _fail(self, error: JournalUnavailableError) -> None:
+        """Refuse the new runs that surely are not written. All other entries wait their turn."""
+        if self._failure is None:
+            log.error("the journal cannot be written: new runs are refused", extra=fields(reason=str(error)))
+        self._failure = str(error)
+        refused = self._backlog.take_openings()
+        if not self._unanswered:
+            refused += [entry for entry in self._batch if entry.opening]
+            self._batch = [entry for entry in self._batch if not entry.opening]
+        for entry in refused:
+            _settled(entry).set_exception(JournalUnavailableError(self._failure))
+
+    def _tell(self, batch: list[Entry], appended: Appended) -> None:
+        for run in appended.lost:
+            self.on_lost(run)
+        rows = list(appended.written.values())
+        if rows and rows[0].id <= self.feed.head + 1:  # else `_keep_following` reads the gap first
+            self.feed.publish(rows)
+        for entry in appended.written:
+            _call(self.listeners, entry.event)
+        for entry in batch:
+            entry.duplicate = appended.duplicates.get(entry)
+            if entry.settled:
+                entry.settled.set_result(None)
+
+
+def _settled(entry: Entry) -> asyncio.Future[None]:
+    entry.settled = entry.settled or asyncio.get_running_loop().create_future()
+    return entry.settled
+
+
+def _call(listeners: Iterable[Callable[..., None]], *arguments: object) -> None:
+    for listener in listeners:
+        try:
+            listener(*arguments)
+        except Exception:  # a fault in a metric must not stop the journal
+            log.exception("a listener on the journal failed")

@@ -1,0 +1,64 @@
+"""SQLite: one file, one gateway."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sqlalchemy import Connection, QueuePool, create_engine
+
+from stopline_gateway.errors import StartupError
+from stopline_gateway.journal.backend import News
+
+
+class Sqlite:
+    shared = False
+
+    def __init__(self, path: str) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.name = str(self.path)
+        self.engine = create_engine(
+            "sqlite://", creator=self._connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
+        )
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            self.path.touch(mode=0o600, exist_ok=False)  # it holds prompts and answers
+        connection = sqlite3.connect(self.path, timeout=2, check_same_thread=False)
+        connection.execute("PRAGMA synchronous = FULL")  # an acknowledged run outlives a power cut too
+        return connection
+
+    @contextlib.contextmanager
+    def occupy(self) -> Iterator[None]:
+        # A file of its own, since closing any descriptor of the database would drop SQLite's locks on it.
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = os.open(f"{self.path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StartupError(f"cannot keep a journal at {self.name}: {error.strerror}") from None
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StartupError(
+                    f"another gateway is already using {self.name}: stop it, or give replicas PostgreSQL"
+                ) from None
+            yield
+        finally:
+            os.close(lock)
+
+    def begin_migration(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for the writer
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver opens no transaction for DDL
+
+    def announce(self, connection: Connection, news: News) -> None:
+        """There is no one to tell."""
+
+    def living_owners(self, connection: Connection) -> set[int]:
+        return set()
+
+    async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
+        """Holding the file is proof enough that its former owners are dead."""

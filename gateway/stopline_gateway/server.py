@@ -1,0 +1,154 @@
+"""A gateway's life: start, serve, drain, stop."""
+
+import asyncio
+import contextlib
+import math
+import os
+import resource
+import signal
+from collections.abc import AsyncIterator, Mapping
+
+from aiohttp import web
+
+from stopline.redaction import Redactor
+from stopline.version import __version__
+from stopline_gateway.access import Access, Role
+from stopline_gateway.adoption import Adoption
+from stopline_gateway.agents import open_agents
+from stopline_gateway.app import create_app
+from stopline_gateway.config import Config
+from stopline_gateway.credentials import kept_token, redactor_for, tokens_from
+from stopline_gateway.errors import StartupError
+from stopline_gateway.gateway import Gateway
+from stopline_gateway.journal.backend import backend_for
+from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.feed import Feed
+from stopline_gateway.journal.journal import Journal
+from stopline_gateway.journal.queries import last_event
+from stopline_gateway.journal.retention import keep_pruning
+from stopline_gateway.logs import fields, json_logs, log, log_event
+from stopline_gateway.runner import Runner
+from stopline_gateway.sealing import Sealer
+
+_STOP_SECONDS = 8  # for processes to end, after the drain
+_FLUSH_SECONDS = 3
+_HANDLER_SECONDS = 1  # aiohttp waits twice this long
+_BACKLOG = 4096
+_OPEN_FILES = 65536
+_IDLE_CONNECTION_SECONDS = 620  # past the ten minutes of the most patient load balancers
+
+
+async def serve(config: Config, environment: Mapping[str, str]) -> None:
+    tokens = tokens_from(environment)
+    link_token = None if Role.ADMIN in tokens else tokens.setdefault(Role.ADMIN, kept_token())
+    redactor = redactor_for(config, environment, *tokens.values())
+    _allow_many_open_files()
+    with json_logs(redactor):
+        async with _assembled(config, environment, tokens, redactor) as (gateway, tasks):
+            hurry = _on_signals(gateway.draining)
+            adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
+            async with _listening(gateway) as url:
+                tasks.create_task(adoption.keep_watch())
+                log.info("listening", extra=fields(url=url, version=__version__))
+                print(f"stopline-gateway is listening on {url}", flush=True)
+                if link_token:
+                    print(f"Sign in at {url}/?token={link_token}", flush=True)
+                await gateway.draining.wait()
+                await _drain(gateway, adoption, hurry)
+        log.info("stopped")
+
+
+class _FinishedError(Exception):
+    """Ends a task group whose tasks would run for ever."""
+
+
+@contextlib.asynccontextmanager
+async def _assembled(
+    config: Config, environment: Mapping[str, str], tokens: Mapping[Role, str], redactor: Redactor
+) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
+    async with open_agents(config, environment) as agents:
+        with open_database(backend_for(config.database)) as database:
+            feed = Feed(await database.read(last_event), config.limits.subscriber_buffer_bytes)
+            journal = Journal(database, feed)
+            journal.listeners.append(log_event)
+            access = Access(tokens, config.allowed_hosts)
+            sealer = Sealer(tokens[Role.ADMIN], redactor)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    runner = Runner(agents, config.limits, journal, redactor, sealer, tasks)
+                    tasks.create_task(journal.serve())
+                    if math.isfinite(config.retention):
+                        tasks.create_task(keep_pruning(database, config.retention))
+                    try:
+                        yield Gateway(config, environment, access, redactor, journal, agents, runner), tasks
+                    finally:
+                        runner.stop_starting()
+                    raise _FinishedError
+            except* _FinishedError:
+                pass
+            except* StartupError as refusals:
+                raise refusals.exceptions[0] from None
+
+
+@contextlib.asynccontextmanager
+async def _listening(gateway: Gateway) -> AsyncIterator[str]:
+    host, port = gateway.config.host, gateway.config.port
+    server = web.AppRunner(
+        create_app(gateway),
+        handler_cancellation=True,
+        auto_decompress=False,
+        access_log=None,
+        keepalive_timeout=_IDLE_CONNECTION_SECONDS,
+        shutdown_timeout=_HANDLER_SECONDS,
+    )
+    await server.setup()
+    try:
+        try:
+            await web.TCPSite(server, host, port, backlog=_BACKLOG).start()
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0
+            reason = os.strerror(number) if number > 0 else "no such address"
+            raise StartupError(f"cannot listen on {host} port {port}: {reason}") from None
+        yield f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"
+    finally:
+        await server.cleanup()
+
+
+def _on_signals(draining: asyncio.Event) -> asyncio.Event:
+    """The first signal starts the drain. The event returned is set by a second, to cut it short."""
+    hurry = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: (hurry if draining.is_set() else draining).set()
+        )
+    return hurry
+
+
+async def _drain(gateway: Gateway, adoption: Adoption, hurry: asyncio.Event) -> None:
+    runner, journal = gateway.runner, gateway.journal
+    log.info("draining", extra=fields(runs=runner.busy(), seconds=gateway.config.drain))
+    runner.stop_starting()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(gateway.config.drain):
+            if journal.database.backend.shared:
+                runner.let_go_of_queued()
+                await adoption.hand_over()
+            while any(count() for count in (runner.busy, *gateway.busy)) and not hurry.is_set():  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+    await runner.shut_down(_STOP_SECONDS)
+    try:
+        async with asyncio.timeout(_FLUSH_SECONDS):
+            await journal.flush()
+            await adoption.hand_over()
+    except TimeoutError:
+        log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
+    journal.feed.close()
+
+
+def _allow_many_open_files() -> None:
+    """A relayed stream takes two, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
