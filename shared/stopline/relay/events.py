@@ -49,7 +49,7 @@ class UpstreamFailed(NamedTuple):
 
 
 class UpstreamRecovered(NamedTuple):
-    """An upstream gave a whole answer, its first since it last failed."""
+    """An upstream gave a whole answer, its first since it last failed or the relay started."""
 
     upstream: str
 

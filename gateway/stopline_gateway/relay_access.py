@@ -1,0 +1,59 @@
+"""Who may use the relay, and who may spend its stored keys."""
+
+from functools import lru_cache
+from ipaddress import IPv6Address, ip_address
+
+from aiohttp import web
+
+from stopline.relay.call import Call, RefusedError
+from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
+from stopline.relay.upstream import Upstream
+from stopline_gateway.access import Access, Permission
+
+_HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
+
+
+def authorize(access: Access, request: web.Request, call: Call, upstream: Upstream) -> None:
+    """Mark on the call what it may use and which of its keys are ours, or raise RefusedError."""
+    if refusal := access.browser_refusal(request):
+        raise RefusedError(403, refusal)
+    roles = {key: role for key in call.keys if (role := access.role_of(key))}
+    call.withheld = tuple(roles)
+    if (token := request.headers.get(TOKEN_HEADER)) is not None:
+        if (role := access.role_of(key_in(token))) is None:
+            raise RefusedError(401, f"The token in {TOKEN_HEADER} is not one of this gateway's.")
+        roles[token] = role
+    call.trusted = any(role.may(Permission.RELAY) for role in roles.values())
+    if call.trusted:
+        return
+    if roles:
+        raise RefusedError(403, f"This token may not use the relay. {_HOW}")
+    if upstream.key:
+        raise RefusedError(401, f"Upstream {upstream.name} has a stored key. {_HOW}")
+    if not _is_local(request):
+        raise RefusedError(401, f"The relay takes a token from other hosts and through proxies. {_HOW}")
+
+
+def _is_local(request: web.Request) -> bool:
+    """A proxy on this machine also calls from loopback, but leaves a header or a public Host."""
+    headers = request.headers
+    return (
+        _is_loopback(request.remote or "")
+        and _names_this_machine(headers.get("Host", ""))
+        and not any(map(headers.__contains__, PROXY_HEADERS))
+    )
+
+
+@lru_cache(maxsize=64)
+def _names_this_machine(host: str) -> bool:
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+    return name in ("localhost", "0.0.0.0") or name.endswith(".localhost") or _is_loopback(name)
+
+
+@lru_cache(maxsize=256)
+def _is_loopback(text: str) -> bool:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return False
+    return ((isinstance(address, IPv6Address) and address.ipv4_mapped) or address).is_loopback

@@ -1,0 +1,102 @@
+"""Relay events on their way to the journal. A storm of failures must not become a storm of writes."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
+from stopline.runs.failures import provider_failure
+from stopline.runs.record import Failure
+
+WINDOW_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RelayFailure:
+    type: Literal["relay.failure"] = "relay.failure"
+    at: datetime
+    upstream: str
+    failure: Failure
+    remedy: Remedy
+    status: int | None
+    fallback: str | None
+    count: int = 1  # like failures that this entry stands for; the rest is of the latest
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RelayRecovery:
+    type: Literal["relay.recovered"] = "relay.recovered"
+    at: datetime
+    upstream: str
+
+
+Entry = RelayFailure | RelayRecovery
+
+
+class Coalescer:
+    """Writes the first of its kind at once, and sums the like ones that follow into one entry a window.
+
+    Entries are written in the order of their times, so an upstream's last one tells how it stands.
+    """
+
+    def __init__(self, write: Callable[[Entry], None], window: float = WINDOW_SECONDS) -> None:
+        self._write = write
+        self._window = window
+        self._seen: set[tuple[object, ...]] = set()
+        self._held: dict[tuple[object, ...], Entry] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    def take(self, event: UpstreamFailed | UpstreamRecovered) -> None:
+        key, entry = _entry(event)
+        if key in self._seen:
+            earlier = self._held.pop(key, None)
+            if isinstance(earlier, RelayFailure) and isinstance(entry, RelayFailure):
+                entry = replace(entry, count=earlier.count + 1)
+            self._held[key] = entry
+        else:
+            self._seen.add(key)
+            self._write_held()
+            self._write(entry)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(self._window, self._turn)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        self._write_held()
+
+    def _turn(self) -> None:
+        self._seen = set(self._held)  # a storm that goes on stays summed
+        self.close()
+        if self._seen:
+            self._timer = asyncio.get_running_loop().call_later(self._window, self._turn)
+
+    def _write_held(self) -> None:
+        held, self._held = self._held, {}
+        for entry in held.values():
+            self._write(entry)
+
+
+def _entry(event: UpstreamFailed | UpstreamRecovered) -> tuple[tuple[object, ...], Entry]:
+    """The entry, and what makes two of them alike. Details differ in request ids, so they don't count."""
+    now = datetime.now(UTC)
+    if isinstance(event, UpstreamRecovered):
+        return (event.upstream,), RelayRecovery(at=now, upstream=event.upstream)
+    upstream, verdict, remedy, status, fallback = event
+    key = (
+        upstream,
+        verdict.kind,
+        verdict.evidence,
+        verdict.stop,
+        verdict.retryable,
+        remedy,
+        status,
+        fallback,
+    )
+    failure = provider_failure(verdict)
+    return key, RelayFailure(
+        at=now, upstream=upstream, failure=failure, remedy=remedy, status=status, fallback=fallback
+    )

@@ -1,0 +1,63 @@
+"""Which headers cross the relay, and where keys are found."""
+
+from collections.abc import Collection
+from urllib.parse import unquote_plus
+
+from multidict import CIMultiDict, MultiMapping
+
+TOKEN_HEADER = "x-stopline-token"
+LABEL_HEADER = "x-stopline-label"
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+KEY_PARAMETERS = ("key", "api_key", "access_token")
+PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+
+_HOP_BY_HOP = frozenset(
+    (
+        *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+        *("te", "trailer", "transfer-encoding", "upgrade", "http2-settings"),
+    )
+)
+NOT_FOR_TAPPED_UPSTREAM = _HOP_BY_HOP | {"host", "content-length", "expect"}
+NOT_FOR_TAPPED_CALLER = _HOP_BY_HOP | {"content-length"}
+# The relay shares its origin with the dashboard, whose cookie is a credential.
+NOT_FOR_UPSTREAM = NOT_FOR_TAPPED_UPSTREAM | {"cookie", TOKEN_HEADER, *PROXY_HEADERS}
+NOT_FOR_CALLER = NOT_FOR_TAPPED_CALLER | {"set-cookie", "alt-svc", "strict-transport-security", LABEL_HEADER}
+
+# Any other header could be a credential or name an account, so a fallback gets these alone.
+FOR_FALLBACK = frozenset(
+    (
+        *("accept", "content-type", "content-encoding", "user-agent"),
+        *("anthropic-version", "anthropic-beta", "openai-beta"),
+    )
+)
+
+
+def without(headers: MultiMapping[str], dropped: frozenset[str]) -> CIMultiDict[str]:
+    """A copy without these names, or those that `Connection` marks as hop-by-hop."""
+    for listed in headers.getall("connection", ()):
+        if listed != "keep-alive":
+            dropped = dropped | {name.strip() for name in listed.lower().split(",")}
+    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+
+
+def key_in(value: str) -> str:
+    """A header's value without its scheme, such as `Bearer`."""
+    return value.strip().rpartition(" ")[2]
+
+
+def keys_in(headers: MultiMapping[str], query: str) -> list[str]:
+    """Every API key that a request presents."""
+    keys = [key_in(value) for name in KEY_HEADERS for value in headers.getall(name, ())]
+    if query:
+        keys += filter(None, map(_parameter_key, query.split("&")))
+    return keys
+
+
+def query_without(query: str, keys: Collection[str]) -> str:
+    """The query, otherwise spelled as it was."""
+    return "&".join(pair for pair in query.split("&") if _parameter_key(pair) not in keys)
+
+
+def _parameter_key(pair: str) -> str | None:
+    name, _, value = pair.partition("=")
+    return unquote_plus(value) if unquote_plus(name).lower() in KEY_PARAMETERS else None

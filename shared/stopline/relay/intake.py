@@ -1,0 +1,50 @@
+"""Waking up for an upstream's bytes without waking a task."""
+
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from aiohttp import ClientResponse
+
+
+class Intake(asyncio.Protocol):
+    """Stands between a connection and aiohttp's protocol while one response is open.
+
+    It calls `arrived` right after aiohttp has parsed each read, so most frames are relayed inside
+    that callback. aiohttp still does all the HTTP, and pauses the socket when its buffer is full.
+    """
+
+    __slots__ = ("_arrived", "_content", "_protocol", "_transport", "lost")
+
+    def __init__(self, response: ClientResponse, arrived: Callable[[], None]) -> None:
+        self._arrived = arrived
+        self._content = response.content
+        self._transport = response.connection.transport if response.connection else None
+        self.lost = self._transport is None
+        if self._transport is not None:
+            self._protocol = cast(asyncio.Protocol, self._transport.get_protocol())
+            self._transport.set_protocol(self)
+            self._content.on_eof(self.detach)  # at that moment the connection returns to the pool
+
+    def detach(self) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.set_protocol(self._protocol)
+        self._transport = None
+
+    def data_received(self, data: bytes) -> None:
+        self._protocol.data_received(data)
+        self._arrived()
+
+    def eof_received(self) -> bool | None:
+        return self._protocol.eof_received()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._transport, self.lost = None, True
+        self._protocol.connection_lost(error)
+        self._arrived()
+
+    def pause_writing(self) -> None:
+        self._protocol.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._protocol.resume_writing()

@@ -1,0 +1,98 @@
+"""The tap: a private relay that only listens, to learn what an agent doesn't tell."""
+
+import math
+import os
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from yarl import URL
+
+from stopline.observations import FailureReported, Observe, Source, StepFinished
+from stopline.redaction import Redactor
+from stopline.relay.call import Call, RefusedError
+from stopline.relay.engine import Engine
+from stopline.relay.replies import judge, refusal_response
+from stopline.relay.transfer import CallerLeftError, Transfer
+from stopline.relay.upstream import Upstream, proxy_for
+from stopline.wires.wire import OwnError
+
+
+class Tap:
+    """Holds nothing, retries nothing and adds no header. What breaks upstream breaks for the agent."""
+
+    def __init__(self, engine: Engine, observe: Observe, environment: Mapping[str, str]) -> None:
+        self.requests = 0
+        self.origin = ""
+        self._engine = engine
+        self._observe = observe
+        self._environment = environment
+        self._routes: dict[str, Upstream] = {}
+
+    def route(self, base_url: str) -> str:
+        """A loopback URL that stands for `base_url`. Raises ValueError if that is not an HTTP URL."""
+        url = URL(base_url.strip())
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ValueError("the provider's base URL must start with http:// or https://")
+        # Unguessable, because other users of this machine can reach the port.
+        name, origin = secrets.token_hex(8), str(url.with_path("")).rstrip("/")
+        proxy = proxy_for(origin, self._environment)
+        self._routes[name] = Upstream(url.host, origin, proxy=proxy, stall=math.inf)
+        # The path stays in the URL: SDKs and agents look at how it ends, and so do the wires.
+        parts = urlsplit(base_url.strip())
+        return f"{self.origin}/{name}{parts.path}" + (f"?{parts.query}" if parts.query else "")
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        target = request.rel_url.raw_path_qs
+        name = target[1:17]
+        if (upstream := self._routes.get(name)) is None:
+            return refusal_response(RefusedError(404, "The tap has no such route."))
+        call = Call(request, target[17:])
+        transfer = None
+        try:
+            if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            await self._engine.admit(call)
+            self.requests += 1
+            transfer = Transfer(call, upstream, call.as_tapped(upstream), tapped=True)
+            await self._engine.run(transfer)
+        except RefusedError as refusal:
+            return refusal_response(refusal)
+        except CallerLeftError:
+            return web.Response(status=499)  # for no one: the connection is gone
+        finally:
+            self._engine.release(call)
+            if transfer is not None and call.wire is not None:
+                self._report(transfer)
+        if transfer.broken:
+            transfer.abort()
+        return transfer.response() if transfer.answer is not None else web.Response(status=502)
+
+    def _report(self, transfer: Transfer) -> None:
+        if transfer.fault is None:
+            if transfer.reading and transfer.reading.whole and transfer.reading.recognised:
+                self._observe(StepFinished())
+            return
+        _, fault, verdict, _ = judge(transfer, Redactor())
+        if fault.kind is None:
+            self._observe(FailureReported(fault.report, Source.TAP, fault.status, transfer.error_headers))
+        elif not fault.oversized:  # our limits bind only our own reading
+            self._observe(FailureReported(OwnError(502, fault.kind, verdict.detail).fields(), Source.TAP))
+
+
+@asynccontextmanager
+async def open_tap(observe: Observe, environment: Mapping[str, str] = os.environ) -> AsyncIterator[Tap]:
+    """`environment` is where the tap looks for HTTPS_PROXY and its kin."""
+    async with Engine() as engine:
+        tap = Tap(engine, observe, environment)
+        server = web.Server(tap.handle, handler_cancellation=True, auto_decompress=False, access_log=None)
+        runner = web.ServerRunner(server, shutdown_timeout=0.01)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            tap.origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
+            yield tap
+        finally:
+            await runner.cleanup()

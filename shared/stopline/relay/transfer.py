@@ -1,0 +1,306 @@
+"""One try: send a request upstream, and carry its response to the caller."""
+
+import asyncio
+import io
+from collections.abc import Callable, Mapping
+from time import monotonic
+
+import aiohttp
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
+
+from stopline.durations import format_duration
+from stopline.relay import headers as policy
+from stopline.relay.call import Call, Outbound
+from stopline.relay.downstream import BUFFER_BYTES, CALLER_SECONDS, Downstream
+from stopline.relay.intake import Intake
+from stopline.relay.upstream import HOLD_SECONDS, Upstream
+from stopline.relay.watchdog import Watch, Watchdog
+from stopline.verdict import Kind
+from stopline.wires.reading import Fault, Reading
+
+MAX_HELD_BYTES = 4 << 20
+TURN_BYTES = 256 << 10  # after this much, other streams get their turn
+_DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
+_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class CallerLeftError(Exception):
+    """The caller closed its connection, or took no byte for too long."""
+
+
+class Transfer:
+    """After `run`, either `fault` is set or `response()` completes the caller's answer.
+
+    A tapped transfer, or one on a path that is no wire, passes each byte on as it comes.
+    Any other passes on whole frames, and nothing until the first content.
+    """
+
+    def __init__(self, call: Call, upstream: Upstream, outbound: Outbound, *, tapped: bool = False) -> None:
+        self.call = call
+        self.upstream = upstream
+        self.answer: aiohttp.ClientResponse | None = None
+        self.reading: Reading | None = None
+        self.downstream: Downstream | None = None
+        self.first_content_at: float | None = None
+        self.accepted = True  # the upstream may have begun to act on the request
+        self.stalled = False
+        self.broken: Fault | None = None  # the connection failed
+        self._outbound: Outbound | None = outbound
+        self._tapped = tapped
+        self._verbatim = tapped
+        self._pending: list[bytes] = []
+        self._pending_bytes = 0
+        self._ended = False
+        self._holding = True
+        self._progress = 0
+        self._parked: asyncio.Future[None] | None = None
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.reading.fault if self.reading else self.broken
+
+    @property
+    def error_headers(self) -> Mapping[str, str] | None:
+        """Those of a 200 describe how the request was admitted, and not what went wrong later."""
+        return self.answer.headers if self.answer is not None and self.answer.status >= 400 else None
+
+    async def run(
+        self, session: aiohttp.ClientSession, watchdog: Watchdog, begun: Callable[[Call], None]
+    ) -> None:
+        self._begun = begun
+        self._watch = Watch(watchdog, self.upstream.stall)
+        self._sending = False
+        try:
+            async with self._watch:
+                self.answer = await self._request(session)
+                await self._carry(self.answer)
+        except _BROKEN as error:
+            if self._sending:
+                if self.downstream:
+                    self.downstream.drop()
+                raise CallerLeftError from error
+            self._break_off(error)
+        finally:
+            if self.answer is not None:
+                self.answer.close()  # does nothing to a connection that is back in the pool
+        if self.fault and self._progress and not self.downstream and not self._verbatim:
+            await self._flush_before_cut()
+
+    def response(self) -> web.StreamResponse:
+        if self.downstream:
+            return self.downstream.response
+        assert self.answer is not None
+        headers = self.caller_headers()
+        if self.call.request.method != "HEAD":
+            headers.popall("content-length", None)
+        return web.Response(status=self.answer.status, headers=headers, body=self._take_pending() or None)
+
+    def caller_headers(self) -> CIMultiDict[str]:
+        assert self.answer is not None
+        sent = self.answer.headers
+        headers = policy.without(
+            sent, policy.NOT_FOR_TAPPED_CALLER if self._tapped else policy.NOT_FOR_CALLER
+        )
+        if sent.get("content-encoding", "").lower() in _DECODED:
+            del headers["content-encoding"]
+        elif self._verbatim and "content-length" in sent:
+            headers["Content-Length"] = sent["content-length"]
+        if not self._tapped:
+            if self.reading and self.reading.streaming:
+                headers["X-Accel-Buffering"] = "no"
+            else:  # an upstream's page must not run on the dashboard's origin
+                headers["Content-Security-Policy"] = "sandbox"
+        return headers
+
+    async def _request(self, session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
+        assert self._outbound is not None
+        (url, headers, body), self._outbound = self._outbound, None
+        data: bytes | io.BytesIO = body
+        if len(body) > TURN_BYTES:  # sent piece by piece, at the upstream's pace
+            data = io.BytesIO(body)
+        return await session.request(
+            self.call.request.method,
+            url,
+            headers=headers,
+            data=data or None,
+            proxy=self.upstream.proxy,
+            allow_redirects=False,
+        )
+
+    async def _carry(self, answer: aiohttp.ClientResponse) -> None:
+        self._choose_reading(answer)
+        self._content = answer.content
+        self._intake = Intake(answer, self._arrived)
+        loop = asyncio.get_running_loop()
+        hold: asyncio.TimerHandle | None = None
+        try:
+            while True:
+                more = self._take()
+                if self.downstream is None and not self._ended and self._may_begin():
+                    await self._begin()
+                if self.downstream and self._pending:
+                    await self._send()
+                elif self._ended:
+                    return
+                elif more:
+                    await asyncio.sleep(0)
+                else:
+                    if hold is None and self.downstream is None:
+                        hold = loop.call_later(self.upstream.hold, self._stop_holding)
+                    self._parked = loop.create_future()
+                    await self._parked
+        finally:
+            self._parked = None
+            self._intake.detach()
+            del self._intake  # it refers back to us, and the collector should not be needed
+            if hold is not None:
+                hold.cancel()
+
+    def _choose_reading(self, answer: aiohttp.ClientResponse) -> None:
+        wire, status = self.call.wire, answer.status
+        self.accepted = status < 400
+        readable = answer.headers.get("content-encoding", "gzip").lower() in (*_DECODED, "identity", "")
+        if status >= 400 or (wire and status == 200 and readable):
+            self.reading = Reading(wire, status, answer.headers.get("content-type", ""))
+        else:
+            self._verbatim = True
+        if status >= 400 and not self._tapped:  # the status says enough, if the body never comes
+            self._watch.seconds = min(self._watch.seconds, HOLD_SECONDS)
+        self._watch.renew()
+
+    def _may_begin(self) -> bool:
+        if self._verbatim or self._progress:
+            return True
+        released = not self._holding or self._pending_bytes > MAX_HELD_BYTES
+        return released and self.reading is not None and self.reading.streaming
+
+    async def _begin(self) -> None:
+        assert self.answer is not None
+        self._sending = True
+        self._begun(self.call)
+        self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
+        await self.downstream.open()
+        self._sending = False
+        await self._send()  # returns to the reading loop, which sees whatever came meanwhile
+
+    async def _send(self) -> None:
+        """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
+        assert self.downstream is not None
+        data = self._take_pending()
+        if not data or (len(data) <= BUFFER_BYTES and self.downstream.send_nowait(data)):
+            return
+        self._sending = True
+        left = self._watch.deadline - monotonic()
+        for start in range(0, len(data), BUFFER_BYTES):
+            self._watch.deadline = monotonic() + CALLER_SECONDS
+            await self.downstream.response.write(data[start : start + BUFFER_BYTES])
+        self._watch.deadline = monotonic() + left
+        self._sending = False
+
+    async def _flush_before_cut(self) -> None:
+        """Content and a fault came in one read. The outcome must not depend on how bytes were split."""
+        assert self.answer is not None
+        try:
+            self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
+            await self.downstream.open()
+        except ConnectionError as error:
+            raise CallerLeftError from error
+
+    def abort(self, frame: bytes = b"") -> None:
+        """Send what is still held, then the frame, and break the caller's connection."""
+        if self.downstream:
+            self.downstream.abort(self._take_pending() + frame)
+        elif transport := self.call.request.transport:
+            transport.close()
+
+    def _arrived(self) -> None:
+        """The hot path. The task is woken only for what a callback cannot do."""
+        parked = self._parked
+        if parked is None or parked.done():
+            return
+        if self.downstream is None:
+            parked.set_result(None)
+            return
+        more = self._take()
+        pending = self._pending
+        if len(pending) == 1 and not self._ended and self.downstream.send_nowait(pending[0]):
+            pending.clear()
+            self._pending_bytes = 0
+        if more or pending or self._ended:
+            parked.set_result(None)
+
+    def _take(self) -> bool:
+        """Read what has arrived into `_pending`. True if there may be more."""
+        if self._ended:
+            return False
+        content, reading = self._content, self.reading
+        try:
+            chunk = content.read_nowait()
+            # Emptying aiohttp's buffer lets it parse what it had set aside.
+            while len(chunk) < TURN_BYTES and (rest := content.read_nowait()):
+                chunk += rest
+        except _BROKEN as error:
+            self._break_off(error)
+            return False
+        if chunk:
+            passed = reading.feed(chunk) if reading else chunk
+            self._hold(chunk if self._verbatim else passed)
+            if reading is None:
+                self._watch.renew()
+            elif reading.progress != self._progress:
+                if not self._progress:
+                    self.first_content_at = monotonic()
+                self._progress = reading.progress
+                self._watch.renew()
+        if reading and reading.fault and not self._verbatim:
+            self._ended = True
+        elif content.at_eof():
+            self._finish()
+        elif len(chunk) >= TURN_BYTES:
+            return True
+        elif self._intake.lost:
+            self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
+        return False
+
+    def _finish(self) -> None:
+        self._ended = True
+        if self.reading:
+            last = self.reading.finish()
+            if not self._verbatim:
+                self._hold(last)
+            if self.reading.whole and self.first_content_at is None:
+                self.first_content_at = monotonic()
+
+    def _break_off(self, error: BaseException) -> None:
+        self._ended = True
+        self.stalled = self._watch.expired
+        if isinstance(error, _NEVER_SENT):
+            self.accepted = False
+        if self.stalled:
+            detail = f"the upstream stalled: no content for {format_duration(self._watch.seconds)}"
+        else:
+            # The text of a ClientResponseError holds the URL, and so perhaps a key.
+            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            detail = f"the connection to the upstream failed: {cause or type(error).__name__}"
+        self.broken = Fault(kind=Kind.NETWORK, detail=detail)
+        if self.reading:
+            self.reading.break_off(detail)
+
+    def _hold(self, data: bytes) -> None:
+        if data:
+            self._pending.append(data)
+            self._pending_bytes += len(data)
+
+    def _take_pending(self) -> bytes:
+        data = b"".join(self._pending)
+        self._pending.clear()
+        self._pending_bytes = 0
+        return data
+
+    def _stop_holding(self) -> None:
+        self._holding = False
+        if self._parked is not None and not self._parked.done():
+            self._parked.set_result(None)

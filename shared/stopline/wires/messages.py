@@ -1,0 +1,52 @@
+"""Anthropic Messages, direct or on Vertex."""
+
+from stopline.wires.wire import Json, OwnError, Sign, Wire, objects_in
+
+# Anthropic defines these tools but the caller runs them. Versions follow the name.
+_CLIENT_TOOLS = ("custom", "bash_", "computer_", "memory_", "text_editor_")
+
+
+class Messages(Wire):
+    name = "messages"
+    key_header = "x-api-key"
+    overloaded_status = 529
+
+    @staticmethod
+    def serves(path: str) -> bool:
+        if path.endswith((":rawPredict", ":streamRawPredict")):
+            return "/publishers/anthropic/" in path
+        # OpenAI's threads also have a `messages` path, and a replay there would post twice.
+        return path.endswith("/messages") and "/threads/" not in path
+
+    @staticmethod
+    def speaks(event: Json) -> bool:
+        return event.get("type") in ("message_start", "content_block_start", "content_block_delta")
+
+    @staticmethod
+    def runs_tools(request: Json) -> bool:
+        tools = objects_in(request.get("tools"))
+        return bool(request.get("mcp_servers")) or any(
+            not str(tool.get("type") or "custom").startswith(_CLIENT_TOOLS) for tool in tools
+        )
+
+    def read(self, event: Json) -> Sign:
+        match event.get("type"):
+            case "content_block_delta":
+                return Sign.CONTENT
+            case "ping" | "message_start":
+                return Sign.QUIET
+            case "content_block_start" if _is_blank(event.get("content_block")):
+                return Sign.QUIET
+            case "message_stop":
+                self.whole = True
+            case "error":
+                return Sign.ERROR
+        return Sign.CONTENT
+
+    @staticmethod
+    def error_body(error: OwnError) -> Json:
+        return {"type": "error", "error": {"type": "api_error", "message": error.message}}
+
+
+def _is_blank(block: object) -> bool:
+    return type(block) is dict and block.get("type") in ("text", "thinking") and not block.get(block["type"])

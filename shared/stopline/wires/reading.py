@@ -1,0 +1,225 @@
+"""Reading one response: bytes in; out come the bytes that are safe to pass on, and any fault."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import orjson
+
+from stopline import classify_provider_failure, terminal_signal_from_payload
+from stopline.rule.classifier import verdict_for
+from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError
+from stopline.verdict import Kind, Verdict
+from stopline.wires.gemini import Gemini
+from stopline.wires.json_array import ArrayFramer
+from stopline.wires.wire import OwnError, Sign, Wire, holds_error, parse_json
+
+MAX_QUIET_BYTES = MAX_FRAME_BYTES  # so also the largest response that is not a stream
+MAX_QUIET_FRAMES = 100_000
+MAX_ERROR_BYTES = 1 << 20
+
+_SSE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_CONTENT, _QUIET = Sign.CONTENT, Sign.QUIET  # looking up an enum's member costs a tenth of a frame
+
+
+class Fault(NamedTuple):
+    """Why a response is not whole: the provider's report, or else what we saw ourselves."""
+
+    report: bytes = b""
+    status: int | None = None  # set if the report came as an HTTP error
+    frame: bytes = b""  # set if it came as a frame
+    kind: Kind | None = None
+    detail: str = ""
+    oversized: bool = False
+
+    def verdict(self, headers: Mapping[str, str] | None = None) -> Verdict:
+        if self.kind is not None:
+            return verdict_for(self.kind, self.detail)
+        signal = terminal_signal_from_payload(self.report, status=self.status, headers=headers)
+        return classify_provider_failure(signal)
+
+
+class Reading:
+    """Only whole frames come out, so that an error frame can always follow them.
+
+    A response that is not a stream comes out at its end, if it is not an error. With no wire,
+    only an HTTP error can be read.
+    """
+
+    def __init__(self, wire: type[Wire] | None, status: int = 200, content_type: str = "") -> None:
+        self.fault: Fault | None = None
+        self.progress = 0  # frames with content so far
+        self.recognised = True  # false for a body that is neither a stream nor JSON
+        self._wire = wire() if wire else None
+        self._error_status = status if status >= 400 else None
+        self._framer: Framer | ArrayFramer | None = None
+        self._undecided = self._wire is not None and self._error_status is None
+        self._body = bytearray()
+        self._body_whole = False
+        self._quiet_bytes = self._quiet_frames = 0
+        if self._undecided and content_type[:17].lower() == "text/event-stream":
+            self._framer, self._undecided = Framer(), False
+
+    @property
+    def streaming(self) -> bool:
+        return self._framer is not None
+
+    @property
+    def whole(self) -> bool:
+        if self.fault is not None or self._wire is None:
+            return False
+        if isinstance(self._framer, ArrayFramer) and not self._framer.closed:
+            return False
+        return self._wire.whole if self._framer else self._body_whole
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self.fault is not None:
+            return b""
+        self._quiet_bytes += len(chunk)
+        if self._framer is None:
+            chunk = self._collect(chunk)
+        passed = b""
+        if self._framer is not None:
+            try:
+                passed = self._read_frames(self._framer.feed(chunk))
+            except FrameTooLargeError as error:
+                self._refuse(str(error))
+        if self._quiet_bytes > MAX_QUIET_BYTES:
+            self._refuse(
+                f"more than {MAX_QUIET_BYTES >> 20} MiB came in one frame or body, or with no content"
+            )
+        elif self._quiet_frames > MAX_QUIET_FRAMES:
+            self._refuse(f"more than {MAX_QUIET_FRAMES:,} frames in a row held no content")
+        return passed
+
+    def finish(self) -> bytes:
+        """The response ended as HTTP says it should. Returns the last bytes to pass on."""
+        if self.fault is not None:
+            return b""
+        if self._framer is None:
+            return self._finish_body()
+        last = self._framer.finish()
+        passed = self._read_frames([last]) if last and _is_complete(last) else b""
+        if not self.whole:
+            self.fault = self.fault or Fault(kind=Kind.TRUNCATED, detail="the stream ended before its ending")
+        return passed if self.whole else b""
+
+    def break_off(self, detail: str) -> None:
+        """The connection broke or went silent. That is no fault once the ending has come."""
+        if self._error_status is not None:
+            self._finish_body()
+        elif not self.whole:
+            self.fault = self.fault or Fault(kind=Kind.NETWORK, detail=detail)
+
+    def error_frame(self, own: OwnError) -> bytes:
+        """An error of the relay's own, framed to follow what has been passed on."""
+        assert self._wire is not None
+        error = orjson.dumps(self._wire.error_body(own))
+        if isinstance(self._framer, ArrayFramer):
+            return (b",\r\n" if self._framer.elements else b"[") + error
+        return b"%bdata: %b\n\n" % (self._wire.error_event, error)
+
+    def _collect(self, chunk: bytes) -> bytes:
+        """Gather a body. If it turns out to be a stream after all, return it for framing."""
+        self._body += chunk
+        if self._error_status is not None and len(self._body) > MAX_ERROR_BYTES:
+            self.fault = Fault(bytes(self._body[:MAX_ERROR_BYTES]), self._error_status, oversized=True)
+        if not self._undecided:
+            return b""
+        # ChatGPT's backend names no content type, and Gemini's array is application/json.
+        start = bytes(self._body[:1024]).removeprefix(BOM_UTF8).lstrip()
+        if start.startswith(_SSE_STARTS):
+            self._framer = Framer()
+        elif start.startswith(b"[") and isinstance(self._wire, Gemini):
+            self._framer = ArrayFramer()
+        self._undecided = self._framer is None and len(start) < 6 and len(self._body) < 1024
+        if self._framer is None:
+            return b""
+        chunk = bytes(self._body)
+        self._body.clear()
+        return chunk
+
+    def _read_frames(self, frames: list[Frame]) -> bytes:
+        wire = self._wire
+        assert wire is not None
+        passed = []
+        for name, data, raw in frames:
+            event = parse_json(data) if data else _bare_object(raw)
+            if type(event) is dict:
+                failed = name == b"error" or ("error" in event and holds_error(event))
+                sign = Sign.ERROR if failed else wire.read(event)
+            elif data is None:
+                sign = _QUIET
+            else:
+                sign = Sign.ERROR if name == b"error" else wire.read_text(data)
+            if sign is _CONTENT:
+                self.progress += 1
+                self._quiet_bytes = self._quiet_frames = 0
+            elif sign is _QUIET:
+                self._quiet_frames += 1
+            else:
+                self._fail(sign, event, data or raw, raw)
+                break
+            passed.append(raw)
+        return b"".join(passed)
+
+    def _finish_body(self) -> bytes:
+        body = bytes(self._body)
+        self._body.clear()
+        if self._error_status is not None or self._wire is None:
+            self.fault = self.fault or Fault(body, self._error_status)
+            return b""
+        text = body.removeprefix(BOM_UTF8).strip()
+        event = parse_json(text)
+        if type(event) is list and event:
+            event = event[0]
+        if type(event) is dict:
+            sign = Sign.ERROR if holds_error(event) else self._wire.read(event)
+            if sign in (Sign.ERROR, Sign.GAVE_UP):
+                self._fail(sign, event, body, b"")
+        elif not text:
+            self.fault = Fault(kind=Kind.EMPTY, detail="the response had no body")
+        elif text.startswith(b"{") and not _is_too_deep(text):
+            self.fault = Fault(kind=Kind.TRUNCATED, detail="the response's JSON is cut short or broken")
+        else:
+            self.recognised = False
+        self._body_whole = self.fault is None
+        return body if self._body_whole else b""
+
+    def _fail(self, sign: Sign, event: object, data: bytes, frame: bytes) -> None:
+        assert self._wire is not None
+        if sign is Sign.GAVE_UP:
+            self.fault = Fault(
+                kind=Kind.TRUNCATED, detail="the provider abandoned the answer and sent no error"
+            )
+            return
+        if type(event) is dict and (error := self._wire.error_in(event)) is not event:
+            try:
+                data = json.dumps(error).encode()
+            except RecursionError:
+                data = b""
+        self.fault = Fault(data[:MAX_ERROR_BYTES], frame=frame, oversized=len(data) > MAX_ERROR_BYTES)
+
+    def _refuse(self, reason: str) -> None:
+        detail = f"the response passed a limit: {reason}"
+        self.fault = self.fault or Fault(kind=Kind.SERVER_ERROR, detail=detail, oversized=True)
+
+
+def _bare_object(raw: bytes) -> object:
+    """Gemini writes a mid-stream error as plain JSON, with no `data:` before it."""
+    return parse_json(raw) if raw.lstrip().startswith(b"{") else None
+
+
+def _is_complete(frame: Frame) -> bool:
+    """Whether a frame that no blank line closed was at least sent in full."""
+    return frame.data is None or frame.data.strip() == b"[DONE]" or parse_json(frame.data) is not None
+
+
+def _is_too_deep(text: bytes) -> bool:
+    """Whether the JSON could not be read for its nesting alone, which proves no fault."""
+    try:
+        json.loads(text)
+    except (RecursionError, ValueError) as error:
+        return isinstance(error, RecursionError)
+    return False

@@ -1,0 +1,70 @@
+"""OpenAI Responses."""
+
+from stopline.wires.wire import Json, OwnError, Sign, Wire, holds_error, objects_in
+
+_CLIENT_TOOLS = (
+    "function",
+    "custom",
+    "namespace",
+    "local_shell",
+    "apply_patch",
+    "computer",
+    "computer_use_preview",
+)
+
+
+class Responses(Wire):
+    name = "responses"
+
+    @staticmethod
+    def serves(path: str) -> bool:
+        return path.endswith("/responses")
+
+    @staticmethod
+    def speaks(event: Json) -> bool:
+        kind = event.get("type")
+        return isinstance(kind, str) and kind.startswith("response.")
+
+    @staticmethod
+    def runs_tools(request: Json) -> bool:
+        # A background response keeps running without us, a conversation would get the input twice,
+        # and a stored prompt may bring tools that the request does not list.
+        return any(request.get(field) for field in ("background", "conversation", "prompt")) or any(
+            tool.get("type", "function") not in _CLIENT_TOOLS and tool.get("execution") != "client"
+            for tool in objects_in(request.get("tools"))
+        )
+
+    def read(self, event: Json) -> Sign:
+        match event.get("type"):
+            case "response.output_text.delta":
+                return Sign.CONTENT
+            case "response.created" | "response.in_progress" | "response.queued" | "keepalive" | "ping":
+                return Sign.QUIET
+            case "response.output_item.added" if _is_blank(event.get("item")):
+                return Sign.QUIET
+            case "response.content_part.added" | "response.reasoning_summary_part.added":
+                return Sign.QUIET
+            case "response.completed" | "response.incomplete" | "response.done":  # the last: OpenRouter
+                self.whole = True
+            case "response.failed" | "response.error" | "error":
+                return Sign.ERROR
+        return Sign.CONTENT
+
+    @staticmethod
+    def error_in(event: Json) -> Json:
+        response = event.get("response")
+        if type(response) is dict:  # it echoes the prompt, which must go no further
+            return {"error": response.get("error") or {"message": "the response failed without detail"}}
+        if holds_error(event):
+            return {"error": event["error"]}
+        return {"error": {field: event.get(field) for field in ("message", "code", "param")}}
+
+    @staticmethod
+    def error_body(error: OwnError) -> Json:
+        # The documented frame is flat, but the Python SDK raises only on a nested `error`.
+        fields = error.fields()
+        return {**fields, "type": "error", "sequence_number": 0, "error": fields}
+
+
+def _is_blank(item: object) -> bool:
+    return type(item) is dict and item.get("type") in ("message", "reasoning") and not item.get("content")

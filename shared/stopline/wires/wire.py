@@ -1,0 +1,124 @@
+"""What the relay needs to know of a provider wire. No I/O, and no judgement of failures."""
+
+import json
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import orjson
+
+from stopline.verdict import Kind
+
+Json: TypeAlias = dict[str, Any]
+
+
+class Sign(Enum):
+    """What one frame says about its stream."""
+
+    QUIET = auto()  # preamble or a ping
+    CONTENT = auto()  # the model got further; an event that we don't know counts too
+    ERROR = auto()
+    GAVE_UP = auto()  # the provider ended the answer early and sent no error
+
+
+def parse_json(data: bytes) -> object:
+    """The value, or None if this is not JSON or is nested too deeply to read."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        pass
+    # Models do emit lone surrogates, and servers NaN or half a character. orjson refuses those;
+    # the SDKs do not, so a closing frame that holds one must still close its stream.
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def objects_in(value: object) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
+
+
+def holds_error(event: Json) -> bool:
+    """Some servers put a null or all-blank `error` in every healthy response."""
+    error = event.get("error")
+    return bool(error) and (type(error) is not dict or any(error.values()))
+
+
+class OwnError(NamedTuple):
+    """A failure in the relay's own words."""
+
+    status: int
+    kind: Kind
+    message: str
+
+    def fields(self) -> Json:
+        """As OpenAI's error object. The classifier knows these codes."""
+        return {
+            "message": self.message,
+            "type": "server_error",
+            "param": None,
+            "code": f"stopline_{self.kind}",
+        }
+
+
+class Wire(ABC):
+    """An instance follows one response. `whole` turns true at the wire's own ending."""
+
+    name: ClassVar[str]
+    key_header: ClassVar[str] = "authorization"
+    error_event: ClassVar[bytes] = b"event: error\n"  # the line that opens an error frame
+    overloaded_status: ClassVar[int] = 503
+
+    def __init__(self) -> None:
+        self.whole = False
+        self._finished: dict[int, bool] = {}
+
+    @staticmethod
+    @abstractmethod
+    def serves(path: str) -> bool:
+        """Whether a POST to this path speaks this wire."""
+
+    @staticmethod
+    @abstractmethod
+    def speaks(event: Json) -> bool:
+        """Whether this event can only be from this wire."""
+
+    @staticmethod
+    @abstractmethod
+    def runs_tools(request: Json) -> bool:
+        """Whether the request lets the provider act by itself, so that a replay could act twice."""
+
+    @abstractmethod
+    def read(self, event: Json) -> Sign:
+        """Take the next event."""
+
+    def read_text(self, data: bytes) -> Sign:
+        """Take a frame whose data is not a JSON object."""
+        return Sign.QUIET
+
+    def _note_choice(self, index: object, finished: bool) -> None:
+        """Where a request can ask for several answers, the stream is whole once each has finished."""
+        if type(index) is not int or not 0 <= index < 128:  # no provider allows more
+            index = 0
+        if finished or index not in self._finished:
+            self._finished[index] = finished
+            self.whole = all(self._finished.values())
+
+    @staticmethod
+    def error_in(event: Json) -> Json:
+        """An event that was read as an error, in the shape of this wire's HTTP errors."""
+        return event
+
+    @staticmethod
+    def error_body(error: OwnError) -> Json:
+        """An error of the relay's own, fit for both an HTTP body and a frame."""
+        return {"error": error.fields()}
+
+    @staticmethod
+    def with_model(path: str, body: bytes, model: str) -> tuple[str, bytes] | None:
+        """The same request for another model, or None if the body cannot be read."""
+        request = parse_json(body)
+        if not isinstance(request, dict):
+            return None
+        return path, json.dumps(request | {"model": model}, separators=(",", ":")).encode()

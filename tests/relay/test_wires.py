@@ -1,0 +1,231 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stopline.sse import Framer
+from stopline.verdict import Kind
+from stopline.wires import WIRES, wire_of_frame, wire_of_path
+from stopline.wires.json_array import ArrayFramer
+from stopline.wires.reading import MAX_QUIET_FRAMES, Reading
+from stopline.wires.wire import OwnError
+from tests.support.relay_frames import CHAT, FRAMES, OVERLOADED, candidate, choice, frame, named
+
+WIRE = {wire.name: wire for wire in WIRES}
+SSE = "text/event-stream; charset=utf-8"
+each_wire = pytest.mark.parametrize("wire", FRAMES)
+
+
+def read(wire, *pieces, content_type=SSE):
+    reading = Reading(WIRE[wire], 200, content_type)
+    return reading, b"".join([*map(reading.feed, pieces), reading.finish()])
+
+
+def kind(reading):
+    return reading.fault and reading.fault.verdict().kind
+
+
+@each_wire
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("content_type", [SSE, ""])
+def test_a_healthy_stream_passes_byte_for_byte_wherever_it_is_split(wire, newline, content_type):
+    stream = b"\xef\xbb\xbf" + FRAMES[wire].healthy.replace(b"\n", newline)
+    for at in range(len(stream)):
+        reading, passed = read(wire, stream[:at], stream[at:], content_type=content_type)
+        assert (reading.whole, passed) == (True, stream)
+
+
+@each_wire
+def test_a_stream_cut_anywhere_before_its_ending_is_truncated_and_ends_on_a_whole_frame(wire):
+    stream = FRAMES[wire].healthy.removesuffix(b"data: [DONE]\n\n").rstrip()
+    for at in range(len(stream)):
+        reading, passed = read(wire, stream[:at])
+        assert kind(reading) is Kind.TRUNCATED
+        assert stream.startswith(passed)
+        assert passed[-2:] in (b"", b"\n\n")
+    assert read(wire, stream)[1] == stream
+
+
+@each_wire
+def test_neither_the_preamble_nor_a_ping_is_content(wire):
+    reading = Reading(WIRE[wire], 200, SSE)
+    reading.feed(FRAMES[wire].preamble + FRAMES[wire].ping)
+    assert reading.progress == 0
+    reading.feed(FRAMES[wire].content)
+    assert reading.progress == 1
+
+
+@each_wire
+def test_an_error_frame_is_kept_back_and_nothing_follows_it(wire):
+    frames = FRAMES[wire]
+    reading, passed = read(wire, frames.content + frames.overloaded + frames.ending)
+    assert (passed, reading.fault.frame, kind(reading)) == (
+        frames.content,
+        frames.overloaded,
+        Kind.OVERLOADED,
+    )
+    assert b"private prompt" not in reading.fault.report
+
+
+@each_wire
+def test_our_own_error_frame_is_an_error_to_the_next_relay(wire):
+    error = Reading(WIRE[wire], 200, SSE).error_frame(OwnError(502, Kind.TRUNCATED, "cut\n\ndata: short"))
+    assert read(wire, error)[0].fault.verdict().retryable
+
+
+@each_wire
+def test_an_unknown_or_unreadable_event_does_not_fail_a_healthy_stream(wire):
+    odd = named("brand.new") + b"data: not json\n\ndata: [1]\n\ndata: " + b'{"a":' * 100_000 + b"\n\n"
+    stream = odd + FRAMES[wire].healthy + odd
+    reading, passed = read(wire, stream)
+    assert (reading.whole, passed) == (True, stream)
+
+
+@pytest.mark.parametrize(
+    ("wire", "stream", "expected"),
+    [
+        ("chat", CHAT.content + choice({}, "length"), None),
+        ("chat", CHAT.content + b"data: [DONE]", None),
+        ("chat", choice({}, "content_filter"), None),
+        (
+            "chat",
+            choice({"content": "a"}, "stop") + choice({"content": "late"}) + frame({"choices": []}),
+            None,
+        ),
+        ("chat", frame({"error": {"code": 0, "message": ""}, "choices": []}) + CHAT.ending, None),
+        ("chat", choice({"content": '{"error": {"code": "insufficient_quota"}}'}, "stop"), None),
+        ("chat", choice({"content": "a"}, ""), Kind.TRUNCATED),
+        ("chat", choice({"content": "a"}, index=1) + choice({}, "stop"), Kind.TRUNCATED),
+        ("chat", choice({}, "insufficient_system_resource") + b"data: [DONE]\n\n", Kind.TRUNCATED),
+        ("chat", frame({"choices": [{"finish_reason": "error", "error": OVERLOADED}]}), Kind.OVERLOADED),
+        ("chat", frame({"object": "error", "code": 500, "message": "engine died"}), Kind.SERVER_ERROR),
+        ("chat", json.dumps({"error": OVERLOADED}).encode(), Kind.OVERLOADED),
+        ("messages", named("message_delta", delta={"stop_reason": "end_turn"}), Kind.TRUNCATED),
+        ("responses", named("response.incomplete", response={}), None),
+        ("responses", b'data: {"type":"response.completed","text":"\\ud83d \xf0\x9f","n":NaN}\n\n', None),
+        ("responses", named("error", code="insufficient_quota", message="no"), Kind.QUOTA),
+        ("responses", FRAMES["responses"].content + b"data: [DONE]\n\n", Kind.TRUNCATED),
+        ("gemini", frame({"promptFeedback": {"blockReason": "SAFETY"}}), None),
+        ("gemini", frame({"response": candidate("a", finishReason="STOP")}), None),
+        ("gemini", frame(candidate("a", finishReason="FINISH_REASON_UNSPECIFIED")), Kind.TRUNCATED),
+        ("gemini", frame(candidate("a")) + b'{\n  "error": {\n    "code": 500\n  }\n}\n', Kind.SERVER_ERROR),
+    ],
+)
+def test_each_wire_knows_its_endings(wire, stream, expected):
+    reading, passed = read(wire, stream)
+    assert kind(reading) == expected
+    assert expected or passed == stream
+
+
+@pytest.mark.parametrize(
+    ("wire", "body", "expected"),
+    [
+        ("chat", b'\n\n {"choices": [{"message": {"content": ""}}], "error": null}', None),
+        ("chat", b'{"a":' * 5000 + b"1" + b"}" * 5000, None),
+        ("chat", b'{"choices": [{"message": {"con', Kind.TRUNCATED),
+        ("chat", b" ", Kind.EMPTY),
+        ("messages", json.dumps({"type": "error", "error": OVERLOADED}).encode(), Kind.OVERLOADED),
+        ("responses", b'{"status": "failed", "error": {"code": "server_error"}}', Kind.SERVER_ERROR),
+        ("responses", b'{"object": "response", "status": "queued", "error": null}', None),
+        ("gemini", b'[{"error": {"code": 429}}]', Kind.RATE_LIMIT),
+    ],
+    ids=range(8),
+)
+def test_a_200_that_is_no_stream_is_read_too(wire, body, expected):
+    reading, passed = read(wire, body[:3], body[3:], content_type="application/json")
+    assert kind(reading) == expected
+    assert passed == (b"" if expected else body)
+
+
+def test_the_report_of_a_failed_response_leaves_its_prompt_out():
+    body = json.dumps(
+        {"object": "response", "instructions": "a private prompt", "error": OVERLOADED}
+    ).encode()
+    assert b"private" not in read("responses", body, content_type="application/json")[0].fault.report
+
+
+def test_geminis_array_is_whole_only_with_its_ending_and_its_bracket():
+    elements = [candidate('a "}] \\'), candidate("", finishReason="STOP")]
+    stream = b"[" + b"\n,\r\n".join(json.dumps(element, indent=1).encode() for element in elements) + b"\n]"
+    for at in range(2, len(stream)):
+        assert kind(read("gemini", stream[:at], content_type="application/json")[0]) is Kind.TRUNCATED
+        reading, passed = read("gemini", stream[:at], stream[at:], b"\n", content_type="application/json")
+        assert (reading.whole, passed) == (True, stream + b"\n")
+
+
+FIELDS = (
+    "type choices delta content index finish_reason error response candidates parts item content_block tools"
+)
+JSON = st.recursive(
+    st.sampled_from([None, 0, 1, "", "error", "text", "response.failed", "content_block_start", '"]}\\']),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(FIELDS.split()), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+
+
+@given(st.lists(st.dictionaries(st.just('k"'), JSON), max_size=4), st.integers(1, 9))
+def test_the_array_framer_finds_every_element(elements, step):
+    stream, framer = json.dumps(elements).encode(), ArrayFramer()
+    frames = [found for at in range(0, len(stream), step) for found in framer.feed(stream[at : at + step])]
+    assert [json.loads(found.data) for found in frames[:-1]] == elements
+    assert b"".join(found.raw for found in frames) == stream
+
+
+@given(st.lists(JSON, max_size=4))
+def test_events_of_any_shape_end_as_whole_or_as_a_fault(events):
+    stream = b"".join(map(frame, events))
+    for name, wire in WIRE.items():
+        reading, passed = read(name, stream)
+        assert reading.whole != bool(reading.fault)
+        assert stream.startswith(passed)
+        assert all(wire.runs_tools(event) in (True, False) for event in events if isinstance(event, dict))
+
+
+def test_a_flood_of_frames_without_content_is_refused():
+    reading, _ = read("chat", b"\n" * (MAX_QUIET_FRAMES + 1))
+    assert reading.fault.oversized
+    assert "100,000 frames" in reading.fault.detail
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/openai/deployments/d/chat/completions/", "chat"),
+        ("/v1/messages", "messages"),
+        ("/v1/projects/p/publishers/anthropic/models/m:streamRawPredict", "messages"),
+        ("/backend-api/codex/responses", "responses"),
+        ("/v1beta/models/m%3AgenerateContent", "gemini"),
+        ("/v1/messages/count_tokens", None),
+        ("/v1/threads/t/messages", None),
+        ("/v1/responses/r/cancel", None),
+    ],
+)
+def test_the_path_tells_the_wire(path, name):
+    assert wire_of_path(path) is WIRE.get(name)
+
+
+@each_wire
+def test_a_saved_frame_tells_its_wire(wire):
+    assert wire_of_frame(Framer().feed(FRAMES[wire].content)[0]) is WIRE[wire]
+
+
+@pytest.mark.parametrize(
+    ("wire", "request_body", "acts"),
+    [
+        ("chat", {"tools": [{"type": "function"}]}, False),
+        ("chat", {"web_search_options": {}}, True),
+        ("messages", {"tools": [{"name": "Bash"}, {"type": "text_editor_20250728"}]}, False),
+        ("messages", {"tools": [{"type": "code_execution_20250825"}]}, True),
+        ("messages", {"mcp_servers": [{}]}, True),
+        ("responses", {"tools": [{"type": "custom"}, {"type": "tool_search", "execution": "client"}]}, False),
+        ("responses", {"tools": [{"type": "mcp"}]}, True),
+        ("responses", {"background": True}, True),
+        ("gemini", {"tools": [{"functionDeclarations": []}]}, False),
+        ("gemini", {"tools": [{"codeExecution": {}}]}, True),
+    ],
+)
+def test_tools_that_run_at_the_provider_are_told_from_the_callers(wire, request_body, acts):
+    assert WIRE[wire].runs_tools(request_body) is acts
