@@ -99,5 +99,4 @@ def _flag(value: bool) -> str:
 def _encode_outputs(outputs: Mapping[str, str]) -> str:
     """The delimiter is drawn after the agent has ended, so no answer can hold it."""
     delimiter = f"stopline_{os.urandom(16).hex()}"
-    # The first newline ends any line that a tool left open in this file.
-    return "\n" + "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in outputs.items())
+    return "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in outputs.items())

@@ -124,11 +124,11 @@ def test_the_runners_cancel_signal_reaches_stopline(tmp_path):
     }
     with start_step(tmp_path, inputs, sys.prefix, **github) as process:
         try:
-            eventually((tmp_path / "pid").exists)
+            eventually(lambda: (tmp_path / "pid").exists() or process.poll() is not None)
             process.send_signal(signal.SIGINT)  # to the step's first process alone
-            process.communicate(timeout=60)
+            log, _ = process.communicate(timeout=60)
         finally:
             process.terminate()
-    assert process.returncode == 130
+    assert process.returncode == 130, log
     assert read_outputs(tmp_path / "output")["state"] == "cancelled"
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
