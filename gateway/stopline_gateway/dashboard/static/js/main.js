@@ -1,0 +1,115 @@
+// Signs in, keeps the event stream open, and shows the view that the URL names.
+//
+// A view is a function of a `page` that returns `{title, draw}` and, where it cares, `onQuery()` for a
+// change of the URL's query, `onEvent(event)` for the stream, and `refresh()` for when it may have missed some.
+
+import { access, api } from "./lib/api.js";
+import { h, render } from "./lib/dom.js";
+import { now } from "./lib/format.js";
+import { here } from "./lib/router.js";
+import { follow } from "./lib/stream.js";
+import { frame } from "./parts/frame.js";
+import { classify } from "./views/classify.js";
+import { missing, unreachable } from "./views/dead-ends.js";
+import { overview } from "./views/overview.js";
+import { relay } from "./views/relay.js";
+import { run } from "./views/run.js";
+import { runs } from "./views/runs.js";
+import { signIn } from "./views/sign-in.js";
+import { start } from "./views/start.js";
+
+const VIEWS = new Map(Object.entries({ "": overview, runs, relay, start, classify }));
+const TICK = 1000; // ages and running times move on
+const QUIET_REFRESH = 15_000; // windows slide and agents disconnect without an event
+const RETRY = 3000;
+
+let signedIn = null; // {session, ended, connected, lostAt}
+let shown = null; // {page, view, left}
+let drawing = false;
+
+function redraw() {
+  if (drawing) return;
+  drawing = true;
+  requestAnimationFrame(() => {
+    drawing = false;
+    const { page, view } = shown;
+    const content = h(".stack", { key: page.path }, view.draw());
+    render(document.getElementById("app"), signedIn ? frame({ ...signedIn, page, signOut }, content) : h("main", content));
+    const title = `${view.title()} · stopline`;
+    if (document.title !== title) document.title = title;
+    view.drawn?.();
+  });
+}
+
+function show(open) {
+  shown?.left.abort();
+  const left = new AbortController();
+  const session = signedIn?.session;
+  const page = { ...here(), session, mayRun: session?.role === "admin", redraw, signal: left.signal };
+  shown = { page, left, view: open(page) };
+  redraw();
+}
+
+function route() {
+  const { path } = here();
+  show(VIEWS.get(path) ?? (/^runs\/[\w-]+$/.test(path) ? run : missing));
+}
+
+function enter(session) {
+  const state = (signedIn = { session, ended: new AbortController(), connected: false, lostAt: null });
+  route();
+  follow("v1/events?answers=false", {
+    signal: state.ended.signal,
+    catchUp: false,
+    onEvent: (event) => shown.view.onEvent?.(event),
+    onState(connected) {
+      // It may have come back as another version.
+      if (connected && state.lostAt) api.session().then((fresh) => Object.assign(state.session, fresh), () => {});
+      if (connected) shown.view.refresh?.();
+      Object.assign(state, { connected, lostAt: connected ? null : (state.lostAt ?? now()) });
+      redraw();
+    },
+  });
+}
+
+function leave(reason) {
+  signedIn?.ended.abort();
+  signedIn = null;
+  show((page) => signIn(page, reason, enter));
+}
+
+function signOut() {
+  api.signOut().then(() => leave(), (error) => alert(`You are still signed in. ${error.message}`));
+}
+
+async function begin() {
+  try {
+    enter(await api.session());
+  } catch (error) {
+    if (error.status === 401) return leave();
+    show(() => unreachable(error));
+    setTimeout(begin, RETRY);
+  }
+}
+
+addEventListener("hashchange", () => {
+  if (!signedIn) return;
+  const { path, query } = here();
+  if (path === shown.page.path) {
+    shown.page.query = query;
+    shown.view.onQuery?.();
+    return redraw();
+  }
+  route();
+  scrollTo(0, 0);
+  document.querySelector("main")?.focus({ preventScroll: true });
+});
+access.addEventListener("refused", () => signedIn && leave("The gateway no longer accepts this sign-in."));
+setInterval(() => shown && redraw(), TICK);
+setInterval(() => signedIn?.connected && !document.hidden && shown.view.refresh?.(), QUIET_REFRESH);
+
+if (new URLSearchParams(location.search).get("signin") === "failed") {
+  history.replaceState(null, "", location.pathname + location.hash);
+  leave("The token in that link is not valid.");
+} else if ("signedOut" in document.body.dataset) leave();
+else begin();

@@ -1,0 +1,76 @@
+// Form fields, filters and paging.
+
+import { h } from "../lib/dom.js";
+import { go, link } from "../lib/router.js";
+import { button } from "./basics.js";
+import { icon } from "./icons.js";
+import { windowName } from "./words.js";
+
+/** `control(props)` draws the input, with the props that tie it to its label and hint. */
+export function field(name, label, hint, control) {
+  return h(
+    ".field",
+    h("label", { for: name }, label),
+    control({ id: name, name, "aria-describedby": hint && `${name}-hint` }),
+    hint && h("p.faint.small.wrap", { id: `${name}-hint` }, hint),
+  );
+}
+
+export function select(options, props, look) {
+  const choices = options.map(([value, text]) => h("option", { key: value, value }, text));
+  return h("span.select", { class: look }, h("select.control", props, choices), icon("down"));
+}
+
+export function submit(text, action) {
+  return h("button.button.primary", { type: "submit", "aria-disabled": String(action.busy) }, text);
+}
+
+/** The address of this view with some of its query changed. A change of filter starts from the first page. */
+export const changed = (page, changes) => link(page.path, { ...page.query, cursor: null, ...changes });
+
+/** A select that is kept in the URL. A value from the URL that it does not offer is added to it. */
+export function filter(page, name, label, everything, options) {
+  const value = page.query[name] ?? "";
+  const offered = [["", everything], ...options];
+  if (!offered.some(([known]) => known === value)) offered.push([value, value]);
+  const onchange = (event) => go(changed(page, { [name]: event.target.value }));
+  return select(offered, { value, onchange, "aria-label": label }, value && "chosen");
+}
+
+export function windowPicker(page, current) {
+  const segment = (window) =>
+    h("a", { href: changed(page, { window }), "aria-current": window === current && "true", title: `The last ${windowName(window)}` }, window);
+  return h("nav.segments", { "aria-label": "Time window" }, windowName.known.map(segment));
+}
+
+/** Cursors only lead to older pages, so the way back is remembered here. */
+export class Pager {
+  #page;
+  #trail = [];
+
+  constructor(page) {
+    this.#page = page;
+  }
+
+  draw(shown, next) {
+    const { cursor } = this.#page.query;
+    if (!cursor && !next) return null;
+    const place = this.#trail.indexOf(cursor);
+    const turn = (to) => {
+      go(changed(this.#page, { cursor: to }));
+      scrollTo(0, 0);
+    };
+    const older = () => {
+      this.#trail = cursor ? [...this.#trail.slice(0, place + 1), ...(place < 0 ? [cursor] : []), next] : [next];
+      turn(next);
+    };
+    return h(
+      "nav.card-foot",
+      { "aria-label": "Pages" },
+      h("span.faint.small", shown),
+      h("span.push"),
+      button("Newer", () => turn(this.#trail[place - 1]), { look: "little", iconName: "left", disabled: !cursor }),
+      button(["Older", icon("right")], older, { look: "little", disabled: !next }),
+    );
+  }
+}

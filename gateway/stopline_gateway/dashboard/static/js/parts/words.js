@@ -1,0 +1,93 @@
+// How the contract's values read on a page. This is wording only: a value that is missing here is shown as it is.
+
+function wording(table, fallback = (value) => value) {
+  const words = (value) => (Object.hasOwn(table, value) ? table[value] : fallback(value));
+  words.known = Object.keys(table);
+  return words;
+}
+
+export const labelTitle = wording({
+  "provider-auth": "Credentials rejected",
+  "provider-quota-exceeded": "Quota spent",
+  "model-not-found": "Model not found",
+  "context-overflow": "Context window exceeded",
+  "provider-rejected-request": "Request rejected",
+  "provider-rate-limited": "Rate limited",
+  "provider-unavailable": "Provider unavailable",
+  unclassified: "Unclassified failure",
+  "agent-failed": "Agent failed",
+  "agent-not-started": "Agent did not start",
+  "permission-denied": "Permission denied",
+  "timed-out": "Timed out",
+  interrupted: "Interrupted",
+  cancelled: "Cancelled",
+});
+
+export const stateLook = wording(
+  {
+    queued: { text: "Queued", tone: "neutral", icon: "queued" },
+    running: { text: "Running", tone: "busy", icon: "running" },
+    succeeded: { text: "Succeeded", tone: "good", icon: "succeeded" },
+    failed: { text: "Failed", tone: "bad", icon: "failed" },
+    cancelled: { text: "Cancelled", tone: "neutral", icon: "cancelled" },
+    unknown: { text: "Unknown", tone: "warn", icon: "unknown" },
+  },
+  (text) => ({ text, tone: "neutral", icon: "unknown" }),
+);
+
+const toned = (text) => ({ text, tone: "neutral" });
+
+export const healthLook = wording(
+  {
+    failing: { text: "Failing", tone: "bad" },
+    degraded: { text: "Degraded", tone: "warn" },
+    healthy: { text: "Healthy", tone: "good" },
+    idle: { text: "Idle", tone: "neutral" },
+  },
+  toned,
+);
+
+export const decisionLook = wording(
+  {
+    wait: { text: "Wait for the agent", tone: "neutral" },
+    stop: { text: "Stop", tone: "bad" },
+    retry: { text: "Retry", tone: "warn" },
+    resume: { text: "Resume the session", tone: "warn" },
+    restart: { text: "Restart in a new session", tone: "warn" },
+    give_up: { text: "Give up", tone: "bad" },
+    abort_descendant: { text: "Abort the descendant", tone: "warn" },
+    done: { text: "Done", tone: "good" },
+  },
+  toned,
+);
+
+export const remedyLook = wording(
+  {
+    retry: { text: "Retried", tone: "neutral" },
+    fallback: { text: "Fell back", tone: "warn" },
+    error: { text: "Error returned", tone: "bad" },
+    cut: { text: "Stream cut", tone: "bad" },
+  },
+  toned,
+);
+
+export const evidenceMeaning = wording(
+  {
+    structured: "A status, code, error name or announced wait",
+    established: "A provider's or an agent's own fixed wording",
+    hint: "Loose wording, which only suggests the kind",
+    none: "Nothing in the payload is known",
+  },
+  () => null,
+);
+
+export const sourceName = wording({ error: "final error", retry_notice: "retry notice", warning: "warning", tap: "seen by the tap" });
+export const surfaceName = wording({ gateway: "Gateway", action: "CI" });
+export const endedByName = wording({ agent: "The agent", verdict: "A verdict", limit: "A limit", cancel: "A cancel" });
+export const windowName = wording({ "1h": "hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days" });
+
+export const isActive = (run) => run.state === "queued" || run.state === "running";
+
+export function runTitle(run) {
+  return run.prompt?.trim().split("\n", 1)[0] || run.origin?.repository || `Run of ${run.agent}`;
+}

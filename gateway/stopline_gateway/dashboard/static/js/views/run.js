@@ -1,0 +1,178 @@
+// One run: why it ended and what to do next, then how it got there.
+
+import { Action } from "../lib/action.js";
+import { api, recordUrl } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { duration, instant, plural, secondsBetween } from "../lib/format.js";
+import { Resource } from "../lib/resource.js";
+import { link } from "../lib/router.js";
+import { follow } from "../lib/stream.js";
+import { badge, button, card, iconButton, labelBadge, loaded, meta, notice, quote, stateIcon, terms, time } from "../parts/basics.js";
+import { icon } from "../parts/icons.js";
+import { verdictFacts } from "../parts/verdict.js";
+import { endedByName, isActive, labelTitle, runTitle, stateLook, surfaceName } from "../parts/words.js";
+import { deadEnd } from "./dead-ends.js";
+import { attemptsCard, stated } from "./run-attempts.js";
+import { RunHistory } from "./run-history.js";
+import { timeline } from "./run-timeline.js";
+
+const COPIED_FOR = 1500;
+
+export function run(page) {
+  const id = page.path.slice("runs/".length);
+  const record = new Resource(page, (signal) => api.run(id, signal));
+  const history = new RunHistory();
+  const cancelling = new Action(page.redraw);
+  let copied = null;
+  let followsAnswer = true;
+
+  // The stream replays the run from its start, so its older records are not shown: they only say to fetch.
+  const ended = new AbortController();
+  page.signal.addEventListener("abort", () => ended.abort());
+  follow(`${recordUrl(id)}/events`, {
+    signal: ended.signal,
+    onEvent(event) {
+      history.take(event);
+      if (event.type === "run.ended") {
+        ended.abort();
+        record.settle(event.record);
+      } else if (event.record) record.refresh();
+      page.redraw();
+    },
+  });
+
+  function copyButton(what, text) {
+    const copy = async () => {
+      await navigator.clipboard.writeText(text);
+      copied = what;
+      page.redraw();
+      setTimeout(() => (copied = null), COPIED_FOR);
+    };
+    // Browsers offer no clipboard on plain HTTP, other than on localhost.
+    return Boolean(navigator.clipboard) && iconButton(copied === what ? "check" : "copy", `Copy the ${what}`, copy, "little");
+  }
+
+  function cancel() {
+    cancelling.run(async () => {
+      await api.cancel(id);
+      record.refresh();
+    });
+  }
+
+  function head(current) {
+    const cancellable = isActive(current) && page.mayRun;
+    return h(
+      ".run-head",
+      h("nav.row.faint.small", { "aria-label": "Breadcrumb" }, h("a.link", { href: link("runs") }, "Runs"), icon("right"), h("span.mono.clip", id), copyButton("id", id)),
+      h(
+        ".page-head",
+        h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
+        cancellable && button(cancelling.busy ? "Cancelling…" : "Cancel run", cancel, { look: "bad", iconName: "stop", "aria-disabled": String(cancelling.busy) }),
+      ),
+      h(
+        ".row.wraps",
+        h("span.row", { role: "status" }, badge(stateLook(current.state))),
+        meta(
+          `agent ${current.agent}`,
+          ["created ", time(current.created_at)],
+          current.started_at && `${current.ended_at ? "took" : "running for"} ${duration(secondsBetween(current.started_at, current.ended_at))}`,
+          current.attempts.length > 1 && plural(current.attempts.length, "attempt"),
+        ),
+      ),
+    );
+  }
+
+  function answerCard(current) {
+    const live = current.state === "running";
+    const text = current.answer ?? history.answer;
+    if (!text && !live) return null;
+    const partial = current.answer === null;
+    const remark = partial ? history.answerTrimmed && "Only its end is shown" : current.answer_cut && "Only its start was kept";
+    const onscroll = ({ target }) => (followsAnswer = target.scrollHeight - target.scrollTop - target.clientHeight < 24);
+    return card(
+      partial && !live ? "Unfinished answer" : "Answer",
+      h(".row.faint.small", remark, text && copyButton("answer", text)),
+      text ? quote(text, "Text of the answer", { class: `answer ${live ? "live" : ""}`, onscroll }) : h("p.card-body.faint", "Waiting for the agent's first words…"),
+    );
+  }
+
+  function draw() {
+    if (record.error?.status === 404) {
+      return deadEnd("search", "No such run", `The journal holds no run ${id}. It may have been pruned.`, h("a.button", { href: link("runs") }, "Show all runs"));
+    }
+    return loaded(record, (current) => [
+      head(current),
+      cancelling.error && notice(`The run was not cancelled. ${cancelling.error.message}`),
+      h(
+        ".split.run-columns",
+        h(".stack", current.failure && why(current), timeline(current, history), answerCard(current), current.attempts.length > 0 && attemptsCard(current, history)),
+        h(".stack", details(current), current.descendants.length > 0 && descendants(current), current.prompt && card("Prompt", null, quote(current.prompt, "Text of the prompt", { class: "answer prompt" }))),
+      ),
+    ]);
+  }
+
+  function drawn() {
+    const answer = followsAnswer && document.querySelector(".answer.live");
+    if (answer) answer.scrollTop = answer.scrollHeight;
+  }
+
+  return {
+    title: () => (record.data ? `${stateLook(record.data.state).text}: ${runTitle(record.data).slice(0, 60)}` : "Run"),
+    draw,
+    drawn,
+    refresh: () => !ended.signal.aborted && record.error?.status !== 404 && record.refresh(),
+  };
+}
+
+function why({ state, failure, advice }) {
+  const { tone } = stateLook(state);
+  return h(
+    "section.card.why",
+    { class: tone, "aria-label": "Why it ended" },
+    h(
+      ".card-body.stack.tight",
+      h(".row.wraps", h("h2.wrap", labelTitle(failure.label)), labelTitle(failure.label) !== failure.label && state === "failed" && labelBadge(failure.label, tone)),
+      quote(failure.detail, "Detail of the failure"),
+      failure.agent_stated && stated(failure),
+      failure.kind && verdictFacts(failure),
+    ),
+    advice && h(".next-step", icon("next"), h("", h("h3", "What to do next"), h("p.wrap", advice))),
+  );
+}
+
+function details(current) {
+  const { origin } = current;
+  const outside = (href, text) => h("a.link.outside", { href, target: "_blank", rel: "noopener noreferrer" }, text, icon("outside"));
+  const at = (moment) => moment && time(moment, instant);
+  const job = origin?.job_url && (/^https?:\/\//i.test(origin.job_url) ? outside(origin.job_url, "Open the job") : origin.job_url);
+  const session = current.attempts.at(-1)?.session;
+  return card(
+    "Details",
+    h("span.small", outside(recordUrl(current.id), "JSON")),
+    terms("dl.properties.card-body", [
+      ["Agent", h("a.link", { href: link("runs", { agent: current.agent }) }, current.agent)],
+      ["Source", surfaceName(current.surface)],
+      ["Repository", origin?.repository],
+      ["CI job", job],
+      ["Created", at(current.created_at)],
+      ["Started", at(current.started_at)],
+      ["Ended", at(current.ended_at)],
+      ["Ended by", current.ended_by && endedByName(current.ended_by)],
+      ["Tools", current.tools_ran ? "May have run" : "None ran"],
+      ["Session", session && h("span.mono", session)],
+    ]),
+  );
+}
+
+function descendants(current) {
+  const row = ({ id, title, state, failure }) =>
+    h(
+      "li.run-cell",
+      { key: id },
+      stateIcon(state),
+      h("p.wrap", title || id),
+      state === "unknown" && h("p.faint.small", "Its work may be partly done."),
+      failure && [h("p", labelBadge(failure.label, "warn")), h("p.mono.soft.wrap", failure.detail)],
+    );
+  return card("Descendants", h("span.faint.small", current.descendants.length), h("ul.descendants", current.descendants.map(row)));
+}

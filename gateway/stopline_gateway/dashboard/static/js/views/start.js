@@ -1,0 +1,55 @@
+// Starts a run of one of the gateway's agents.
+
+import { Action } from "../lib/action.js";
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { Resource } from "../lib/resource.js";
+import { go, runLink } from "../lib/router.js";
+import { blank, loaded, notice, pageHead } from "../parts/basics.js";
+import { field, select, submit } from "../parts/controls.js";
+
+export function start(page) {
+  const agents = new Resource(page, (signal) => api.agents(signal));
+  const action = new Action(page.redraw);
+  let name = page.query.agent;
+  let sent = null;
+
+  async function send(fields) {
+    // Sending the same form again after a lost answer must not start a second run.
+    const content = JSON.stringify(fields);
+    if (sent?.content !== content) sent = { content, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    const record = await api.start(fields, sent.key);
+    if (!page.signal.aborted) go(runLink(record.id));
+  }
+
+  function form({ agents: offered }) {
+    if (!offered.length) return h(".card", blank("terminal", "No agents are configured", ["Add an ", h("code", "[agents.NAME]"), " section to the config and restart the gateway."]));
+    const agent = offered.find((candidate) => candidate.name === name) ?? offered[0];
+    const about = [agent.kind === "opencode" ? "An OpenCode server" : "A command", agent.model, `${agent.running} running, ${agent.queued} queued`];
+    const onchange = (event) => {
+      name = event.target.value;
+      page.redraw();
+    };
+    return h(
+      "form.card",
+      action.form(send),
+      h(
+        ".card-body.stack",
+        field("agent", "Agent", about.filter(Boolean).join(" · "), (props) => select(offered.map((each) => [each.name, each.name]), { ...props, value: agent.name, onchange })),
+        !agent.healthy && notice(agent.detail ?? "This agent cannot be reached.", "warn"),
+        field("prompt", "Prompt", null, (props) => h("textarea.control", { ...props, rows: 10, required: true, placeholder: "What should the agent do?" })),
+        action.error && notice(`The run was not started. ${action.error.message}`),
+      ),
+      h(".card-foot", h("span.faint.small.wide-only", "Ctrl+Enter also starts it"), h("span.push"), submit("Start run", action)),
+    );
+  }
+
+  const draw = () =>
+    h(
+      ".narrow.stack",
+      pageHead("Start a run", "The agent works under the limits in the gateway's config."),
+      page.mayRun ? loaded(agents, form) : h(".card", blank("info", "This token is read-only", "Sign in with the gateway's own token to start runs.")),
+    );
+
+  return { title: () => "Start a run", draw, refresh: () => agents.refresh() };
+}

@@ -1,0 +1,42 @@
+"""`GET /v1/summary`: what is failing and why, in one answer."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from stopline_gateway.access import Permission
+from stopline_gateway.agents import ConfiguredAgent
+from stopline_gateway.api.routing import Route, add_routes, json_response, parse_query
+from stopline_gateway.gateway import Gateway
+from stopline_gateway.summary.assembly import summarise
+from stopline_gateway.summary.models import Summary, SummaryQuery
+
+_CHECK_SECONDS = 0.5  # a server that hangs must not hold up the page that says so
+
+
+def install(app: web.Application, gateway: Gateway) -> None:
+    purpose = "Alarms, runs by outcome over time, failures by label, and each agent's and upstream's health"
+    route = Route(
+        "GET", "/v1/summary", _summary, Permission.READ, purpose, query=SummaryQuery, responses={200: Summary}
+    )
+    add_routes(app, [route])
+
+
+async def _summary(gateway: Gateway, request: web.Request) -> web.StreamResponse:
+    window = parse_query(request, SummaryQuery).window
+    found = await asyncio.gather(*map(_trouble, gateway.agents.values()))
+    troubles = {
+        name: gateway.redactor.detail(why) for name, why in zip(gateway.agents, found, strict=True) if why
+    }
+    summary = await gateway.journal.read(
+        lambda connection: summarise(connection, gateway.config, troubles, window, int(time.time()))
+    )
+    return json_response(summary)
+
+
+async def _trouble(agent: ConfiguredAgent) -> str | None:
+    try:
+        return await asyncio.wait_for(agent.trouble(), _CHECK_SECONDS)
+    except TimeoutError:
+        return f"{agent.config.opencode} is not answering" if agent.connected is False else None
