@@ -1,9 +1,9 @@
 """Fixed sentences of providers and agents. They are firm evidence, so each row must be narrow."""
 
-from stopline.rule.tables.wording import MODEL, NOT_SPENT, SPENT, Wording, Wordings
+from stopline.rule.tables.wording import MODEL, NEAR, NOT_SPENT, SPENT, Wording, Wordings
 from stopline.verdict import Kind
 
-_CAP = r"(?:budget|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|credit limit|key limit)"
+_CAP = r"(?:budget|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|(?:credit|cost|key) limit)"
 
 ESTABLISHED = Wordings(
     Wording(
@@ -21,14 +21,14 @@ ESTABLISHED = Wordings(
         r"(?:insufficient|not enough|out of|no remaining) (?:account |available |prepaid )?"
         r"(?:balance|credits?|funds)\b|(?:balance|credits?) (?:is |are |has been |have been )?"
         r"(?:too low|insufficient|not enough|depleted|exhausted)|(?:n.t have any|ha(?:s|ve) no) credits"
-        r"|(?:used|depleted|exhausted) (?:up )?(?:all )?(?:of )?(?:your|its|available) (?:\w{1,12} ){0,2}credits"
-        r"|requires more credits",
+        r"|(?:used|depleted|exhausted) (?:up )?(?:all )?(?:of )?(?:your|its|available) "
+        r"(?:\w{1,12} ){0,2}credits|requires more credits",
     ),
     Wording(
         Kind.QUOTA,
         "Budget has been exceeded",
-        "budget|spend|billing|credit limit|key limit",
-        rf"{_CAP} (?:has been |was |is )?{SPENT}|(?:{SPENT}|crossed) ?(?:[\w'’]{{1,16}} ){{0,4}}{_CAP}\b",
+        "budget|spend|billing|credit limit|cost limit|key limit",
+        rf"{_CAP} (?:has been |was |is )?{SPENT}|(?:{SPENT}|crossed) ?(?:[^\s.]{{1,16}} ){{0,4}}{_CAP}\b",
         unless=r"(?:thinking|token|retry|time|context|reasoning|flight)[ _.]budget|rate limit for",
     ),
     # Gemini says the same of a per-minute throttle.
@@ -44,16 +44,17 @@ ESTABLISHED = Wordings(
         "Free allocated quota exceeded",
         "free|allowance",
         rf"free (?:allocated |tier |trial )?(?:quota|usage|of the model) (?:has been |is )?{SPENT}"
-        rf"|{SPENT} your (?:\w{{1,12}} ){{0,2}}allowance",
+        rf"|{SPENT} your (?:\w{{1,12}} ){{0,2}}allowance|allowance {NEAR}{SPENT}",
     ),
     Wording(
         Kind.QUOTA,
         "Your subscription payment is past due",
-        "past due|in arrears|overdue",
-        r"(?:payment|account|invoice|bill) (?:is )?(?:past due|in arrears|overdue)|overdue.payment",
+        "past due|in arrears|overdue|has expired|good standing",
+        r"(?:payment|account|invoice|bill) (?:is )?(?:past due|in arrears|overdue)|overdue.payment"
+        r"|(?:subscription|plan|package|trial) has expired|account is in good standing",
     ),
     Wording(Kind.QUOTA, "You're out of extra usage", "out of extra usage|extra usage is required"),
-    Wording(Kind.QUOTA, "余额不足", "余额不足|额度不足|额度已用|额度已耗尽|欠费"),
+    Wording(Kind.QUOTA, "余额不足", "余额不足|额度不足|额度已用|额度已耗尽|配额已用尽|套餐已到期|欠费"),
     Wording(
         Kind.CONTEXT_OVERFLOW,
         "Prompt is too long",
@@ -64,8 +65,9 @@ ESTABLISHED = Wordings(
         Kind.CONTEXT_OVERFLOW,
         "Your input exceeds the context window of this model",
         "context|model length",
-        r"maximum (?:context|model) length|(?:exceed\w{0,3}|longer than|greater than|out of room in) [^.]{0,40}"
-        r"context (?:window|length|size|limit)|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed",
+        rf"maximum (?:context|model) length|(?:exceed\w{{0,3}}|longer than|greater than|out of room in) "
+        rf"{NEAR}context (?:window|length|size|limit)"
+        r"|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed",
     ),
     Wording(
         Kind.CONTEXT_OVERFLOW,
@@ -80,7 +82,8 @@ ESTABLISHED = Wordings(
         "Incorrect API key provided",
         "key",
         r"(?:invalid|incorrect|wrong|missing) (?:x-)?api[ _-]?key|invalid subscription key"
-        r"|api[ _-]?key (?:provided )?(?:is |has |was )?(?:not valid|invalid|expired|missing|reported as leaked)",
+        r"|api[ _-]?key (?:provided )?(?:is |has |was )?"
+        r"(?:not valid|invalid|expired|missing|reported as leaked)",
     ),
     Wording(
         Kind.AUTH,
@@ -95,7 +98,14 @@ ESTABLISHED = Wordings(
     Wording(
         Kind.AUTH,
         "This organization has been disabled",
-        "organization has been disabled|credential is only authorized for",
+        "disabled|deactivated|suspended|banned",
+        r"(?:account|organization|api key) (?:has been|is|was) (?:disabled|deactivated|suspended|banned)",
+        unless=NOT_SPENT,
+    ),
+    Wording(
+        Kind.AUTH,
+        "This credential is only authorized for use with Claude Code",
+        "credential is only authorized for|organization has disabled claude",
     ),
     Wording(Kind.AUTH, "User location is not supported for the API use", "location is not supported"),
     Wording(Kind.MODEL_NOT_FOUND, "Model not found: acme/nope-1", "model not found:"),
@@ -139,6 +149,7 @@ ESTABLISHED = Wordings(
     Wording(
         Kind.NETWORK,
         "stream disconnected before completion: idle timeout waiting for SSE",
-        "completion: transport error|completion: idle timeout|completion: error sending|[api error: terminated]",
+        "completion: transport error|completion: idle timeout|completion: error sending"
+        "|[api error: terminated]",
     ),
 )

@@ -9,8 +9,9 @@ LASTING = Wordings(
         Kind.AUTH,
         "no auth available",
         "auth|credential|api key|logged in|forbidden|access denied",
-        r"no auth\b|unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|not logged in|forbidden"
-        r"|access denied|(?:invalid|missing|no|bad|expired|load|locate) (?:\w{1,14} )?(?:credentials|api key)",
+        r"no auth\b|unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|not logged in"
+        r"|(?<!extra.)forbidden|access denied|not authori[sz]ed|(?:failed to|unable to|not) authenticate"
+        r"|(?:invalid|missing|no|bad|expired|load|locate) (?:\w{1,14} )?(?:credentials|api key)",
     ),
     Wording(
         Kind.MODEL_NOT_FOUND,
@@ -18,24 +19,35 @@ LASTING = Wordings(
         "model|no endpoints found",
         rf"model(?: {MODEL})? (?:is |was |has (?:been )?)?(?:not (?:supported|found|exist|available)"
         r"|does not exist|deprecated|decommissioned|retired|no longer|reached (?:its|the) end)"
-        r"|(?:unknown|unsupported|invalid|no such) model\b|no endpoints found for|invocation of model id",
+        r"|(?:unknown|unsupported|invalid|no such) model\b|no endpoints found for|invocation of model id"
+        r"|model .{0,100}does not exist",
         unless=r"temporar|try again later",
     ),
     Wording(Kind.MODEL_NOT_FOUND, "模型不存在", "模型不存在"),
     Wording(
         Kind.QUOTA,
         "Quota exceeded",
-        "quota|billing|payment|subscription|exhausted your capacity",
-        rf"quota (?:limit )?(?:has been |is )?{SPENT}|{SPENT} (?:\w{{1,12}} ){{0,3}}(?:quota|capacity)|no quota"
-        r"|payment (?:required|method)|(?:enable|your) billing|billing (?:to be|is not) enabled"
-        r"|subscription (?:has )?expired",
+        "quota|billing|payment|subscription|exhausted your capacity|credits|recharge|top up|top-up",
+        rf"quota (?:limit )?(?:has been |is )?{SPENT}|{SPENT} (?:\w{{1,12}} ){{0,3}}(?:quota|capacity)"
+        r"|no quota|payment (?:required|method)|(?:enable|your) billing|billing (?:to be|is not) enabled"
+        r"|subscription expired|requires a subscription"
+        r"|(?:purchase|buy|add) (?:more )?credits|recharge|top.up",
         unless=r"rate.?limit|e\.g\. check quota|try again (?:later|shortly)",
+    ),
+    Wording(
+        Kind.AUTH,
+        "Your account does not have access to this resource",
+        "access|account|organization|region|countr|token",
+        r"(?:not|n.t) have access|not allowed for (?:this|your) (?:account|org)|must be verified"
+        r"|(?:in|from) (?:your|this|unsupported) (?:region|countr)"
+        r"|(?:access|refresh|session|sso|auth) token (?:is |has |was )?(?:expired|invalid|revoked)",
     ),
     Wording(
         Kind.CONTEXT_OVERFLOW,
         "Please reduce the length of the messages",
         "context window|context length|context size|context overflow|context limit|reduce the length"
-        "|entity too large|payload too large|request too large|body too large|too many input tokens|超长",
+        "|entity too large|payload too large|request too large|body too large|too many input tokens"
+        "|maximum input length|max_model_len|sequence length|超长",
     ),
     Wording(
         Kind.CONTENT_FILTER,
@@ -51,8 +63,8 @@ PASSING = Wordings(
     Wording(
         Kind.OVERLOADED,
         "The server is overloaded",
-        "overloaded|over capacity|at capacity|no capacity|capacity exceeded|high demand|high traffic|high load"
-        "|no deployments available|no healthy upstream|currently loading|loading model|负载|繁忙",
+        "overload|over capacity|at capacity|no capacity|capacity exceeded|high demand|high traffic|high load"
+        "|heavy load|no deployments available|no healthy upstream|currently loading|loading model|负载|繁忙",
     ),
     Wording(
         Kind.OVERLOADED,
@@ -72,7 +84,7 @@ PASSING = Wordings(
         "fetch failed",
         "fetch failed|failed to fetch|network error|socket hang up|other side closed|broken pipe|getaddrinfo"
         "|error sending request|upstream connect error|unexpected eof|premature close|timed out"
-        "|name resolution|no such host|unreachable",
+        "|name resolution|no such host|unreachable|tls handshake|socket connection|error decoding response",
     ),
     Wording(
         Kind.NETWORK,
@@ -88,8 +100,9 @@ LAST = Wordings(
     Wording(
         Kind.SERVER_ERROR,
         "The server had an error while processing your request",
-        "server error|internal error|server had an error|bad gateway|gateway time|error occurred while processing"
-        "|provider returned error|upstream error|upstream request failed|unexpected error during processing",
+        "server error|internal error|server had an error|bad gateway|gateway time"
+        "|error occurred while processing|provider returned error|upstream error|upstream request failed"
+        "|unexpected error during processing|please retry|please try again later|内部错误|稍后",
     ),
     Wording(
         Kind.NETWORK,
@@ -106,6 +119,12 @@ LAST = Wordings(
         Kind.INVALID_REQUEST,
         "Request contains an invalid argument",
         "invalid argument|invalid request|bad request|invalid param|unknown param|unsupported param"
-        "|field required",
+        "|field required|validation fail|validation error|invalid value|invalid schema|are not permitted",
+    ),
+    Wording(
+        Kind.INVALID_REQUEST,
+        "tool_use ids were found without tool_result blocks",
+        "tool_use|tool_result|tool_call|tool_choice|max_tokens|messages.|messages[|reasoning_content"
+        "|function call|thinking block|thought_signature",
     ),
 )

@@ -1,6 +1,6 @@
 """Wording that tells the size or the window of a limit, which says more than any code."""
 
-from stopline.rule.tables.wording import NOT_SPENT, SPENT, Wording, Wordings
+from stopline.rule.tables.wording import NEAR, NOT_SPENT, SPENT, Wording, Wordings
 from stopline.verdict import Kind
 
 # Without one of these or a 429, "per second" and "rpm" are about something else.
@@ -32,7 +32,7 @@ NEVER_MET = Wordings(
         Kind.CONTEXT_OVERFLOW,
         "Request too large for gpt-4o on tokens per min (TPM)",
         "request too large for",
-        r"request too large for.{0,250}tokens per",
+        r"request too large for.{0,250}(?:tokens per|tokens must be reduced)",
     ),
 )
 # One request beside the whole of a token limit, as OpenAI and Groq put it.
@@ -97,7 +97,7 @@ LONG_WINDOWS = Wordings(
         Kind.QUOTA,
         "You have exhausted your daily quota",
         "daily|week|month|hour",
-        rf"{SPENT} [^.]{{0,40}}{_LONG}\b|{_LONG} [^.]{{0,50}}(?:{SPENT}|limited)",
+        rf"{SPENT} {NEAR}{_LONG}\b|{_LONG} {NEAR}(?:{SPENT}|limited)",
         unless=NOT_SPENT,
     ),
     Wording(Kind.QUOTA, "已达到 5 小时的使用上限", "使用上限|今日|每日|每周|每月"),
