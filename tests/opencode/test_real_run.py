@@ -34,28 +34,36 @@ def start(simulator, home, tmp_path):
     assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(tmp_path)]
 
 
+def bare(env, cwd, *words):
+    command = [program("opencode"), *COMMAND[1:], *words]
+    return subprocess.run(command, env=env, cwd=cwd, input="", text=True, capture_output=True).stdout
+
+
 def test_stdout_is_the_bare_commands(start, tmp_path):
     finished = start("decoy_quota", "Hello").finish()
-    bare = subprocess.run(
-        [program("opencode"), *COMMAND[1:], "Hello"],
-        env=start.env,
-        cwd=tmp_path,
-        input="",
-        text=True,
-        capture_output=True,
-    )
-    assert (finished.code, finished.stdout) == (0, bare.stdout)
-    assert "Usage limit reached" in bare.stdout
+    assert (finished.code, finished.stdout) == (0, bare(start.env, tmp_path, "Hello"))
+    assert "Usage limit reached" in finished.stdout
 
 
 @pytest.mark.parametrize(
     ("decoy", "words"), [("decoy_json", "invalid x-api-key"), ("decoy_api_error", "API Error")]
 )
-def test_a_requested_event_stream_passes_through_with_the_prompt_on_stdin(start, decoy, words):
+def test_a_requested_event_stream_is_whole_with_the_prompt_on_stdin(start, decoy, words):
     finished = start(decoy, "--format=json", stdin="Hello").finish()
     events = [json.loads(line) for line in finished.stdout.splitlines()]
     assert (finished.code, [event["type"] for event in events]) == (0, ["step_start", "text", "step_finish"])
     assert words in events[1]["part"]["text"]
+
+
+def test_the_event_stream_of_a_run_with_a_tool_is_the_bare_commands(start, tmp_path):
+    def shape(stdout):
+        events = map(json.loads, stdout.splitlines())
+        return [(event["type"], list(event), sorted(event["part"])) for event in events]
+
+    (tmp_path / "tool.sh").write_text("echo ran\n")
+    finished = start("tool+ok", "--format", "json", "Hello").finish()
+    assert shape(finished.stdout) == shape(bare(start.env, tmp_path, "--format", "json", "Hello"))
+    assert "tool_use" in finished.stdout
 
 
 def test_two_rate_limits_and_then_an_answer_succeed(start):

@@ -55,7 +55,7 @@ class _Attempt:
         self._turn = turn
         self._link = link
         self._session = turn.adopt.partition("/")[0] if turn.adopt else turn.resume or ""
-        self._follower = Follower(self._server, link, self._session, refuses=True)
+        self._follower = Follower(self._server, link.observe, self._session, refuses=True)
         self._sent_at = time.monotonic() if turn.adopt else None  # since when a prompt may be there
         self._accepted = False  # the server said that it has the prompt
         self._names_checked = False
@@ -126,7 +126,11 @@ class _Attempt:
         self._follower.close()
         known = set(earlier)
         self._follower = Follower(
-            self._server, self._link, self._session, lambda info: text_at(info, "id") in known, refuses=True
+            self._server,
+            self._link.observe,
+            self._session,
+            lambda info: text_at(info, "id") in known,
+            refuses=True,
         )
 
     async def _message_ids(self) -> list[str]:

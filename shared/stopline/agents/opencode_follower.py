@@ -10,6 +10,7 @@ from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer, status_type
 from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of
 from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
+from stopline.observations import Observe
 from stopline.seam import AbortDescendant, Link
 
 POLL_SECONDS = 0.25
@@ -40,7 +41,7 @@ class Follower:
     def __init__(
         self,
         server: OpenCodeServer,
-        link: Link,
+        observe: Observe,
         root: str | None,
         is_earlier: IsEarlier | None = None,
         *,
@@ -58,7 +59,7 @@ class Follower:
         self._stale = False
         self._watched: set[str | None] = set()
         self._heard_at = time.monotonic()
-        self.dialect = OpenCodeDialect(root, link.observe, is_earlier)
+        self.dialect = OpenCodeDialect(root, observe, is_earlier)
         if root != "":
             self._watch(root)
 

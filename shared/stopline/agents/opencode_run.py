@@ -8,13 +8,15 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-from stopline.agents.command import Command
+from stopline import observations as seen
+from stopline.agents.command import Command, clear_away
 from stopline.agents.opencode_follower import Follower, LostError, obey
 from stopline.agents.opencode_server import OpenCodeServer
-from stopline.agents.process import READ_SIZE, Consumer, Feed, NotStartedError, Process
+from stopline.agents.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
 from stopline.agents.tapping import tapped
-from stopline.agents.tasks import first_of
+from stopline.agents.tasks import cancel_all, first_of
 from stopline.agents.threads import in_thread
+from stopline.dialects.opencode_printout import RunPrintout
 from stopline.dialects.opencode_run import OpenCodeRunLine
 from stopline.dialects.opencode_session import Object, object_at
 from stopline.seam import Exit, Link, Outcome, Traits, Turn
@@ -27,7 +29,7 @@ _READY = b"listening on"
 def can_attach(command: Command) -> bool:
     """Attached, `--file` takes only small, regular files, and no longer looks for them in `--dir`."""
     options = OpenCodeRunLine(command.arguments).options
-    files = [Path(command.directory or ".", name) for name in options.values("--file")]
+    files = [Path(command.directory or ".", name) for name in options.values("-f", "--file")]
     if files and options.has("--dir"):
         return False
     return all(file.is_file() and file.stat().st_size <= MAX_ATTACHED_FILE for file in files)
@@ -41,8 +43,10 @@ class OpenCodeRunAgent:
         self._command = command
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
-        self._command.console.drop_held()
+        if turn.adopt:
+            return await clear_away(turn.run)
         await link.commit(turn.run)
+        self._command.console.drop_held()
         try:
             async with tapped(self.name, self._command, link.observe) as tap:
                 left = await _Attempt(self._command, tap.environment, turn, link).run()
@@ -61,7 +65,10 @@ class _Attempt:
         self._turn = turn
         self._link = link
         self._options = OpenCodeRunLine(command.arguments).options
-        self._plain = self._options.value("--format") != "json"
+        self._printout = RunPrintout(
+            self._options.value("--format") == "json", self._options.has("--thinking")
+        )
+        self._unwritten: asyncio.Queue[bytes] = asyncio.Queue()  # the server cannot be made to wait
         self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
         password = os.urandom(24).hex()
         self._environment = {
@@ -77,23 +84,34 @@ class _Attempt:
         with socket.create_server(("127.0.0.1", 0)) as probe:  # `--port 0` would take a person's 4096
             self._port = probe.getsockname()[1]
         self._server = OpenCodeServer(f"http://127.0.0.1:{self._port}", str(self._directory), password)
-        self._began_at = time.time() * 1000
-        self._follower = Follower(self._server, link, None, self._is_earlier, refuses=False)
+        self._began_at = _now()
+        self._follower = Follower(self._server, self._observe, None, self._is_earlier, refuses=False)
+        self._follower.dialect.turn.on_part = lambda part: self._print(self._printout.part(part, _now()))
         self._listening = asyncio.Event()
-        self._banner = self._printed = b""
+        self._banner = self._own_output = b""
 
     def _is_earlier(self, info: Object) -> bool:
         created = object_at(info, "time").get("created")
         return isinstance(created, int) and created < self._began_at
 
     async def run(self) -> Exit:
+        writer = asyncio.create_task(self._write())
+        try:
+            left = await self._run_both()
+            with contextlib.suppress(TimeoutError):  # after a stop, a stuck reader is not waited for
+                await asyncio.wait_for(self._unwritten.join(), LINGER)
+            return left
+        finally:
+            await cancel_all(writer)
+
+    async def _run_both(self) -> Exit:
         if not self._directory.is_dir():
             raise NotStartedError(f"cannot enter {self._directory}: it is not a directory")
         stdin = self._held_back(self._stdin())
         async with (
             contextlib.aclosing(self._server),
             self._start(self._serve_words(), None, self._hear_server) as serving,
-            self._start(self._run_words(), stdin, self._print) as running,
+            self._start(self._run_words(), stdin, self._hear_command) as running,
         ):
             lost = ""
             try:
@@ -126,14 +144,14 @@ class _Attempt:
         return words + (["--log-level", level] if (level := self._options.value("--log-level")) else [])
 
     def _run_words(self) -> list[str]:
-        options = self._options.without("--dir", "--password", "--username")
+        line = OpenCodeRunLine(self._command.arguments)
         if self._turn.resume:
-            asked_before = ("--session", "--continue", "--fork", "--file", "--command", "--title")
-            options = options.without(*asked_before, positionals=False).plus("--session", self._turn.resume)
+            line = OpenCodeRunLine(line.resumed(self._turn.resume, self._turn.prompt or ""))
+        options = line.options.without("--dir", "-p", "--password", "-u", "--username")
         return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
 
     def _stdin(self) -> Feed:
-        feed = self._console.stdin(self._turn)
+        feed = None if self._turn.resume else self._console.stdin(self._turn)
         return None if isinstance(feed, int) and os.isatty(feed) else feed
 
     async def _held_back(self, feed: Feed) -> AsyncIterator[bytes]:
@@ -151,22 +169,39 @@ class _Attempt:
         if _READY in self._banner:  # a request sent any sooner can hang
             self._listening.set()
 
-    async def _print(self, chunk: bytes) -> None:
-        if self._plain:
-            self._printed = (self._printed + chunk)[-READ_SIZE:]
-            self._console.hold(chunk)
-        else:
-            await self._console.stdout.write(chunk)
+    async def _hear_command(self, chunk: bytes) -> None:
+        self._own_output = (self._own_output + chunk)[:READ_SIZE]
+
+    def _observe(self, observation: seen.Observation) -> None:
+        match observation:
+            case seen.FailureReported(error, seen.Source.ERROR, descendant=None):
+                self._print(self._printout.error(error, self._follower.dialect.root or "", _now()))
+        self._link.observe(observation)
+
+    def _print(self, output: bytes) -> None:
+        if not self._printout.as_events:
+            self._console.hold(output)
+        elif output:
+            self._unwritten.put_nowait(output)
+
+    async def _write(self) -> None:
+        while True:
+            await self._console.stdout.write(await self._unwritten.get())
+            self._unwritten.task_done()
 
     async def _follow(self, running: Process) -> None:
+        turn = self._follower.dialect.turn
+
         async def until_the_command_ends() -> None:
             await running.wait()
-            if self._follower.dialect.turn.begun:  # our copy of the last events may still be on its way
+            if turn.begun:  # our copy of the last events may still be on its way
                 await asyncio.sleep(CATCH_UP_SECONDS)
 
         await first_of(self._follow_server(), until_the_command_ends())
         await running.wait()
-        self._print_if_missed(self._follower.dialect.turn.last_text.strip().encode())
+        if not (turn.begun or turn.failed):  # it never got to a session, and may have said why
+            self._print(self._own_output)
+        await self._unwritten.join()
 
     async def _follow_server(self) -> None:
         await self._listening.wait()
@@ -174,9 +209,6 @@ class _Attempt:
         await self._server.first_connected.wait()  # only events can name the session, so polling will not do
         await self._follower.follow()
 
-    def _print_if_missed(self, text: bytes) -> None:
-        """Attached, the command exits when its request returns, whether or not it has printed by then."""
-        if self._plain and self._follower.dialect.turn.succeeded and text:
-            ending = (text + b"\n")[-1024:]
-            if ending not in self._printed:
-                self._console.hold(text + b"\n")
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -4,6 +4,7 @@ Events and polls carry the same objects, and either may repeat or lag the other,
 here says a thing once, however often and however late it is told.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,6 +79,7 @@ class SessionTurn:
         self.prompted = False  # its user message exists
         self.begun = False
         self.failed = False  # the current step's error is reported
+        self.on_part: Callable[[Object], None] | None = None  # hears of each part, perhaps again
         self.muted = False  # text is progress, but no news to those who follow the answer
 
     @property
@@ -97,10 +99,6 @@ class SessionTurn:
         return bool(step and step.finish not in UNFINISHED) and not (
             self.failed or (step and (step.summary or step.aborted or step.refusal))
         )
-
-    @property
-    def last_text(self) -> str:
-        return "".join(self._step.texts[-1:]) if self._step else ""
 
     def set_status(self, status: Object) -> None:
         self.status = text_at(status, "type") or self.status
@@ -154,6 +152,8 @@ class SessionTurn:
         step = self._step
         if not step or step.id != text_at(part, "messageID"):
             return
+        if self.on_part:
+            self.on_part(part)
         name = text_at(part, "id")
         match part.get("type"):
             case "step-start" if name not in step.parts:
