@@ -24,7 +24,7 @@ _SHAPES = (
         "sk-",
         rf"()(?:sk-(?:ant|proj|or|svcacct|admin)-[\w*-]{{8,}}|{_START}c?sk-(?=[\w-]{{0,64}}[\dA-Z])[\w*-]{{16,}})",
     ),
-    ("aiza|ya29.", r"()(?:AIza[\w-]{30,}|ya29\.[\w.-]{20,})"),
+    ("aiza|ya29.", r"()(?:AIza[\w-]{30,}|ya29\.[\w.-]{20,}[\w-])"),
     ("akia|asia|absk", rf"(){_START}(?:A[KS]IA[A-Z0-9]{{16}}\b|ABSK[\w+/=]{{40,}})"),
     ("ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|glpat-", r"()(?:gh[pousr]_|github_pat_|glpat-)[\w-]{20,}"),
     ("gsk_|hf_|npm_|xai-|pplx-", rf"(){_START}(?:gsk_|hf_|npm_|xai-|pplx-)[A-Za-z0-9]{{24,}}"),

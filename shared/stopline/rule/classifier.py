@@ -135,7 +135,7 @@ def _throttle(found: _Finding, evidence: Evidence) -> _Finding:
 
 
 class _Hint(NamedTuple):
-    kind: Kind | None
+    kind: Kind
     passing: bool  # something points to a cause that passes
 
 
@@ -145,30 +145,26 @@ def _open_to_hints(signal: TerminalSignal, found: _Finding) -> bool:
 
 
 def _with_hint(signal: TerminalSignal, found: _Finding, hint: _Hint) -> _Finding:
-    if hint.kind in (None, Kind.UNKNOWN, found.kind) or not _open_to_hints(signal, found):
+    if hint.kind in (Kind.UNKNOWN, found.kind) or not _open_to_hints(signal, found):
         return found
     if found.stop and hint.kind in (Kind.MODEL_NOT_FOUND, Kind.INVALID_REQUEST):
         return found  # the key may not use that model or feature
-    return _Finding(
-        hint.kind or found.kind, Evidence.HINT, stop=False, retryable=found.retryable or hint.passing
-    )
+    return _Finding(hint.kind, Evidence.HINT, stop=False, retryable=found.retryable or hint.passing)
 
 
 def _hint(signal: TerminalSignal, ranked: codes.Ranked, text: str, found: _Finding) -> _Hint:
     mentioned = codes.mentioned_in(text)
-    lasting = mentioned.get(Rank.SPECIFIC) or ranked.get(Rank.LOOSE) or hints.LASTING.kind(text, signal.codes)
+    lasting = mentioned.get(Rank.SPECIFIC) or ranked.get(Rank.LOOSE) or mentioned.get(Rank.LOOSE)
+    lasting = lasting or hints.LASTING.kind(text, signal.codes)
     if lasting is Kind.QUOTA and signal.retry_after:
         lasting = None  # the wait has shown it to be a throttle
+    if not lasting and signal.status == 404 and "model" in text and "support" not in text:
+        lasting = Kind.MODEL_NOT_FOUND
     passing = hints.PASSING.kind(text)
-    if found.kind is Kind.UNKNOWN:
-        passing = (
-            passing or mentioned.get(Rank.GENERIC) or mentioned.get(Rank.CATCH_ALL) or hints.LAST.kind(text)
-        )
-        return _Hint(lasting or passing, lasting in PASSING or passing in PASSING)
-    if signal.status == 404 and "model" in text and "support" not in text:
-        lasting = lasting or Kind.MODEL_NOT_FOUND
+    if not passing and found.kind is Kind.UNKNOWN:
+        passing = mentioned.get(Rank.GENERIC) or mentioned.get(Rank.CATCH_ALL) or hints.LAST.kind(text)
     kind = (passing or lasting) if found.stop else (lasting or passing)
-    return _Hint(kind, kind in PASSING)
+    return _Hint(kind or Kind.UNKNOWN, lasting in PASSING or passing in PASSING)
 
 
 def _hint_in_notice(signal: TerminalSignal, said: TerminalSignal) -> _Hint:

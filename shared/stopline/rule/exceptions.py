@@ -18,8 +18,15 @@ def as_fields(error: BaseException) -> dict[str, object]:
         "body": body,
         "message": None if body else _message(error),
         "errors": [{"name": parent.__name__} for parent in type(error).__mro__ if _tells_a_cause(parent)],
-        "cause": error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__,
+        "cause": _cause(error),
     }
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    if isinstance(error, BaseExceptionGroup):
+        return error.exceptions[0]
+    reason = _attribute(error, "reason")  # urllib's
+    return reason if isinstance(reason, BaseException) else error.__cause__
 
 
 def _tells_a_cause(parent: type) -> bool:

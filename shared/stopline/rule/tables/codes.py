@@ -75,7 +75,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             overloaded overloaded_error UNAVAILABLE service_unavailable service_unavailable_error
             ServiceUnavailableException""",
         Kind.SERVER_ERROR: """
-            DEADLINE_EXCEEDED timeout_error ModelTimeoutException ModelStreamErrorException""",
+            DEADLINE_EXCEEDED ModelTimeoutException ModelStreamErrorException""",
         Kind.NETWORK: """
             ECONNRESET ECONNREFUSED ECONNABORTED ETIMEDOUT EPIPE ENOTFOUND EAI_AGAIN ENETUNREACH EHOSTUNREACH
             EHOSTDOWN

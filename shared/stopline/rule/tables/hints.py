@@ -32,7 +32,7 @@ LASTING = Wordings(
         r"|no quota|payment (?:required|method)|(?:enable|your) billing|billing (?:to be|is not) enabled"
         r"|subscription expired|requires a subscription"
         r"|(?:purchase|buy|add) (?:more )?credits|recharge|top.up",
-        unless=r"rate.?limit|e\.g\. check quota|try again (?:later|shortly)",
+        unless=r"rate[ -]limit|e\.g\. check quota|try again (?:later|shortly)",
     ),
     Wording(
         Kind.AUTH,
@@ -77,7 +77,7 @@ PASSING = Wordings(
         Kind.RATE_LIMIT,
         "Rate limit exceeded",
         "rate limit|rate-limit|ratelimit|too many requests|throttl|too many tokens, please wait|too frequent"
-        "|too quickly|resource exhausted|resource has been exhausted|频率|频繁|限流|速率",
+        "|limiting requests|too quickly|resource exhausted|resource has been exhausted|频率|频繁|限流|速率",
     ),
     Wording(
         Kind.NETWORK,

@@ -9,6 +9,7 @@ ABOUT_A_LIMIT = (
     "quota",
     "exceed",
     "too many",
+    "too large",
     "reach",
     "exhaust",
     "allo",
