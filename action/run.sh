@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Turns the Action's inputs into one `stopline run`, and becomes it. It also runs on macOS's bash 3.2.
+# Turns the Action's inputs into one `stopline run`, and becomes it. It keeps to bash 3.2, which macOS has.
 set -euo pipefail
 
 # Every name here is prefixed, so that none hides a variable of the job's that the command refers to.
