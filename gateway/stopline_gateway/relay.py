@@ -21,6 +21,7 @@ def install(app: web.Application, gateway: Gateway) -> None:
     mount = _Mount(gateway)
     app.router.add_route("*", PREFIX + "{target:.*}", mount.handle)
     app.cleanup_ctx.append(mount.running)
+    app.on_shutdown.append(mount.drained)
 
 
 class _Mount:
@@ -37,6 +38,9 @@ class _Mount:
         async with self._engine:
             yield
         self._coalescer.close()
+
+    async def drained(self, _: web.Application) -> None:
+        self._relay.cut_streams()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         # The router's match is decoded, and the upstream must get the path as it was spelled.

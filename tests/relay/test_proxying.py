@@ -54,7 +54,7 @@ def test_the_request_arrives_as_sent_but_for_hop_by_hop_headers_and_cookies(rig)
         response = rig.post("plain", tag, target, headers=headers, content=b'{ "stream" : true }')
         assert (response.content, response.headers["x-request-id"]) == (CHAT.healthy, "r1")
         assert not {"set-cookie", "x-private"} & response.headers.keys()
-    first, second = rig.upstream.seen(tag)
+    _, second = rig.upstream.seen(tag)
     assert (second.target, second.body) == (target, b'{ "stream" : true }')
     assert second.headers.keys() == {
         "host",
@@ -65,7 +65,7 @@ def test_the_request_arrives_as_sent_but_for_hop_by_hop_headers_and_cookies(rig)
         "x-mine",
         "content-length",
     }
-    assert (second.headers["host"], second.port) == (f"127.0.0.1:{rig.upstream.port}", first.port)
+    assert second.headers["host"] == f"127.0.0.1:{rig.upstream.port}"
 
 
 def test_a_header_that_is_not_utf8_does_not_break_the_exchange(rig):

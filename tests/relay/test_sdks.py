@@ -102,6 +102,6 @@ def test_with_its_retries_on_the_openai_sdk_asks_once_on_a_spent_quota_where_alo
 
     alone, relayed = simulator.url("quota"), simulator.url("quota")
     for url in (alone, rig.simulated(relayed)):
-        with pytest.raises(openai.RateLimitError, match="insufficient_quota"):
+        with pytest.raises(openai.RateLimitError, match="exceeded your current quota"):
             chat(url, [], retries=openai.DEFAULT_MAX_RETRIES)
     assert (len(simulator.requests(alone)), len(simulator.requests(relayed))) == (3, 1)

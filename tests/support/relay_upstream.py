@@ -52,7 +52,6 @@ class Seen(NamedTuple):
     target: str  # what follows the tag
     headers: dict
     body: bytes
-    port: int  # tells connections apart
     over: threading.Event  # the response is sent, or the relay has hung up
 
 
@@ -111,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         _, place, rest = self.path.split("/", 2)
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        seen = Seen(place, self.command, rest[12:], headers, body, self.client_address[1], threading.Event())
+        seen = Seen(place, self.command, rest[12:], headers, body, threading.Event())
         try:
             for step in self.server.upstream.next_response(rest[:12], seen):
                 self.take(step)

@@ -29,9 +29,11 @@ class Relay:
         self.emit = emit
         self.redactor = redactor
         self.health = {name: Health() for name in upstreams}
+        self._exchanges: set[_Exchange] = set()
 
     async def handle(self, call: Call, upstream: Upstream) -> web.StreamResponse:
         exchange = _Exchange(self, call, upstream)
+        self._exchanges.add(exchange)
         try:
             await self.engine.admit(call)
             return await exchange.run()
@@ -39,13 +41,20 @@ class Relay:
             exchange.outcome = Outcome.REFUSED
             return refusal_response(refusal)
         except CallerLeftError:
+            exchange.abandon()
             return web.Response(status=499)  # for no one: the connection is gone
         except asyncio.CancelledError:
             exchange.abandon()
             raise
         finally:
+            self._exchanges.discard(exchange)
             self.engine.release(call)
             self.emit(RequestEnded(upstream.name, exchange.outcome, exchange.first_content_seconds))
+
+    def cut_streams(self) -> None:
+        """Tell the callers of streams that are still open why they end here."""
+        for exchange in self._exchanges:
+            exchange.abandon()
 
 
 class _Exchange:

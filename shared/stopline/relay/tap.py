@@ -50,13 +50,12 @@ class Tap:
         if (upstream := self._routes.get(name)) is None:
             return refusal_response(RefusedError(404, "The tap has no such route."))
         call = Call(request, target[17:])
-        transfer = None
         try:
             if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             await self._engine.admit(call)
             self.requests += 1
-            transfer = Transfer(call, upstream, call.as_tapped(upstream), tapped=True)
+            transfer = Transfer(call, upstream, call.as_tapped(upstream), tell=self._report)
             await self._engine.run(transfer)
         except RefusedError as refusal:
             return refusal_response(refusal)
@@ -64,13 +63,13 @@ class Tap:
             return web.Response(status=499)  # for no one: the connection is gone
         finally:
             self._engine.release(call)
-            if transfer is not None and call.wire is not None:
-                self._report(transfer)
         if transfer.broken:
             transfer.abort()
         return transfer.response() if transfer.answer is not None else web.Response(status=502)
 
     def _report(self, transfer: Transfer) -> None:
+        if transfer.call.wire is None:
+            return
         if transfer.fault is None:
             if transfer.reading and transfer.reading.whole and transfer.reading.recognised:
                 self._observe(StepFinished())

@@ -36,9 +36,17 @@ class Transfer:
 
     A tapped transfer, or one on a path that is no wire, passes each byte on as it comes.
     Any other passes on whole frames, and nothing until the first content.
+    `tell` makes it a tapped one, and is called at its first fault or else at its end.
     """
 
-    def __init__(self, call: Call, upstream: Upstream, outbound: Outbound, *, tapped: bool = False) -> None:
+    def __init__(
+        self,
+        call: Call,
+        upstream: Upstream,
+        outbound: Outbound,
+        *,
+        tell: Callable[["Transfer"], None] | None = None,
+    ) -> None:
         self.call = call
         self.upstream = upstream
         self.answer: aiohttp.ClientResponse | None = None
@@ -49,8 +57,8 @@ class Transfer:
         self.stalled = False
         self.broken: Fault | None = None  # the connection failed
         self._outbound: Outbound | None = outbound
-        self._tapped = tapped
-        self._verbatim = tapped
+        self._tell = tell
+        self._tapped = self._verbatim = tell is not None
         self._pending: list[bytes] = []
         self._pending_bytes = 0
         self._ended = False
@@ -86,6 +94,7 @@ class Transfer:
         finally:
             if self.answer is not None:
                 self.answer.close()  # does nothing to a connection that is back in the pool
+            self._tell_once()
         if self.fault and self._progress and not self.downstream and not self._verbatim:
             await self._flush_before_cut()
 
@@ -255,15 +264,23 @@ class Transfer:
                     self.first_content_at = monotonic()
                 self._progress = reading.progress
                 self._watch.renew()
-        if reading and reading.fault and not self._verbatim:
-            self._ended = True
-        elif content.at_eof():
+        if reading and reading.fault:
+            self._tell_once()  # before the agent sees the frame, and reports it in its own words
+            if not self._verbatim:
+                self._ended = True
+                return False
+        if content.at_eof():
             self._finish()
         elif len(chunk) >= TURN_BYTES:
             return True
         elif self._intake.lost:
             self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
         return False
+
+    def _tell_once(self) -> None:
+        if tell := self._tell:
+            self._tell = None
+            tell(self)
 
     def _finish(self) -> None:
         self._ended = True
