@@ -78,6 +78,7 @@ def page():
             "Hints at a lasting cause", "They name the kind, and leave the retry as it was.", hints.LASTING
         ),
         _wording("Hints at a passing cause", "They name the kind, and allow a retry.", hints.PASSING),
+        _wording("Topics", "They name the kind of a failure that is not retried anyway.", hints.TOPICS),
         _wording("Hints of last resort", "They speak only when nothing else does.", hints.LAST),
     ]
     return "\n\n".join(sections) + "\n"

@@ -21,7 +21,17 @@ def classify(*arguments, payload="", **environment):
     return CliRunner().invoke(main, ["classify", *arguments], input=payload, env=environment)
 
 
-@pytest.mark.parametrize("saved", [BODY, "\ufeff" + BODY, BODY.replace("\n", "\r\n"), f"\n\n{BODY}\n\n"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        BODY,
+        "\ufeff" + BODY,
+        BODY.replace("\n", "\r\n"),
+        f"\n\n{BODY}\n\n",
+        BODY.replace(" ", "\xa0"),
+        f"```json\n{BODY}```",
+    ],
+)
 @pytest.mark.parametrize("header", ["Retry-After: 7200", " RETRY-AFTER :7200 "])
 def test_a_payload_gets_one_verdict_however_it_was_saved(tmp_path, saved, header):
     (tmp_path / "error.json").write_bytes(saved.encode())

@@ -39,7 +39,7 @@ values = st.recursive(
     max_leaves=12,
 )
 hint_rows = st.sampled_from(
-    [row for table in (hints.LASTING, hints.PASSING, hints.LAST) for row in table.rows]
+    [row for table in (hints.LASTING, hints.PASSING, hints.TOPICS, hints.LAST) for row in table.rows]
 )
 ENVELOPES = [
     lambda payload: {"error": payload},

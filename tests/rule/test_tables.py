@@ -9,7 +9,7 @@ from tests.rule.rules_page import page
 from tests.rule.verdicts import judge
 
 FIRM = (ESTABLISHED, limits.NEVER_MET, limits.SHORT_WINDOWS, limits.LONG_WINDOWS, limits.DISGUISED_THROTTLES)
-LOOSE = (hints.LASTING, hints.PASSING, hints.LAST)
+LOOSE = (hints.LASTING, hints.PASSING, hints.TOPICS, hints.LAST)
 ROWS = [(row, table in FIRM) for table in FIRM + LOOSE for row in table.rows]
 
 
@@ -34,3 +34,9 @@ def test_every_code_gives_its_kind():
 def test_the_page_of_rules_is_current():
     written = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
     assert written == page(), "run: python -m tests.rule.rules_page > docs/rules.md"
+
+
+def test_the_manual_s_example_runs():
+    manual = (Path(__file__).parents[2] / "docs" / "rule.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    exec(example, {})

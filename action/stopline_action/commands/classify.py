@@ -1,5 +1,6 @@
 """`stopline classify`: one payload in, its verdict out."""
 
+import io
 import os
 import re
 from typing import BinaryIO
@@ -79,4 +80,4 @@ def _read(file: BinaryIO) -> str:
         raise click.UsageError("a payload holds at most 16 MiB. For a whole log, use `stopline explain`.")
     if b"\0" in content:
         raise click.UsageError("the payload is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read().strip()

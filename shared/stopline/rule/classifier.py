@@ -163,6 +163,12 @@ def _hint(signal: TerminalSignal, ranked: codes.Ranked, text: str, found: _Findi
     passing = hints.PASSING.kind(text)
     if not passing and found.kind is Kind.UNKNOWN:
         passing = mentioned.get(Rank.GENERIC) or mentioned.get(Rank.CATCH_ALL) or hints.LAST.kind(text)
+    if (
+        lasting in (None, found.kind)
+        and passing in (None, Kind.INVALID_REQUEST)
+        and found.kind not in PASSING
+    ):
+        lasting = hints.TOPICS.kind(text)
     kind = (passing or lasting) if found.stop else (lasting or passing)
     return _Hint(kind or Kind.UNKNOWN, lasting in PASSING or passing in PASSING)
 

@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-import orjson
-
 from stopline.patterns import compiled
 
 LONGEST_TEXT = 4000  # of prose, in characters; providers put the reason first
 
 _PAGE = r"(?i)<(?:!doctype html|html|head|body)[\s>]"
 _PAGE_TITLE = r"(?i)<(?:title|h1)[^<>]{0,200}>([^<]{1,200})"
-_FRAME_FIELDS = r"(?m)^(?:(?:event|id):.*|data:)"
+_FRAME_FIELDS = r"(?m)^(?:(?:event|id):.*|data:|```json)"
 # Validation errors and failed tool calls quote the prompt or the answer, which may say anything.
 _ECHO = r"""input_value=|['"](?:input|failed_generation|flagged_input|messages)\\*['"]: """
 _LOOSE_FIELD = r"""['"](\w{4,20})\\{0,7}['"] ?: ?(?:\\{0,7}['"]([\w .-]{1,80})\\{0,7}['"]|(\d{1,10})\b)"""
@@ -28,7 +26,7 @@ class Text(NamedTuple):
 
 def split(text: str) -> Text:
     """Take the JSON or the page out of a text."""
-    text = text.lstrip("\ufeff").strip()
+    text = text.lstrip("\ufeff").replace("\xa0", " ").strip()
     if text.startswith(("{", "[", '"')) and (whole := _parse(text)) is not None:
         return Text("", whole)
     start, end = text.find("{"), text.rfind("}") + 1
@@ -39,7 +37,7 @@ def split(text: str) -> Text:
         return Text(text[:LONGEST_TEXT])
     if inner := _parse(text[start:end]):
         around = f"{text[:start]} {text[end:]}"[:LONGEST_TEXT]
-        return Text(compiled(_FRAME_FIELDS).sub("", around).strip(" \r\n:-[]"), inner)
+        return Text(compiled(_FRAME_FIELDS).sub("", around).strip(" \r\n:-[]`"), inner)
     # JSON that was cut short, or a dict as Python prints it: its short fields can still be told.
     prose = without_echo(text[:LONGEST_TEXT])
     fields = compiled(_LOOSE_FIELD).findall(prose)
@@ -67,6 +65,8 @@ def quoted_status(text: str) -> int | None:
 
 
 def _parse(text: str) -> object:
+    import orjson  # it loads uuid, json and zoneinfo, which a run without JSON should not pay for
+
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:

@@ -58,7 +58,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             server_is_overloaded slow_down engine_overloaded engine_overloaded_error MODEL_CAPACITY_EXHAUSTED
             service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305 1312""",
         # The relay puts these on its own errors, so that their next reader reaches the same verdict.
-        Kind.NETWORK: "stopline_network websocket_connection_limit_reached",
+        Kind.NETWORK: "stopline_network websocket_connection_limit_reached 1234",
         Kind.SERVER_ERROR: "stopline_server_error",
         Kind.TRUNCATED: "stopline_truncated",
         Kind.EMPTY: "stopline_empty",

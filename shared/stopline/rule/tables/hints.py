@@ -84,7 +84,8 @@ PASSING = Wordings(
         "fetch failed",
         "fetch failed|failed to fetch|network error|socket hang up|other side closed|broken pipe|getaddrinfo"
         "|error sending request|upstream connect error|unexpected eof|premature close|timed out"
-        "|name resolution|no such host|unreachable|tls handshake|socket connection|error decoding response",
+        "|name resolution|no such host|unreachable|tls handshake|socket connection"
+        "|error decoding response|网络",
     ),
     Wording(
         Kind.NETWORK,
@@ -92,6 +93,43 @@ PASSING = Wordings(
         "connect",
         r"connection (?:was |attempts )?(?:error|reset|refused|closed|failed|lost|aborted|timeout)"
         r"|closed connection|(?:unable to|cannot|could not|failed to) connect|(?:server|stream) disconnected",
+    ),
+)
+
+# The mere topic of a failure that will not be retried, where no other hint speaks.
+TOPICS = Wordings(
+    Wording(
+        Kind.QUOTA,
+        "The cost is more than your available quota",
+        "credit|balance|billing|quota|spend|额度|余额",
+        r"\b(?:credits?|balance|billing|quota|spend(?:ing)?)\b|额度|余额",
+        unless=r"quota project|rate.?limit",
+    ),
+    Wording(
+        Kind.CONTENT_FILTER,
+        "Content violates usage guidelines",
+        "violat|safety|unsafe|harmful|t help with|guardrail",
+        r"violat.{0,40}(?:polic|guideline|terms)|safety(?![_a-z])|unsafe|harmful"
+        r"|t help with|by (?:a )?guardrail",
+    ),
+    Wording(
+        Kind.CONTEXT_OVERFLOW,
+        "The request holds too many tokens",
+        "token",
+        r"too many tokens|token limit|tokens?\b.{0,60}(?:exceed|too l)|exceed.{0,60}\btokens\b",
+        unless=r"max_\w{0,11}tokens|maxtokens|output|maximum tokens you",
+    ),
+    Wording(
+        Kind.MODEL_NOT_FOUND,
+        "The provider for that model is not registered",
+        "model",
+        r"model\b.{0,80}(?:not (?:be )?(?:found|registered|enabled|available|loaded)|disabled|unavailable)"
+        r"|(?:find|supported|valid) model|(?:no|invalid) .{0,20}for (?:the )?(?:requested )?model",
+    ),
+    Wording(
+        Kind.AUTH,
+        "The api_key option must be set",
+        "api key|api_key|api-key|apikey|credential|log in|sign in",
     ),
 )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stopline.patterns import compiled
 from stopline.verdict import Kind
 
-SPENT = r"(?:reached|exceed(?:ed|s)?|exhausted|hit|used up|depleted|spent)"
+SPENT = r"(?:reached|exceed(?:ed|s)?|exhausted|hit|used up|depleted|spent|breached)"
 NOT_SPENT = r"approaching|not your usage limit|temporar"
 NEAR = r"(?:[^.\n]|\.\d){0,50}"  # further on in the same sentence
 MODEL = r"""(?:[`'"][^`'"]{1,200}[`'"]|(?=\S{0,200}[\d/-])\S{1,200})"""  # quoted, or unlike a plain word
