@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from stopline.gateway_api import ApiError, GatewayApi, check_url
+from stopline.runs.advice import one_line
 from stopline.runs.record import Origin, Record
+from stopline_action.subjects import REPORT_TOKEN
 
 __all__ = ["check_url", "send"]
 
-TOKEN_VARIABLE = "STOPLINE_REPORT_TOKEN"
 BUDGET_SECONDS = 4.0
 PAUSE_SECONDS = 0.5
 # What a restarting gateway or its proxy answers; `None` is a failed connection.
@@ -19,16 +20,16 @@ PASSING = (None, 502, 503, 504)
 
 async def send(record: Record, url: str, environ: Mapping[str, str]) -> str | None:
     """Report `record`. A failure comes back as one line of warning, within `BUDGET_SECONDS`."""
-    token = environ.get(TOKEN_VARIABLE, "").strip()
+    token = environ.get(REPORT_TOKEN, "").strip()
     if not token:
-        return f"the run was not reported: {TOKEN_VARIABLE} is not set"
+        return f"the run was not reported: {REPORT_TOKEN} is not set"
     record = replace(record, origin=record.origin or origin_of(environ))
     try:
         await asyncio.to_thread(_put, GatewayApi(url, token), record)
     except Exception as error:  # whatever it is, the run's own result must stand
         refused = isinstance(error, ApiError) and error.status in (401, 403)
-        reason = "".join(letter if letter.isprintable() else " " for letter in str(error))
-        return f"the run was not reported to {url}: {reason}" + (f"; check {TOKEN_VARIABLE}" * refused)
+        remedy = f"; check {REPORT_TOKEN}" if refused else ""
+        return f"the run was not reported to {url}: {one_line(str(error))}{remedy}"
     return None
 
 
@@ -50,10 +51,12 @@ def _put(api: GatewayApi, record: Record) -> None:
     give_up = time.monotonic() + BUDGET_SECONDS
     path = f"/v1/runs/{record.id}"
     try:
-        api.call("PUT", path, record, timeout=BUDGET_SECONDS)
+        receipt = api.call("PUT", path, record, timeout=BUDGET_SECONDS)
     except ApiError as error:
         left = give_up - time.monotonic() - PAUSE_SECONDS
-        if error.status not in PASSING or left < PAUSE_SECONDS:
+        if error.status not in PASSING or left <= PAUSE_SECONDS:
             raise
         time.sleep(PAUSE_SECONDS)
-        api.call("PUT", path, record, timeout=left)
+        receipt = api.call("PUT", path, record, timeout=left)
+    if receipt.get("id") != record.id:
+        raise ApiError("the answer came from a server that is no stopline gateway")

@@ -14,7 +14,6 @@ import orjson
 from stopline.version import __version__
 
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class ApiError(Exception):
@@ -39,15 +38,27 @@ def check_url(url: str) -> None:
         raise ValueError("the gateway's address takes no password or query; the token goes in a variable")
 
 
+def is_local(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
+
+
 class GatewayApi(NamedTuple):
     url: str
     token: str
 
-    def call(self, method: str, path: str, body: object = None, *, timeout: float) -> Any:
-        """The JSON that the gateway answers, or an `ApiError`, within `timeout` seconds in all."""
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "Authorization": f"Bearer {self.token}",
+            "Content-Type": "application/json",
+            "User-Agent": f"stopline/{__version__}",
+        }
+
+    def call(self, method: str, path: str, body: object = None, *, timeout: float) -> dict[str, Any]:
+        """The JSON object that the gateway answers, or an `ApiError`, within `timeout` seconds in all."""
         if not _plain(self.token):
             raise ApiError("the token has spaces or other characters that no token has", 401)
-        answer: Future[Any] = Future()
+        answer: Future[dict[str, Any]] = Future()
 
         def exchange() -> None:
             try:
@@ -63,25 +74,20 @@ class GatewayApi(NamedTuple):
         except TimeoutError:
             raise ApiError("no answer in time") from None
 
-    def _exchange(self, method: str, path: str, body: object, timeout: float) -> Any:
+    def _exchange(self, method: str, path: str, body: object, timeout: float) -> dict[str, Any]:
         from http.client import HTTPException
         from urllib import request
 
         # Built without the handler for redirects, which would take the token to another host.
         opener = request.OpenerDirector()
-        parts = urlsplit(self.url)
-        opener.add_handler(request.HTTPHandler())
-        opener.add_handler(request.HTTPSHandler() if parts.scheme == "https" else request.UnknownHandler())
-        if parts.hostname not in LOOPBACK:
+        secure = urlsplit(self.url).scheme == "https"
+        opener.add_handler(request.HTTPSHandler() if secure else request.HTTPHandler())
+        opener.add_handler(request.UnknownHandler())
+        if not is_local(self.url):
             opener.add_handler(request.ProxyHandler())
-        headers = {
-            "Authorization": f"Bearer {self.token}",
-            "Content-Type": "application/json",
-            "User-Agent": f"stopline/{__version__}",
-        }
         data = None if body is None else orjson.dumps(body, option=orjson.OPT_UTC_Z)
         try:
-            sent = request.Request(self.url.rstrip("/") + path, data, headers, method=method)
+            sent = request.Request(self.url.rstrip("/") + path, data, self.headers, method=method)
             with opener.open(sent, timeout=timeout) as response:
                 return self._read(response.status, response.read(MAX_RESPONSE_BYTES + 1))
         except HTTPException:
@@ -92,7 +98,7 @@ class GatewayApi(NamedTuple):
                 raise ApiError("no answer in time") from None
             raise ApiError(getattr(cause, "strerror", None) or str(cause)) from None
 
-    def _read(self, status: int, content: bytes) -> Any:
+    def _read(self, status: int, content: bytes) -> dict[str, Any]:
         if len(content) > MAX_RESPONSE_BYTES:
             raise ApiError(f"the answer is over {MAX_RESPONSE_BYTES >> 20} MiB", status)
         document = None

@@ -8,24 +8,23 @@ import pytest
 from aiohttp import web
 
 from tests.support.nginx import nginx
-from tests.support.programs import eventually, free_port
+from tests.support.programs import eventually
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-async def front(aiohttp_server, tmp_path):
+async def front(aiohttp_server, tmp_path, closed_port):
     """Serves a handler behind the site, beside a replica that is down."""
 
     async def serve(handler):
         app = web.Application(client_max_size=2**26)
         app.router.add_route("*", "/{path:.*}", handler)
         server = await aiohttp_server(app)
-        site = stack.enter_context(nginx(tmp_path, [dead_port, server.port], tls=True))
+        site = stack.enter_context(nginx(tmp_path, [closed_port, server.port], tls=True))
         session = aiohttp.ClientSession(site.url, connector=aiohttp.TCPConnector(ssl=site.trust))
         return site, await stack.enter_async_context(session)
 
-    dead_port = free_port()
     async with contextlib.AsyncExitStack() as stack:
         yield serve
 
