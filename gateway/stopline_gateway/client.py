@@ -1,0 +1,146 @@
+"""What the terminal commands share: finding a gateway, its token and a run, and saying what went wrong."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+from urllib.parse import quote, urlencode
+
+import click
+
+from stopline.gateway_api import ApiError, GatewayApi, check_url, is_local
+from stopline.runs.advice import one_line
+from stopline.runs.record import CONTRACT
+from stopline_gateway import defaults
+
+Json: TypeAlias = dict[str, Any]
+
+TIMEOUT_SECONDS = 20  # a cancel waits up to ten for the run to end
+PAGE = 500
+SHORTEST_PART_OF_AN_ID = 6
+
+
+def _checked_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
+    try:
+        check_url(url.strip())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return url.strip().rstrip("/")
+
+
+url_option = click.option(
+    "--url",
+    metavar="URL",
+    envvar="STOPLINE_URL",
+    default=f"http://{defaults.HOST}:{defaults.PORT}",
+    callback=_checked_url,
+    show_default=True,
+    show_envvar=True,
+    help="The gateway. Its token comes from STOPLINE_TOKEN, STOPLINE_READ_TOKEN or the local token file.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+class NotFoundError(click.ClickException):
+    pass
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        token, self._token_source = _find_token(url)
+        self.api = GatewayApi(url, token)
+
+    def runs(self, filters: Mapping[str, str | None], limit: int) -> Json:
+        """Up to `limit` runs, newest first, as one page."""
+        found: Json = {"runs": [], "next": None}
+        while True:
+            query = {**filters, "limit": min(PAGE, limit - len(found["runs"])), "cursor": found["next"]}
+            given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+            page = self._call("GET", f"/v1/runs?{given}")
+            if not isinstance(page.get("runs"), list):
+                raise click.ClickException(f"{self.api.url} does not answer like a stopline gateway")
+            found = {"runs": found["runs"] + list(map(self._readable, page["runs"])), "next": page["next"]}
+            if not found["next"] or len(found["runs"]) >= limit:
+                return found
+
+    def run(self, name: str) -> Json:
+        """The run whose id is `name`, or the only one whose id holds it."""
+        name = name.strip()
+        if not name:
+            raise click.UsageError("RUN is empty; `stopline-gateway runs` lists the ids")
+        try:
+            return self._record("GET", name)
+        except NotFoundError:
+            page = self.runs({"q": name}, PAGE) if len(name) >= SHORTEST_PART_OF_AN_ID else {"runs": []}
+        matches = [run["id"] for run in page["runs"] if name.lower() in run["id"].lower()]
+        if not matches:
+            raise NotFoundError(f"{self.api.url} has no run {name!r}; `stopline-gateway runs` lists them")
+        if len(matches) > 1 or page["next"]:
+            some = one_line(", ".join(matches[:3]))
+            raise click.ClickException(f"{name!r} fits several runs, such as {some}; give more of the id")
+        return self._record("GET", matches[0])
+
+    def cancel(self, run: str) -> Json:
+        return self._record("POST", run, "/cancel")
+
+    def _record(self, method: str, run: str, action: str = "") -> Json:
+        return self._readable(self._call(method, f"/v1/runs/{quote(run, safe='', errors='replace')}{action}"))
+
+    def _readable(self, record: Json) -> Json:
+        contract = str(record.get("contract"))
+        if contract.partition(".")[0] != CONTRACT.partition(".")[0]:
+            raise click.ClickException(
+                f"{self.api.url} sent a record of contract {contract!r}, and this client reads {CONTRACT}; "
+                "install the gateway's version of stopline"
+            )
+        return record
+
+    def _call(self, method: str, path: str) -> Json:
+        try:
+            return self.api.call(method, path, timeout=TIMEOUT_SECONDS)
+        except ApiError as error:
+            url, reason = self.api.url, one_line(str(error))
+            match error.status:
+                case None:
+                    reason = f"cannot reach a gateway at {url}: {reason}. Start it, or give its --url."
+                case 401:
+                    reason = f"{url} does not take the token in {self._token_source}: {reason}"
+                case 403:
+                    reason = f"{url} refused this, with the token in {self._token_source}: {reason}"
+                case 404:
+                    raise NotFoundError(f"{url}: {reason}") from None
+                case _:
+                    reason = f"{url}: {reason}"
+            raise click.ClickException(reason) from None
+
+
+def show(lines: Iterable[str]) -> None:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    encoding = sys.stdout.encoding
+    text = "\n".join(lines).encode(encoding, "replace").decode(encoding)
+    click.echo(text, color=False if plain else None)
+
+
+def show_json(document: Json) -> None:
+    # Unlike orjson, this escapes the C1 and direction controls too, which a terminal would obey.
+    click.echo(json.dumps(document, indent=2))
+
+
+def _find_token(url: str) -> tuple[str, str]:
+    """The token, and where it came from. The local gateway's never leaves this machine."""
+    for variable in ("STOPLINE_TOKEN", "STOPLINE_READ_TOKEN"):
+        if token := os.environ.get(variable, "").strip():
+            return token, variable
+    if not is_local(url):
+        raise click.ClickException(f"no token for {url}: set STOPLINE_TOKEN or STOPLINE_READ_TOKEN")
+    path = defaults.token_file()
+    try:
+        if token := path.read_text(encoding="utf-8-sig", errors="replace").strip():
+            return token, str(path)
+        reason = "it is empty"
+    except OSError as error:
+        reason = str(error.strerror)
+    raise click.ClickException(
+        f"no token in {path} ({reason}). Set STOPLINE_TOKEN, or run this as the user who runs the gateway."
+    )

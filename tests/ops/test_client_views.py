@@ -1,0 +1,135 @@
+from datetime import UTC, datetime, timedelta
+
+import click
+import orjson
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stopline.runs.record import (
+    Attempt,
+    Decision,
+    Descendant,
+    DescendantState,
+    EndedBy,
+    Failure,
+    Origin,
+    Record,
+    State,
+    Surface,
+)
+from stopline.verdict import Evidence
+from stopline_gateway.client_views import explanation, table
+
+START = datetime.now(UTC) - timedelta(hours=2)
+OVERLOADED = Failure(
+    "provider-unavailable", "overloaded", Evidence.STRUCTURED, False, True, None, "Overloaded"
+)
+QUOTA = Failure(
+    "provider-quota-exceeded",
+    "quota",
+    Evidence.ESTABLISHED,
+    True,
+    False,
+    18000,
+    "Limit reached",
+    "No credit.",
+)
+
+
+def at(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def run(**fields):
+    defaults = {
+        "id": "run_1",
+        "surface": Surface.ACTION,
+        "agent": "claude",
+        "state": State.FAILED,
+        "ended_by": EndedBy.VERDICT,
+        "created_at": START,
+        "started_at": START,
+        "ended_at": at(75),
+        "failure": QUOTA,
+    }
+    return orjson.loads(orjson.dumps(Record(**defaults | fields)))
+
+
+def plain(lines):
+    return [click.unstyle(line) for line in lines]
+
+
+def test_why_gives_the_cause_and_the_remedy_first_and_then_each_attempt():
+    record = run(
+        advice="Add credit.",
+        origin=Origin("acme/shop"),
+        attempts=(
+            Attempt(1, at(0), at(3), 1, failure=OVERLOADED, decision=Decision.RETRY, wait=2),
+            Attempt(2, at(5), at(75), 143, "one\r\n\r\n\x1b[31mtwo\x1b[0m", QUOTA, Decision.STOP),
+        ),
+        descendants=(
+            Descendant("a", state=DescendantState.SUCCEEDED),
+            Descendant("b", "Look into it", DescendantState.UNKNOWN, OVERLOADED),
+        ),
+    )
+    assert [
+        line for line in plain(explanation(record, [], 100)) if not line.endswith(("ago)", "verdict"))
+    ] == [
+        "run_1 failed after 1m15s",
+        "  Cause     provider-quota-exceeded: Limit reached (agent stated: No credit.)",
+        "  Next      Add credit.",
+        "",
+        "  Agent     claude, run by the action",
+        "  CI job    acme/shop",
+        "",
+        "Attempt 1 failed after 3s, exit code 1",
+        "  Cause     provider-unavailable: Overloaded",
+        "  Verdict   overloaded, on structured evidence (a status, code or announced wait); retryable",
+        "  Decision  retry from the start, after 2s",
+        "",
+        "Attempt 2 failed after 1m10s, exit code 143",
+        "  Cause     provider-quota-exceeded, as above",
+        "  Verdict   quota, on established evidence (the provider's own fixed wording); not retryable; the",
+        "            provider asked for a wait of 5h",
+        "  Decision  stop, with no further attempt",
+        "  Stderr    one",
+        "            two",
+        "",
+        "Descendants 1 of 2 succeeded",
+        "  Unknown   Look into it: provider-unavailable: Overloaded",
+    ]
+
+
+def test_the_table_is_aligned_and_cut_to_the_terminal():
+    queued = run(
+        id="run_0663fd1b8de1e5c846932f6b",
+        state=State.QUEUED,
+        started_at=None,
+        ended_at=None,
+        failure=None,
+        prompt="Fix the tests " * 9,
+    )
+    assert plain(table([run(), queued], 81)) == [
+        "RUN         AGENT   STATE   AGE  TOOK   LABEL                    DETAIL",
+        "run_1       claude  failed  2h   1m15s  provider-quota-exceeded  Limit reached",
+        "c846932f6b  claude  queued  2h   -      -                        Fix the tests F…",
+    ]
+
+
+@settings(max_examples=40)
+@given(st.text())
+def test_no_text_in_a_record_can_steer_the_terminal_or_start_a_line(text):
+    text += "\x1b]0;title\x07\x9b2J\u202e\r\nAttempt 9 forged\x1b[8m"
+    failure = Failure(text, text, Evidence.HINT, False, False, None, text, text)
+    record = run(
+        **dict.fromkeys(["id", "agent", "prompt", "answer", "advice"], text),
+        failure=failure,
+        origin=Origin(text, text),
+        attempts=(Attempt(1, at(0), at(1), 1, text, OVERLOADED, text),),
+        descendants=(Descendant(text, text, DescendantState.UNKNOWN, failure),),
+    )
+    waiting_on = [{"at": record["created_at"], "failure": record["failure"], "decision": text}]
+    for line in (*table([record], None), *explanation(record, waiting_on, 80)):
+        assert "\x1b[8m" not in line
+        assert click.unstyle(line).isprintable()
+    assert sum(line.startswith("Attempt") for line in plain(explanation(record, waiting_on, 80))[1:]) == 1
