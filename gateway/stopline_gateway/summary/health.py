@@ -1,11 +1,14 @@
 """Which agents and upstreams need a person, and how the others stand. Verdicts are read, never remade."""
 
+from dataclasses import fields
 from datetime import timedelta
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection, select
 
+from stopline.runs.advice import advice
+from stopline.runs.record import Failure
 from stopline_gateway.journal.queries import record_of
 from stopline_gateway.journal.tables import events, moment
 from stopline_gateway.summary.ledgers import (
@@ -62,10 +65,11 @@ class Checkup:
     def _candidate(self, subject: Subject, spell: Spell) -> Alarm | None:
         """None once the spell is over: a day after its last failure or when its announced wait ends."""
         latest = self._stored(self._ledger.latest(self._connection, subject, spell))
-        if not (failure := latest.get("failure")):  # pruned
+        if not latest.get("failure"):  # pruned
             return None
-        wait = min(failure.get("retry_after") or 0, _LONGEST_WAIT)
-        resets = wait >= MINUTE and not failure["retryable"]
+        failure = Failure(**{field.name: latest["failure"].get(field.name) for field in fields(Failure)})
+        wait = min(failure.retry_after or 0, _LONGEST_WAIT)
+        resets = wait >= MINUTE and not failure.retryable
         if self._now >= spell.last_at / SECOND + (wait if resets else DAY):
             return None
         return Alarm(
@@ -73,12 +77,12 @@ class Checkup:
             name=subject[0],
             surface=latest.get("surface"),
             label=spell.label,
-            detail=failure["detail"],
-            stop=failure["stop"],
+            detail=failure.detail,
+            stop=failure.stop,
             count=spell.failures,
             since=moment(spell.first_at),
             resets_at=moment(spell.last_at) + timedelta(seconds=wait) if resets else None,
-            advice=latest.get("advice"),
+            advice=latest.get("advice") or advice(failure, tools_ran=False),
             run=latest.get("id"),
             repository=(latest.get("origin") or {}).get("repository"),
         )

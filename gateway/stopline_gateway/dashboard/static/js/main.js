@@ -10,7 +10,7 @@ import { here } from "./lib/router.js";
 import { follow } from "./lib/stream.js";
 import { frame } from "./parts/frame.js";
 import { classify } from "./views/classify.js";
-import { missing, unreachable } from "./views/dead-ends.js";
+import { broken, missing, unreachable } from "./views/dead-ends.js";
 import { overview } from "./views/overview.js";
 import { relay } from "./views/relay.js";
 import { run } from "./views/run.js";
@@ -23,7 +23,7 @@ const TICK = 1000; // ages and running times move on
 const QUIET_REFRESH = 15_000; // windows slide and agents disconnect without an event
 const RETRY = 3000;
 
-let signedIn = null; // {session, ended, connected, lostAt}
+let signedIn = null; // {session, ended, connected, lostAt, refusal}
 let shown = null; // {page, view, left}
 let drawing = false;
 
@@ -32,13 +32,22 @@ function redraw() {
   drawing = true;
   requestAnimationFrame(() => {
     drawing = false;
-    const { page, view } = shown;
-    const content = h(".stack", { key: page.path }, view.draw());
-    render(document.getElementById("app"), signedIn ? frame({ ...signedIn, page, signOut }, content) : h("main", content));
-    const title = `${view.title()} · stopline`;
-    if (document.title !== title) document.title = title;
-    view.drawn?.();
+    try {
+      draw(shown);
+    } catch (error) {
+      // Data of another contract may not fit a view, and the frame must still be there to say so.
+      reportError(error);
+      show(() => broken(error));
+    }
   });
+}
+
+function draw({ page, view }) {
+  const content = h(".stack", { key: page.path }, view.draw());
+  render(document.getElementById("app"), signedIn ? frame({ ...signedIn, page, signOut }, content) : h("main", content));
+  const title = `${view.title()} · stopline`;
+  if (document.title !== title) document.title = title;
+  view.drawn?.();
 }
 
 function show(open) {
@@ -62,11 +71,11 @@ function enter(session) {
     signal: state.ended.signal,
     catchUp: false,
     onEvent: (event) => shown.view.onEvent?.(event),
-    onState(connected) {
+    onState(connected, refusal) {
       // It may have come back as another version.
       if (connected && state.lostAt) api.session().then((fresh) => Object.assign(state.session, fresh), () => {});
       if (connected) shown.view.refresh?.();
-      Object.assign(state, { connected, lostAt: connected ? null : (state.lostAt ?? now()) });
+      Object.assign(state, { connected, refusal, lostAt: connected ? null : (state.lostAt ?? now()) });
       redraw();
     },
   });

@@ -9,23 +9,23 @@ const PATIENCE = 30_000;
 /** Fires "refused" when the gateway no longer accepts the cookie. */
 export const access = new EventTarget();
 
-export class ApiError extends Error {
-  /** `status` is 0 when no answer came. */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
+class ApiError extends Error {
+  /** `status` is 0 when no answer came. `reason` is a clause, as in the gateway's problem documents. */
+  constructor(status, reason) {
+    super(`${reason[0].toUpperCase()}${reason.slice(1)}.`);
+    Object.assign(this, { status, reason });
   }
 }
 
 export async function request(path, options) {
   const response = await fetch(path, { cache: "no-store", ...options }).catch(() => {
-    throw new ApiError(0, "The gateway did not answer.");
+    throw new ApiError(0, "the gateway did not answer");
   });
   setClock(response.headers.get("Date"));
   if (response.ok) return response;
   if (response.status === 401) access.dispatchEvent(new Event("refused"));
   const problem = await response.json().catch(() => null); // a proxy's error page is not JSON
-  throw new ApiError(response.status, problem?.detail ?? `The gateway answered with status ${response.status}.`);
+  throw new ApiError(response.status, problem?.detail || `the answer had HTTP status ${response.status}`);
 }
 
 async function call(method, path, { query, body, headers, signal } = {}) {

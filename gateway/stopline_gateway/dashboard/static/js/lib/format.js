@@ -8,6 +8,7 @@ const SECONDS = dates({ ...HOURS, second: "2-digit" });
 const DATE = dates({ month: "short", day: "numeric" });
 const FULL = dates({ dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const NUMBER = new Intl.NumberFormat();
+const TENTHS = new Intl.NumberFormat(undefined, { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact" });
 
 let skew = 0;
@@ -23,7 +24,7 @@ export function setClock(httpDate) {
 export const millis = (time) => new Date(time).getTime();
 export const number = (count) => NUMBER.format(count);
 export const compact = (count) => COMPACT.format(count);
-export const plural = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count === 1 ? noun : nouns}`;
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clock = (time) => CLOCK.format(millis(time));
 export const date = (time) => DATE.format(millis(time));
 export const full = (time) => FULL.format(millis(time));
@@ -37,7 +38,7 @@ export const instant = (time) => (today(time) ? "" : `${date(time)}, `) + SECOND
 export function percent(part, whole) {
   if (!whole) return "–";
   if (part === 0 || part === whole) return `${(100 * part) / whole}%`;
-  return `${number(Math.min(99.9, Math.max(0.1, Math.round((1000 * part) / whole) / 10)))}%`;
+  return `${TENTHS.format(Math.min(99.9, Math.max(0.1, (100 * part) / whole)))}%`;
 }
 
 const UNITS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]];

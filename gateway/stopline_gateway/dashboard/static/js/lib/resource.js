@@ -11,6 +11,7 @@ export class Resource {
   #request = null;
   #timer = null;
   #stale = false;
+  #outdated = false;
 
   constructor(page, fetch) {
     this.#page = page;
@@ -29,12 +30,19 @@ export class Resource {
       (error) => ({ error }),
     );
     if (request.signal.aborted) return;
-    Object.assign(this, outcome);
+    Object.assign(this, this.#outdated && { data: null }, outcome);
+    this.#outdated = false;
     this.#page.redraw();
     this.#timer = setTimeout(() => {
       this.#request = null;
       if (this.#stale) this.load();
     }, Math.max(LEAST_REST, REST_PER_EFFORT * (performance.now() - began)));
+  }
+
+  /** The question has changed. The old answer stays while the new one loads, but never beside an error. */
+  replace() {
+    this.#outdated = true;
+    this.load();
   }
 
   /** Fetch soon. Any number of calls during a request, or the rest after it, cost one more request. */

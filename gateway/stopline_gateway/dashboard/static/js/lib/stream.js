@@ -7,9 +7,9 @@ const SILENCE = 50_000;
 const PAUSES = [250, 500, 1000, 2000, 3000];
 
 /**
- * `onEvent(data)` gets each event once, in order, and `onState(connected)` each change of the connection.
- * A hidden tab lets go, since a browser allows all its tabs six connections to a host; with `catchUp` off
- * it then skips what it missed.
+ * `onEvent(data)` gets each event once, in order, and `onState(connected, refusal)` each change of the
+ * connection. A hidden tab lets go, since a browser allows all its tabs six connections to a host; with
+ * `catchUp` off it then skips what it missed.
  */
 export async function follow(path, { signal, onEvent, onState = () => {}, catchUp = true }) {
   let lastId = null;
@@ -29,9 +29,11 @@ export async function follow(path, { signal, onEvent, onState = () => {}, catchU
       clearTimeout(watchdog);
       watchdog = setTimeout(drop, SILENCE);
     };
+    let refusal = null;
     try {
       const headers = { Accept: "text/event-stream", ...(lastId && { "Last-Event-ID": lastId }) };
       const response = await request(path, { headers, signal: connection.signal });
+      if (response.status === 204) return;
       failures = 0;
       onState(true);
       for await (const { id, data } of frames(response.body, heard)) {
@@ -40,13 +42,13 @@ export async function follow(path, { signal, onEvent, onState = () => {}, catchU
       }
     } catch (error) {
       if (error.status === 404) return;
-      if (error.status >= 400 && error.status < 500 && error.status !== 429) lastId = null; // another journal's id
+      if (error.status) refusal = error.reason;
     } finally {
       clearTimeout(watchdog);
       drop();
     }
     if (signal.aborted || document.hidden) continue;
-    onState(false);
+    onState(false, refusal);
     const pause = PAUSES[Math.min(failures++, PAUSES.length - 1)];
     await new Promise((resolve) => setTimeout(resolve, pause * (0.75 + Math.random() / 2)));
   }

@@ -36,6 +36,14 @@ export const meta = (...items) => h("p.meta", items.map((item) => item && h("spa
 /** Text from an agent or a provider. It can scroll, so the keyboard must reach it. */
 export const quote = (text, name, props) => h("pre.quote", { tabindex: 0, role: "group", "aria-label": name, ...props }, text);
 
+const EXCERPT_CHARACTERS = 240;
+
+/** A failure's detail in a list, folded if it is long. */
+export function excerpt(text) {
+  if (text.length <= EXCERPT_CHARACTERS) return h("p.mono.soft.wrap", text);
+  return h("details.excerpt", h("summary", h("span.mono.soft.two-lines", text)));
+}
+
 export function terms(selector, pairs) {
   return h(selector, pairs.map(([term, value]) => value && h("", h("dt", term), h("dd", value))));
 }

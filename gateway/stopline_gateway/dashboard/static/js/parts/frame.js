@@ -12,7 +12,7 @@ const THEMES = ["system", "light", "dark"];
 
 export const brand = (size) => [h("img", { src: "static/favicon.svg", alt: "", width: size, height: size }), "stopline"];
 
-export function frame({ page, lostAt, connected, signOut }, content) {
+export function frame({ page, lostAt, refusal, connected, signOut }, content) {
   const section = page.path.split("/")[0];
   const tab = ([path, text, name]) => h("a", { href: link(path), "aria-current": path === section && "page" }, icon(name), text);
   const [tone, status] = lostAt ? ["warn", "Reconnecting"] : connected ? ["good", "Live"] : ["neutral", "Connecting"];
@@ -35,7 +35,7 @@ export function frame({ page, lostAt, connected, signOut }, content) {
             : h("span.badge", "Read-only"),
         ),
       ),
-      lostAt && banner(`The gateway has been out of reach since ${instant(lostAt)}. This page will catch up by itself.`),
+      lostAt && banner(`No live updates since ${instant(lostAt)}: ${refusal ?? "the gateway is out of reach"}. This page will catch up by itself.`),
       parseInt(contract, 10) !== CONTRACT_MAJOR &&
         banner(`The gateway speaks contract ${contract} and this page reads ${CONTRACT_MAJOR}.x, so it may show things wrongly. Reload it.`),
     ),

@@ -89,5 +89,5 @@ export const windowName = wording({ "1h": "hour", "24h": "24 hours", "7d": "7 da
 export const isActive = (run) => run.state === "queued" || run.state === "running";
 
 export function runTitle(run) {
-  return run.prompt?.trim().split("\n", 1)[0] || run.origin?.repository || `Run of ${run.agent}`;
+  return run.prompt?.trim().split("\n", 1)[0] || `Run of ${run.agent}${run.origin?.repository ? ` in ${run.origin.repository}` : ""}`;
 }

@@ -25,6 +25,7 @@ export function attention(alarms, { linked = true } = {}) {
 function alarmRow(alarm, linked) {
   const { subject, name, surface, label, detail, advice } = alarm;
   const upstream = subject === "upstream";
+  const named = label && labelTitle(label) !== label;
   const where = upstream ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
   const toll = upstream ? `${plural(alarm.count, "request")} failed` : `${plural(alarm.count, "run")} ${alarm.stop ? "stopped" : "failed"}`;
   const resetsIn = alarm.resets_at && (millis(alarm.resets_at) - now()) / 1000;
@@ -33,7 +34,7 @@ function alarmRow(alarm, linked) {
     { key: [subject, surface, name, label].join() },
     h(
       ".alarm-text",
-      h(".row.wraps", h("h3.wrap", label ? labelTitle(label) : "No run can start", h("span.joint", where), name), label && labelBadge(label)),
+      h(".row.wraps", h("h3.wrap", label ? labelTitle(label) : "No run can start", h("span.joint", where), name), named && h("span.row.wide-only", labelBadge(label))),
       label &&
         meta(
           ["since ", time(alarm.since, moment)],
@@ -42,7 +43,8 @@ function alarmRow(alarm, linked) {
           alarm.repository && `last in ${alarm.repository}`,
         ),
     ),
-    h(".alarm-why", h("p.mono.soft", { title: detail }, detail), advice && h("p.advice", advice)),
+    h("p.mono.soft.two-lines.alarm-detail", { title: detail }, detail),
+    advice && h("p.wrap.advice", advice),
     linked && h(".row.alarm-actions", links(alarm)),
   );
 }

@@ -54,7 +54,7 @@ export function overview(page) {
   return {
     title: () => (summary.data?.alarms.length ? `(${summary.data.alarms.length}) Overview` : "Overview"),
     draw,
-    onQuery: () => summary.load(),
+    onQuery: () => summary.replace(),
     onEvent: () => summary.refresh(),
     refresh: () => summary.refresh(),
   };

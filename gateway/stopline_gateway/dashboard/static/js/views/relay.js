@@ -4,7 +4,7 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, instant, number, plural } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
-import { badge, blank, card, count, labelBadge, loaded, meta, pageHead, table, time } from "../parts/basics.js";
+import { badge, blank, card, count, excerpt, labelBadge, loaded, meta, pageHead, table, time } from "../parts/basics.js";
 import { Chart, figures } from "../parts/chart.js";
 import { Pager, filter, windowPicker } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
@@ -62,7 +62,7 @@ export function relay(page) {
   return {
     title: () => "Relay",
     draw,
-    onQuery: () => both("load"),
+    onQuery: () => both("replace"),
     onEvent: (event) => event.upstream && both("refresh"),
     refresh: () => both("refresh"),
   };
@@ -80,7 +80,7 @@ function row(event) {
           labelBadge(failure.label, "neutral"),
           meta(event.status && `HTTP ${event.status}`, failure.kind, ["evidence: ", evidence(failure.evidence)], failure.retry_after > 0 && `retry after ${duration(failure.retry_after)}`),
         ),
-        h("p.mono.soft.two-lines", { title: failure.detail }, failure.detail),
+        excerpt(failure.detail),
       ]
     : event.type === "relay.recovered"
       ? h("p.row.good.inked", icon("succeeded"), "Answering normally")

@@ -2,11 +2,13 @@
 
 import { h } from "../lib/dom.js";
 import { duration, instant, plural, secondsBetween } from "../lib/format.js";
-import { badge, card, labelBadge, meta, quote, stateIcon, time } from "../parts/basics.js";
+import { badge, card, excerpt, labelBadge, meta, quote, stateIcon, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
 import { evidence } from "../parts/verdict.js";
 import { decisionLook, sourceName } from "../parts/words.js";
 import { attemptState } from "./run-timeline.js";
+
+const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
 export function attemptsCard(run, history) {
   const dropped = history.verdictsDropped > 0 && h("span.faint.small", `${plural(history.verdictsDropped, "earlier verdict")} not shown`);
@@ -36,7 +38,7 @@ function attemptSection(attempt, run, history) {
       ".stack.tight.attempt-body",
       entries.length ? h("ol.verdicts", entries.map((entry) => verdictRow(entry, run))) : h("p.faint", attempt.ended_at ? "No failure was reported." : "No failure so far."),
       failure?.agent_stated && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
-      attempt.stderr && h("figure", h("figcaption.caption", "stderr"), quote(attempt.stderr, `stderr of attempt ${number}`)),
+      attempt.stderr && h("figure", h("figcaption.caption", "stderr"), quote(attempt.stderr.replace(TERMINAL_CODES, ""), `stderr of attempt ${number}`)),
     ),
   );
 }
@@ -82,7 +84,7 @@ function verdictRow({ at, failure, source, descendant, decision, times }, run) {
           times > 1 && `${times} times`,
         ),
       ),
-      h("p.mono.soft.wrap", failure.detail),
+      excerpt(failure.detail),
     ),
     look && h("span.row.verdict-decision", h("span.faint.row", icon("next"), h("span.unseen", "Decision:")), badge(look)),
   );

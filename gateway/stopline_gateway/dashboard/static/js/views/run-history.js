@@ -9,6 +9,7 @@ export class RunHistory {
   verdicts = [];
   verdictsDropped = 0;
   stopSeconds = new Map();
+  standing = null; // the latest verdict on the root, until the agent writes again
 
   take(event) {
     if (event.type === "attempt.started") Object.assign(this, { answer: "", answerTrimmed: false });
@@ -18,6 +19,7 @@ export class RunHistory {
   }
 
   #write(text) {
+    this.standing = null;
     this.answer += text;
     if (this.answer.length <= ANSWER_CHARACTERS) return;
     this.answer = this.answer.slice(-ANSWER_CHARACTERS / 2);
@@ -25,6 +27,7 @@ export class RunHistory {
   }
 
   #judge(event) {
+    if (!event.descendant) this.standing = event;
     this.verdicts.push(event);
     if (this.verdicts.length <= MOST_VERDICTS) return;
     this.verdicts.shift();

@@ -3,16 +3,17 @@
 import { Action } from "../lib/action.js";
 import { api, recordUrl } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, instant, plural, secondsBetween } from "../lib/format.js";
+import { duration, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { link } from "../lib/router.js";
 import { follow } from "../lib/stream.js";
-import { badge, button, card, iconButton, labelBadge, loaded, meta, notice, quote, stateIcon, terms, time } from "../parts/basics.js";
+import { badge, button, card, excerpt, iconButton, labelBadge, loaded, meta, notice, quote, stateIcon, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
 import { verdictFacts } from "../parts/verdict.js";
-import { endedByName, isActive, labelTitle, runTitle, stateLook, surfaceName } from "../parts/words.js";
+import { isActive, labelTitle, runTitle, stateLook } from "../parts/words.js";
 import { deadEnd } from "./dead-ends.js";
 import { attemptsCard, stated } from "./run-attempts.js";
+import { sideCards } from "./run-details.js";
 import { RunHistory } from "./run-history.js";
 import { timeline } from "./run-timeline.js";
 
@@ -52,11 +53,10 @@ export function run(page) {
     return Boolean(navigator.clipboard) && iconButton(copied === what ? "check" : "copy", `Copy the ${what}`, copy, "little");
   }
 
-  function cancel() {
-    cancelling.run(async () => {
-      await api.cancel(id);
-      record.refresh();
-    });
+  function cancelButton() {
+    const { busy } = cancelling;
+    const cancel = () => cancelling.run(() => api.cancel(id).then(() => record.refresh()));
+    return button(busy ? "Cancelling…" : "Cancel run", cancel, { look: "bad", iconName: "stop", "aria-disabled": String(busy) });
   }
 
   function head(current) {
@@ -64,21 +64,7 @@ export function run(page) {
     return h(
       ".run-head",
       h("nav.row.faint.small", { "aria-label": "Breadcrumb" }, h("a.link", { href: link("runs") }, "Runs"), icon("right"), h("span.mono.clip", id), copyButton("id", id)),
-      h(
-        ".page-head",
-        h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
-        cancellable && button(cancelling.busy ? "Cancelling…" : "Cancel run", cancel, { look: "bad", iconName: "stop", "aria-disabled": String(cancelling.busy) }),
-      ),
-      h(
-        ".row.wraps",
-        h("span.row", { role: "status" }, badge(stateLook(current.state))),
-        meta(
-          `agent ${current.agent}`,
-          ["created ", time(current.created_at)],
-          current.started_at && `${current.ended_at ? "took" : "running for"} ${duration(secondsBetween(current.started_at, current.ended_at))}`,
-          current.attempts.length > 1 && plural(current.attempts.length, "attempt"),
-        ),
-      ),
+      h(".page-head", heading(current), cancellable && cancelButton()),
     );
   }
 
@@ -105,8 +91,15 @@ export function run(page) {
       cancelling.error && notice(`The run was not cancelled. ${cancelling.error.message}`),
       h(
         ".split.run-columns",
-        h(".stack", current.failure && why(current), timeline(current, history), answerCard(current), current.attempts.length > 0 && attemptsCard(current, history)),
-        h(".stack", details(current), current.descendants.length > 0 && descendants(current), current.prompt && card("Prompt", null, quote(current.prompt, "Text of the prompt", { class: "answer prompt" }))),
+        h(
+          ".stack",
+          current.failure && why(current),
+          isActive(current) && history.standing && latestVerdict(history.standing),
+          timeline(current, history),
+          answerCard(current),
+          current.attempts.length > 0 && attemptsCard(current, history),
+        ),
+        h(".stack", sideCards(current)),
       ),
     ]);
   }
@@ -124,6 +117,34 @@ export function run(page) {
   };
 }
 
+function heading(current) {
+  const { started_at: startedAt, ended_at: endedAt, attempts } = current;
+  return h(
+    ".run-heading",
+    h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
+    h(
+      ".row",
+      h("span.row", { role: "status" }, badge(stateLook(current.state))),
+      meta(
+        `agent ${current.agent}`,
+        ["created ", time(current.created_at)],
+        startedAt && `${endedAt ? "took" : "running for"} ${duration(secondsBetween(startedAt, endedAt))}`,
+        attempts.length > 1 && plural(attempts.length, "attempt"),
+      ),
+    ),
+  );
+}
+
+/** Why a run that is still going may look stuck. */
+function latestVerdict({ at, failure }) {
+  return h(
+    "section.notice.warn",
+    { "aria-label": "Latest verdict" },
+    icon("alert"),
+    h(".verdict-text", h("p", h("strong", labelTitle(failure.label)), ", ", time(at), ". The run goes on."), excerpt(failure.detail)),
+  );
+}
+
 function why({ state, failure, advice }) {
   const { tone } = stateLook(state);
   return h(
@@ -138,41 +159,4 @@ function why({ state, failure, advice }) {
     ),
     advice && h(".next-step", icon("next"), h("", h("h3", "What to do next"), h("p.wrap", advice))),
   );
-}
-
-function details(current) {
-  const { origin } = current;
-  const outside = (href, text) => h("a.link.outside", { href, target: "_blank", rel: "noopener noreferrer" }, text, icon("outside"));
-  const at = (moment) => moment && time(moment, instant);
-  const job = origin?.job_url && (/^https?:\/\//i.test(origin.job_url) ? outside(origin.job_url, "Open the job") : origin.job_url);
-  const session = current.attempts.at(-1)?.session;
-  return card(
-    "Details",
-    h("span.small", outside(recordUrl(current.id), "JSON")),
-    terms("dl.properties.card-body", [
-      ["Agent", h("a.link", { href: link("runs", { agent: current.agent }) }, current.agent)],
-      ["Source", surfaceName(current.surface)],
-      ["Repository", origin?.repository],
-      ["CI job", job],
-      ["Created", at(current.created_at)],
-      ["Started", at(current.started_at)],
-      ["Ended", at(current.ended_at)],
-      ["Ended by", current.ended_by && endedByName(current.ended_by)],
-      ["Tools", current.tools_ran ? "May have run" : "None ran"],
-      ["Session", session && h("span.mono", session)],
-    ]),
-  );
-}
-
-function descendants(current) {
-  const row = ({ id, title, state, failure }) =>
-    h(
-      "li.run-cell",
-      { key: id },
-      stateIcon(state),
-      h("p.wrap", title || id),
-      state === "unknown" && h("p.faint.small", "Its work may be partly done."),
-      failure && [h("p", labelBadge(failure.label, "warn")), h("p.mono.soft.wrap", failure.detail)],
-    );
-  return card("Descendants", h("span.faint.small", current.descendants.length), h("ul.descendants", current.descendants.map(row)));
 }

@@ -15,12 +15,12 @@ const FILTERS = ["q", "state", "label", "agent", "surface", "since", "until"];
 const STATES = [["active", "Active"], ...["queued", "running", "succeeded", "failed", "cancelled"].map((state) => [state, stateLook(state).text])];
 const TYPING_PAUSE = 250;
 const COLUMNS = [
-  ["Run"],
+  ["Run", "phone-last"],
   ["Outcome", "outcome-column wide-only"],
   ["Agent", "agent-column wide-only"],
   ["Attempts", "number count-column roomy-only"],
   ["Duration", "number count-column roomy-only"],
-  ["Created", "number age-column"],
+  ["Created", "number age-column wide-only"],
 ];
 
 export function runs(page) {
@@ -45,7 +45,7 @@ export function runs(page) {
 
   function onQuery() {
     if (!typing && typed.trim() !== (page.query.q ?? "")) typed = page.query.q ?? "";
-    list.load();
+    list.replace();
   }
 
   function refresh() {
@@ -123,7 +123,7 @@ function row(run) {
         ".run-cell",
         stateIcon(run.state),
         h("a.row-link.clip", { href: runLink(run.id) }, title),
-        h("p.row.small.phone-only", outcome, h("span.faint.clip.aside", run.agent)),
+        h("p.row.small.phone-only", outcome, h("span.faint.clip.aside", run.agent), h("span.faint", time(run.created_at))),
         h("p.faint.small.clip", { class: !failure && "wide-only" }, gist?.slice(0, 300) || run.id),
       ),
       outcome,
