@@ -41,19 +41,10 @@ class Outcome(NamedTuple):
         return cls(**verdict, decision=decision, cut_short=verdict["stop"])
 
 
-def is_retry_status(fixture):
-    payload = fixture.payload()
-    return isinstance(payload, dict) and payload.get("type") == "retry"
-
-
 def as_opencode_error(fixture):
     """An OpenCode error stays as it is. A provider's response is wrapped as OpenCode wraps it."""
     payload = fixture.payload()
-    if (
-        isinstance(payload, dict)
-        and {"name", "data"} & set(payload)
-        and not (fixture.status or fixture.headers)
-    ):
+    if fixture.is_opencode_error:
         return payload
     body = payload if isinstance(payload, str) else json.dumps(payload)
     data = {"statusCode": fixture.status, "responseHeaders": fixture.headers, "responseBody": body}
@@ -61,7 +52,7 @@ def as_opencode_error(fixture):
 
 
 def play_of(fixture):
-    if not is_retry_status(fixture):
+    if not fixture.is_retry_status:
         return plays.fails(as_opencode_error(fixture))
 
     async def play(session):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import subprocess
 
 import httpx
@@ -9,7 +10,7 @@ import psutil
 
 from tests.support.programs import PATH, eventually, program
 
-PASSWORD = "dummy-opencode-password"
+PASSWORD = f"dummy-{secrets.token_hex(12)}"  # whoever knows it can run commands
 WIRES = {"anthropic": "@ai-sdk/anthropic", "responses": "@ai-sdk/openai", "chat": "@ai-sdk/openai-compatible"}
 
 
