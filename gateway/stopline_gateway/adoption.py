@@ -35,7 +35,8 @@ class Adoption:
             except JournalUnavailableError:
                 self._absent_since.clear()  # the others were cut off too: their grace starts anew
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), _PAUSE)
+                async with asyncio.timeout(_PAUSE):  # Python 3.11's wait_for can swallow a cancel
+                    await news.wait()
 
     async def hand_over(self) -> None:
         """Free the runs that the runner has let go of, so that no replica waits out the grace period."""

@@ -7,6 +7,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -64,7 +65,8 @@ class ServerAgent(ConfiguredAgent):
 
         try:
             if not self.connected:
-                await asyncio.wait_for(self._agent.server.check(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._agent.server.check()
         except OpenCodeError as error:
             return str(error)
         except TimeoutError:
@@ -81,7 +83,8 @@ class ProcessAgent(ConfiguredAgent):
         super().__init__(config)
         self.concurrency = config.concurrency or COMMAND_CONCURRENCY
         self._path = environment.get("PATH", os.defpath)
-        self._make = lambda: command_agent(
+        self._make = partial(
+            command_agent,
             list(config.command),
             agent=config.agent,
             directory=config.directory,

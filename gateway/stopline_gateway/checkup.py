@@ -12,6 +12,7 @@ from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import backend_for
 from stopline_gateway.journal.database import stored_format
 from stopline_gateway.journal.sqlite import Sqlite
+from stopline_gateway.relay_config import resolve_upstreams
 
 
 class Finding(NamedTuple):
@@ -22,19 +23,17 @@ class Finding(NamedTuple):
 
 async def check_up(config: Config, environment: Mapping[str, str]) -> list[Finding]:
     tokens_from(environment)
-    named = f"agents: {len(config.agents)}, upstreams: {len(config.upstreams)}"
-    findings = [Finding("config", True, f"valid ({named})"), _database(config.database)]
+    findings = [Finding("config", True, "valid"), _database(config.database)]
     async with open_agents(config, environment) as agents:
         troubles = await asyncio.gather(*(agent.trouble() for agent in agents.values()))
     for (name, agent), trouble in zip(config.agents.items(), troubles, strict=True):
         well = f"{agent.opencode} answers" if agent.opencode else f"{agent.command[0]} is installed"
         findings.append(Finding(f"agent {name}", not trouble, trouble or well))
-    for name, upstream in config.upstreams.items():
-        if variable := upstream.api_key_env:
-            found = bool(environment.get(variable, "").strip())
-            findings.append(
-                Finding(f"upstream {name}", found, f"{variable} is {'set' if found else 'not set'}")
-            )
+    try:
+        names = ", ".join(resolve_upstreams(config.upstreams, config.relay, environment))
+        findings.append(Finding("upstreams", True, f"{names}; no key is missing"))
+    except StartupError as error:
+        findings.append(Finding("upstreams", False, str(error)))
     redactor = redactor_for(config, environment)
     return [finding._replace(detail=redactor.detail(finding.detail)) for finding in findings]
 

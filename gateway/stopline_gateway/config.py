@@ -68,7 +68,7 @@ class LoadLimits(Section):
     """Each holds for one replica."""
 
     runs: Count = 1000
-    queue: int = Field(10_000, ge=0, strict=True)
+    queue: int = Field(default=10_000, ge=0, strict=True)
     queue_bytes: Count = 512 * MEBIBYTE
     body_bytes: Count = 16 * MEBIBYTE
     subscribers: Count = 1000

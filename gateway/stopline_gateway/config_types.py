@@ -41,8 +41,12 @@ def _variable(text: str) -> str:
 
 
 def _http_url(text: str) -> str:
-    parts = urlsplit(text.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    try:
+        parts = urlsplit(text.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message may quote a password
+        raise ValueError("has a malformed host or port") from None
+    if not sound:
         raise ValueError("should be a URL that starts with http:// or https://")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("should be a URL without a password, a query or a fragment")

@@ -3,7 +3,10 @@
 import json
 import signal
 import subprocess
+import threading
+import time
 import uuid
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -83,8 +86,9 @@ class Gateway:
             "STOPLINE_RELAY_TOKEN": RELAY_TOKEN,
         } | (env or {})
         self.environment = {name: value for name, value in environment.items() if value is not None}
+        admin = bearer(self.environment.get("STOPLINE_TOKEN", TOKEN))
         self.client = httpx.Client(
-            base_url=self.url, headers=bearer(TOKEN), timeout=120, trust_env=False, verify=False
+            base_url=self.url, headers=admin, timeout=120, trust_env=False, verify=False
         )
         self.process = None
 
@@ -187,3 +191,83 @@ class Gateway:
         with self.client.stream("GET", f"/v1/runs/{run}/events") as response:
             assert response.status_code == 200, response.read()
             return list(events_in(lines_of(response)))
+
+    @contextmanager
+    def following(self, path="/v1/events", after=None, **query):
+        """The events of an open stream, as an iterator."""
+        headers = {} if after is None else {"Last-Event-ID": str(after)}
+        with self.client.stream("GET", path, headers=headers, params=query or None) as response:
+            assert response.status_code == 200, response.read()
+            yield events_in(lines_of(response))
+
+    def history(self):
+        """Every event so far, and the end of one reported run that marks the end."""
+        mark = self.report()["id"]
+        with self.following(after=0) as events:
+            return until_end_of(mark, events)
+
+
+def until_end_of(run, events):
+    seen = []
+    for event in events:
+        seen.append(event)
+        if event["type"] == "run.ended" and event["run"] == run:
+            return seen
+    raise AssertionError(f"the stream closed before {run} ended")
+
+
+def agents_config(opencode_url):
+    """An OpenCode agent, and commands that echo, fail, hang, time out and show their environment."""
+    return f"""
+[agents.opencode]
+opencode = "{opencode_url}"
+model = "mock/model"
+[agents.echo]
+command = ["cat"]
+[agents.fails]
+command = ["sh", "-c", "cat >&2; exit 9"]
+[agents.hangs]
+command = ["sh", "-c", "cat; exec sleep 600"]
+[agents.late]
+command = ["sleep", "600"]
+deadline = "100ms"
+[agents.env]
+command = ["env"]
+env = {{ COLOUR = "green" }}
+[agents.missing]
+command = ["no-such-program"]
+"""
+
+
+class Subscriber(threading.Thread):
+    """Follows /v1/events from its start as an EventSource would, resuming whenever it is cut off."""
+
+    def __init__(self, url):
+        super().__init__(daemon=True)
+        self.events = []
+        self.connections = 0
+        self._client = httpx.Client(base_url=url, headers=bearer(READ_TOKEN), timeout=60, trust_env=False)
+        self._done = False
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done = True
+
+    def run(self):
+        while not self._done:
+            resume = {"Last-Event-ID": str(self.events[-1]["id"] if self.events else 0)}
+            with (
+                suppress(httpx.HTTPError),
+                self._client.stream("GET", "/v1/events", headers=resume) as response,
+            ):
+                self.connections += response.status_code == 200
+                for event in events_in(lines_of(response)):
+                    self.events.append(event)
+            time.sleep(0.05)
+        self._client.close()
+
+    def final_records(self):
+        return {e["run"]: e["record"] for e in list(self.events) if e["type"] == "run.ended"}

@@ -31,7 +31,7 @@ async def openapi(gateway: Gateway, request: web.Request) -> web.Response:
 def document(routes: Sequence[Route]) -> Schema:
     routes = [route for route in routes if route.responses]
     used = [shape for route in routes for shape in (route.query, route.body, *route.responses.values())]
-    shapes = dict.fromkeys([ProblemDocument, RunEvent, *filter(_is_json, used)])
+    shapes: dict[Any, None] = dict.fromkeys([ProblemDocument, RunEvent, *filter(_is_json, used)])
     references, definitions = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes], ref_template=_REFERENCE
     )

@@ -97,11 +97,10 @@ async def _submit(gateway: Gateway, wanted: NewRun, idempotency: Idempotency | N
             503, "the journal has not said whether it took the run: ask again with the same Idempotency-Key"
         ) from None
     except (Problem, BusyError):  # a repeated request needs no room
-        known_run = idempotency and await gateway.journal.read(
-            partial(queries.run_with_key, key=idempotency.key)
-        )
-        if known_run:
-            return known_run
+        if idempotency:
+            known = await gateway.journal.read(partial(queries.run_with_key, key=idempotency.key))
+            if known:
+                return known
         raise
 
 
@@ -170,8 +169,9 @@ async def cancel_run(gateway: Gateway, request: web.Request) -> web.Response:
         lambda connection, _: ownership.request_cancel(connection, journal.database.backend, run)
     )
     with contextlib.suppress(TimeoutError):
-        if final := await asyncio.wait_for(journal.final_record(run), _CANCEL_SECONDS):
-            return json_response(final.encode())
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            if final := await journal.final_record(run):
+                return json_response(final.encode())
     return json_response(standing.record.encode(), 202)
 
 

@@ -44,7 +44,7 @@ class Postgres:
             given = conninfo_to_dict(url)
         except psycopg.Error:  # its message quotes the URL, password and all
             raise StartupError("the database URL is malformed; percent-encode a password's symbols") from None
-        self._conninfo = make_conninfo(**(_CONNECTION_DEFAULTS | given))
+        self._conninfo = make_conninfo("", **(_CONNECTION_DEFAULTS | given))
         self.name = f"PostgreSQL database {given.get('dbname', '')!r} on {given.get('host', 'this machine')}"
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_use_lifo=True, hide_parameters=True
@@ -71,7 +71,8 @@ class Postgres:
         return set(connection.scalars(_LIVING_OWNERS))
 
     async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
-        while True:
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # psycopg may turn a cancel into an error of its own
             with contextlib.suppress(psycopg.Error, OSError):  # the writer is the one to report an outage
                 connection = await psycopg.AsyncConnection.connect(self._conninfo, autocommit=True)
                 try:
