@@ -8,11 +8,10 @@ from types import FrameType
 
 import click
 
-from demo.stage import Stage, open_stage
+from demo.stage import TOKEN, Stage, open_stage
 from demo.tour import tour
 from demo.traffic import keep_busy
 from stopline.durations import format_duration, parse_duration
-from tests.support.gateway import TOKEN
 from tests.support.programs import PATH
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -1,5 +1,6 @@
 """The programs that the demo runs, started the way the tests start them."""
 
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.support.gateway import Gateway
+from tests.support.gateway import Gateway, bearer
 from tests.support.opencode_real import PASSWORD, OpenCode
 from tests.support.simulator import Simulator
 
@@ -38,6 +39,7 @@ SLOW_WRITER = Scene("slow-writer", "tokens-150-80", "answers word by word", "suc
 UPSTREAMS = {"steady": "tokens-20-20", "flaky": "overloaded", "cutting": "truncated", "spent": "quota"}
 
 SURFACES = ("action", "gateway")
+TOKEN = secrets.token_hex(16)
 
 
 class Stage(NamedTuple):
@@ -62,11 +64,17 @@ def open_stage() -> Iterator[Stage]:
             for surface in SURFACES
         }
         opencode = stack.enter_context(OpenCode(folder / "opencode", providers))
-        (folder / "gateway").mkdir()
-        keys = {"OPENCODE_SERVER_PASSWORD": PASSWORD, "DEMO_API_KEY": "not-a-real-key"}
+        keys = {
+            "OPENCODE_SERVER_PASSWORD": PASSWORD,
+            "DEMO_API_KEY": "not-a-real-key",
+            "STOPLINE_TOKEN": TOKEN,
+            # The tests' other tokens are public.
+            **dict.fromkeys(("STOPLINE_READ_TOKEN", "STOPLINE_REPORT_TOKEN", "STOPLINE_RELAY_TOKEN")),
+        }
         gateway = stack.enter_context(
             Gateway(folder / "gateway", config=_config(opencode, simulator), env=keys)
         )
+        gateway.client.headers.update(bearer(TOKEN))
         yield Stage(opencode, gateway)
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from demo.stage import SCENES, SURFACES, Scene, Stage, model
+from demo.stage import SCENES, SURFACES, TOKEN, Scene, Stage, model
 from stopline.durations import format_duration
 from tests.support.action import Action
-from tests.support.gateway import REPORT_TOKEN
 from tests.support.opencode_real import PASSWORD
 
 PROMPT = "What is the answer?"
@@ -22,7 +21,7 @@ def start_action(stage: Stage, scene: Scene, prompt: str = PROMPT) -> Action:
     return Action(
         *("--opencode", stage.opencode.url, "--model", model(scene, "action"), "--prompt", prompt),
         *("--inactivity", scene.inactivity, "--report-to", stage.gateway.url),
-        env={"OPENCODE_SERVER_PASSWORD": PASSWORD, "STOPLINE_REPORT_TOKEN": REPORT_TOKEN},
+        env={"OPENCODE_SERVER_PASSWORD": PASSWORD, "STOPLINE_REPORT_TOKEN": TOKEN},
     )
 
 
