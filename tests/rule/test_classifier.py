@@ -120,6 +120,8 @@ def test_a_sentence_that_only_resembles_a_failure_is_no_firm_evidence(text):
         (402, "Prompt is too long for your credits", "quota structured stop"),
         (401, "The service is overloaded", "auth structured stop"),
         (403, "Quota exceeded", "quota hint"),
+        (None, 'Agent not found: "x". Available agents: build, rate_limit', "unknown none"),
+        (None, "Model not found: a/b. Did you mean: a/rpm-limit?", "model_not_found established stop"),
         (404, "Unauthorized for that model", "auth hint"),
         (None, "The billing service is overloaded", "overloaded hint retry"),
         (403, "Forbidden: content violates usage guidelines", "content_filter hint"),

@@ -10,7 +10,12 @@ _PAGE = r"(?i)<(?:!doctype html|html|head|body)[\s>]"
 _PAGE_TITLE = r"(?i)<(?:title|h1)[^<>]{0,200}>([^<]{1,200})"
 _FRAME_FIELDS = r"(?m)^(?:(?:event|id):.*|data:|```json)"
 # Validation errors and failed tool calls quote the prompt or the answer, which may say anything.
-_ECHO = r"""input_value=|['"](?:input|failed_generation|flagged_input|messages)\\*['"]: """
+# OpenCode lists the names of the user's own agents and models.
+_ECHO = (
+    r"""input_value=|['"](?:input|failed_generation|flagged_input|messages)\\*['"]: """
+    r"|Available agents: |Did you mean: "
+)
+_ECHO_CUES = ("input", "failed_", "messages", "Available", "Did you")
 _LOOSE_FIELD = r"""['"](\w{4,20})\\{0,7}['"] ?: ?(?:\\{0,7}['"]([\w .-]{1,80})\\{0,7}['"]|(\d{1,10})\b)"""
 _QUOTED_STATUS = (
     r"(?:\b(?:[Ss]tatus(?:[ _]?[Cc]ode)?|[Ee]rror(?: [Cc]ode)?|HTTP(?:/[\d.]{1,3})?|Request rejected)"
@@ -45,11 +50,8 @@ def split(text: str) -> Text:
 
 
 def without_echo(text: str) -> str:
-    if ("input" in text or "failed_" in text or "messages" in text) and (
-        echo := compiled(_ECHO).search(text)
-    ):
-        return text[: echo.start()]
-    return text
+    echo = compiled(_ECHO).search(text) if any(map(text.__contains__, _ECHO_CUES)) else None
+    return text[: echo.start()] if echo else text
 
 
 def without_links(text: str) -> str:
