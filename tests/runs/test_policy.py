@@ -76,6 +76,36 @@ IN_MID_ATTEMPT = {
     "the tap behind a notice of its status": ([tapped(429, NO_QUOTA), notice(429)], ["wait", "stop"]),
     "the tap on a side request": ([tapped(402), notice(529)], ["wait", "wait"]),
     "the tap on a side request, by kind": ([tapped(402), notice(message="Overloaded")], ["wait", "wait"]),
+    "the tap behind a bare rate limit": (
+        [tapped(429, NO_QUOTA), notice(message="Rate limit")],
+        ["wait", "stop"],
+    ),
+    "the tap's 402 beside a rate limit": ([tapped(402), notice(message="Rate limit")], ["wait", "wait"]),
+    "the tap's like kind with another status": ([tapped(429), notice(402), notice(402)], ["wait", "stop"]),
+    "the tap's quota behind a 400": ([tapped(400, NO_QUOTA), notice(400)], ["wait", "stop"]),
+    "the tap's mere hint": (
+        [tapped(402, "x"), tapped(None, "no auth available"), notice(402)],
+        ["wait"] * 2 + ["stop"],
+    ),
+    "a spent quota sent as a 403": ([tapped(403, NO_QUOTA), notice(403)], ["wait", "stop"]),
+    "a wait that ends at the limit": ([notice(429, wait=900)], ["wait"]),
+    "three cuts after a whole step": ([seen.StepFinished(), CUT, CUT, CUT], ["wait", "wait", "give_up"]),
+    "an agent's own retry for a lost login": (
+        [
+            seen.FailureReported(
+                {"type": "retry", "action": {"reason": "auth_unavailable"}}, Source.RETRY_NOTICE
+            )
+        ],
+        ["stop"],
+    ),
+    "a subagent called again": (
+        [notice(402, descendant="a"), seen.DescendantEnded("a"), notice(402, descendant="a")],
+        ["abort_descendant"] * 2,
+    ),
+    "a subagent's cuts, once it is called again": (
+        [seen.StepCut("a"), seen.StepCut("a"), seen.DescendantEnded("a"), seen.StepCut("a")],
+        ["wait"] * 3,
+    ),
     "nothing after a stop": ([error(401), error(402), CUT], ["stop"]),
 }
 
@@ -98,6 +128,15 @@ AT_THE_END = {
     "an end on a cut step": ([CUT], "provider-unavailable", "retry"),
     "an error that progress overtook": ([error(500), seen.Progress()], "agent-failed", "give_up"),
     "an error and a good side request": ([error(500), seen.StepFinished()], "provider-unavailable", "retry"),
+    "an error that the agent went on to retry": ([error(400), notice(429)], "provider-rate-limited", "retry"),
+    "an error that a tool overtook": ([error(500), TOOL], "agent-failed", "give_up"),
+    "a warning after the answer": ([ANSWERED, error(500, source=Source.WARNING)], None, "done"),
+    "a command that need print nothing": ([seen.TurnFinished(None)], None, "done"),
+    "the tap's hint behind an unknown error": (
+        [tapped(None, "no auth available"), error(None)],
+        "unclassified",
+        "give_up",
+    ),
     "a rejected request": ([error(400)], "provider-rejected-request", "give_up"),
     "a bad key": ([error(401)], "provider-auth", "stop"),
     "a failure after a tool": ([SESSION, TOOL, error(500)], "provider-unavailable", "resume"),
@@ -195,6 +234,7 @@ CLOCK = {
     "cut after cut": ([(10, seen.Progress()), (11, CUT), (50, seen.Progress()), (51, CUT)], 110),
     "an answer under way after a cut": ([(11, CUT), (50, seen.Progress())], 150),
     "a whole step after a cut": ([(11, CUT), (50, seen.StepFinished()), (60, CUT)], 150),
+    "a subagent that ends with no tool running": ([(50, seen.DescendantEnded("d"))], 100),
     "a running tool": ([(10, TOOL)], math.inf),
     "a finished tool": ([(10, TOOL), (500, seen.ToolEnded("a"))], 600),
     "one of two tools": ([(10, TOOL), (10, seen.ToolStarted("b")), (20, seen.ToolEnded("a"))], math.inf),
@@ -250,3 +290,64 @@ def test_a_cancel_beats_the_retry_that_a_stop_would_have_led_to():
     state.cancel(Label.CANCELLED, "Enough.")
     ended = state.end_attempt(Exit(), 0)
     assert (ended.failure.label, ended.ended_by, ended.wait) == ("cancelled", "cancel", None)
+
+
+def test_only_an_overflow_is_restarted_and_at_once():
+    assert ending(error(400), restart_on_overflow=True).decision == "give_up"
+    assert ending(seen.FailureReported({"name": "ContextOverflowError"}), restart_on_overflow=True).wait == 0
+
+
+def test_a_subagent_that_cannot_be_aborted_is_left_alone():
+    assert decisions(started(Traits()), notice(402, descendant="a")) == ["wait"]
+
+
+def test_no_attempt_is_planned_for_the_very_moment_of_a_limit():
+    assert ending(error(429, headers={"retry-after": "30"}), deadline=30).wait is None
+
+
+@pytest.mark.parametrize(
+    ("observations", "left", "detail"),
+    [
+        ([seen.TurnFailed("too many turns")], Exit(code=1), "too many turns"),
+        ([], Exit(code=0), "the agent ended without finishing its turn"),
+        ([], Exit(code=9), "the agent exited with code 9, without detail"),
+        (
+            [notice(429, wait=1000)],
+            Exit(),
+            "It failed. (a wait of 16m40s would pass the inactivity limit of 15m)",
+        ),
+        ([notice(402)], Exit(), "It failed."),
+        ([CUT], Exit(), "the provider's stream ended before the answer did"),
+        ([CUT, CUT], Exit(), "the provider's stream ended before the answer did, 2 times in a row"),
+    ],
+)
+def test_a_failure_says_why(observations, left, detail):
+    assert ending(*observations, left=left).failure.detail == detail
+
+
+def test_what_a_failed_agent_stated_is_kept():
+    assert ending(seen.TurnFailed(stated="No credit.")).failure.agent_stated == "No credit."
+
+
+def test_a_tool_that_ends_with_its_attempt_starts_the_clock_again():
+    state = started(inactivity=100)
+    decisions(state, SESSION, TOOL, error(500))
+    state.end_attempt(Exit(), 500)
+    state.begin_attempt(502)
+    assert state.next_limit() == 600
+
+
+def test_the_output_of_attempt_after_failed_attempt_is_no_progress():
+    state = started(inactivity=100)
+    for now in (10, 50):
+        decisions(state, seen.Progress(), seen.TurnFinished(""), now=now)
+        state.end_attempt(Exit(), now)
+        state.begin_attempt(now)
+    assert state.next_limit() == 110
+
+
+def test_the_first_reason_to_cancel_holds():
+    state = started()
+    state.cancel(Label.CANCELLED, "Enough.")
+    state.cancel(Label.INTERRUPTED, "Shutting down.")
+    assert state.end_attempt(Exit(), 0).failure.label == "cancelled"
