@@ -12,7 +12,7 @@ export const failures = ({ retries, fallbacks, errors }) => retries + fallbacks 
 const nameLink = (name, href) => h("a.row-link.clip", { href, title: name }, name);
 
 function lastFailure({ last_label: label, last_failed_at: at }) {
-  return at ? h(".row", labelBadge(label, "neutral"), h("span.faint.small", time(at))) : h("span.faint", "–");
+  return at ? h(".row.level", labelBadge(label, "neutral"), h("span.faint.small", time(at))) : h("span.faint", "–");
 }
 
 export function agentsCard(agents) {
@@ -29,7 +29,7 @@ export function agentsCard(agents) {
     key: `${agent.surface} ${agent.name}`,
     cells: [
       h(
-        ".row",
+        ".row.level",
         nameLink(agent.name, link("runs", { agent: agent.name, surface: agent.surface })),
         agent.surface === "gateway" ? h("span.faint.small.clip.aside.wide-only", agent.model) : h("span.badge.fixed", surfaceName(agent.surface)),
       ),
@@ -59,7 +59,7 @@ export function upstreamsCard(upstreams, window) {
     key: upstream.name,
     cells: [
       h(
-        ".row",
+        ".row.level",
         nameLink(upstream.name, link("relay", { upstream: upstream.name, window })),
         upstream.fallback.length > 0 && h("span.faint.small.clip.aside.wide-only", `falls back to ${upstream.fallback.join(", ")}`),
       ),

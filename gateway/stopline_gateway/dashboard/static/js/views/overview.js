@@ -68,7 +68,7 @@ function labelsCard({ labels, runs, since, window }) {
       h(
         "a",
         { href: link("runs", { label, since }) },
-        h("span.row", h("span.mono.clip", { title: label }, label), h("strong.push", number(count)), h("span.share.faint.small", percent(count, runs.failed))),
+        h("span.row.level", h("span.mono.clip", { title: label }, label), h("strong.push", number(count)), h("span.share.faint.small", percent(count, runs.failed))),
         h("span.meter.bad", h("span", { style: `width:${(100 * count) / labels[0].count}%` })),
       ),
     );

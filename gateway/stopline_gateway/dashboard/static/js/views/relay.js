@@ -76,7 +76,7 @@ function row(event) {
   const what = failure
     ? [
         h(
-          ".row.wraps.small",
+          ".row.level.wraps.small",
           labelBadge(failure.label, "neutral"),
           meta(event.status && `HTTP ${event.status}`, failure.kind, ["evidence: ", evidence(failure.evidence)], failure.retry_after > 0 && `retry after ${duration(failure.retry_after)}`),
         ),
@@ -90,7 +90,7 @@ function row(event) {
     cells: [
       h("span.faint", at),
       h("p.clip", { title: event.upstream }, event.upstream),
-      h(".verdict-text", h(".row.wraps.phone-only", h("strong.clip", event.upstream), h("span.faint.small", at), remedy), what),
+      h(".verdict-text", h(".row.level.wraps.phone-only", h("strong.clip", event.upstream), h("span.faint.small", at), remedy), what),
       remedy,
       failure && count(event.count ?? 1),
     ],

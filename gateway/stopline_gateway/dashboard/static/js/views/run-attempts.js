@@ -73,7 +73,7 @@ function verdictRow({ at, failure, source, descendant, decision, times }, run) {
     h(
       ".verdict-text",
       h(
-        ".row.wraps.small",
+        ".row.level.wraps.small",
         labelBadge(failure.label, "neutral"),
         meta(
           failure.kind,

@@ -123,7 +123,7 @@ function row(run) {
         ".run-cell",
         stateIcon(run.state),
         h("a.row-link.clip", { href: runLink(run.id) }, title),
-        h("p.row.small.phone-only", outcome, h("span.faint.clip.aside", run.agent), h("span.faint", time(run.created_at))),
+        h("p.row.level.small.phone-only", outcome, h("span.faint.clip.aside", run.agent), h("span.faint", time(run.created_at))),
         h("p.faint.small.clip", { class: !failure && "wide-only" }, gist?.slice(0, 300) || run.id),
       ),
       outcome,
