@@ -4,6 +4,7 @@ Every label's values come from a closed set or from the config. What a caller se
 Series start at zero, because increase() cannot see the step that creates one: the first failure.
 """
 
+import asyncio
 from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
@@ -208,6 +209,7 @@ class _Readings(Collector):
         yield GaugeMetricFamily("stopline_journal_failing", "1 while writes fail.", journal.failing)
         yield GaugeMetricFamily("stopline_journal_backlog", "Events not yet committed.", journal.backlog)
         yield GaugeMetricFamily("stopline_subscribers", "Open event streams.", journal.feed.subscribers)
+        yield GaugeMetricFamily("stopline_tasks", "Tasks on the event loop.", len(asyncio.all_tasks()))
         yield CounterMetricFamily("stopline_subscribers_dropped", "Too slow to keep.", journal.feed.dropped)
         yield CounterMetricFamily("stopline_runs_adopted", "Runs taken from a dead gateway.", runner.adopted)
 

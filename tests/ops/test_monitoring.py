@@ -140,6 +140,7 @@ def test_prometheus_finds_what_every_alert_and_panel_asks_for(tmp_path, simulato
             eventually(lambda: all(map(query, PANEL_QUERIES)), timeout=20)
         assert [expression for expression in PANEL_QUERIES if not query(expression)] == []
 
+        assert query("stopline_tasks > 0")
         exposed = gateway.client.get("/metrics").text
         subprocess.run([program("promtool"), "check", "metrics"], input=exposed, text=True, check=True)
         for family in text_string_to_metric_families(exposed):

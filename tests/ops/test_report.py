@@ -178,8 +178,8 @@ def test_a_ci_run_reaches_a_real_gateway_and_a_failed_report_changes_nothing(tmp
         origin = {"repository": "acme/shop", "job_url": GITLAB["CI_JOB_URL"]}
         assert gateway.record(written["id"]) == written | {"origin": origin}
 
-        refused = run_reporting(gateway.url, script, READ_TOKEN, tmp_path)
-        assert refused.returncode == 3
+        refused = run_reporting(gateway.url, "yes | head -c 3000000", READ_TOKEN, tmp_path)
+        assert refused.returncode == 0
         assert "(HTTP 403); check STOPLINE_REPORT_TOKEN" in refused.stderr
         counted = '{agent="text",label="agent-failed",state="failed",surface="action"} 1.0'
         assert f"stopline_runs_total{counted}" in gateway.client.get("/metrics").text

@@ -1,6 +1,7 @@
 """`runs`, `why` and `cancel`, against a real gateway."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from stopline_gateway.cli import main
 from tests.support.gateway import READ_TOKEN, TOKEN, Gateway
 from tests.support.opencode_plays import fails, retries
 from tests.support.opencode_standin import StandIn
-from tests.support.programs import eventually, program
+from tests.support.programs import ROOT, eventually, program
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +60,12 @@ def test_runs_are_filtered(call, gateway):
     assert listed(call("runs", "--search", "the sheep", "--surface", "gateway")) == [gateway.succeeded]
     nothing = call("runs", "--until", "2020-01-31 14:00")
     assert (listed(nothing), nothing.stderr) == ([], "No run fits these filters.\n")
+
+
+def test_the_manuals_filters_are_accepted(call):
+    manual = (ROOT / "docs/metrics.md").read_text() + (ROOT / "docs/terminal.md").read_text()
+    commands = re.findall(r"stopline-gateway (runs -[^`\n]*)", manual)
+    assert {call(*command.split()).exit_code for command in commands} == {0}
 
 
 def test_a_long_list_is_paged_and_says_that_there_is_more(call, monkeypatch):
