@@ -1,6 +1,5 @@
 """A command as an agent: one process for each attempt."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -10,6 +9,7 @@ from stopline.agents.console import Console
 from stopline.agents.process import NotStartedError, Process
 from stopline.agents.process_tree import kill_leftovers
 from stopline.agents.tapping import tapped
+from stopline.agents.tasks import first_of
 from stopline.dialects.command import OPAQUE, CommandLine, Form
 from stopline.dialects.text import TextOutput
 from stopline.seam import Agent, Exit, Link, Outcome, Stop, Traits, Turn
@@ -83,7 +83,6 @@ class ProcessAgent:
         self._command, self._line, self._aside = command, line, aside
         self._form = line.form if line else Form.EVENTS
         self._output: TextOutput | AgentOutput | None = None
-        self._session: str | None = None
 
     @property
     def traits(self) -> Traits:
@@ -94,8 +93,8 @@ class ProcessAgent:
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
         if turn.adopt:
-            await kill_leftovers(turn.run)
-            return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
+            return await clear_away(turn.run)
+        await link.commit(turn.run)
         try:
             async with tapped(self.name, self._command, link.observe) as tap:
                 left = await self._run(turn, link, tap.command)
@@ -147,37 +146,37 @@ class ProcessAgent:
         if not self._line:
             return command.arguments
         line = type(self._line)(command.arguments)  # the tap may have changed them
-        return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(self._session)
+        return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(turn.number > 1)
 
     def _new_output(self, link: Link) -> "TextOutput | AgentOutput":
         if self.name == TEXT:
             return TextOutput(link.observe)
         from stopline.agents.output import AgentOutput
 
+        resumable = self._line is not None and self._line.resumable
+
         def observe(observation: seen.Observation) -> None:
-            if isinstance(observation, seen.SessionKnown):
-                self._session = observation.session
-                if not (self._line and self._line.resumable):
-                    return
-            link.observe(observation)
+            if resumable or not isinstance(observation, seen.SessionKnown):
+                link.observe(observation)
 
         dialect = AGENTS[self.name].dialect(observe, self._command.console, self._form)
         return AgentOutput(dialect, asked=self._line is not None and self._line.on_events)
 
 
+async def clear_away(run: str) -> Exit:
+    """A command cannot be adopted, so what a dead gateway left of it is ended."""
+    await kill_leftovers(run)
+    return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
+
+
 async def _until_ended(process: Process, link: Link) -> bool:
     """Says whether it was an order that ended the wait."""
+    stopped = False
 
     async def stop_order() -> None:
-        while not isinstance(await link.order(), Stop):
-            pass
+        nonlocal stopped
+        while not stopped:
+            stopped = isinstance(await link.order(), Stop)
 
-    ended, ordered = asyncio.create_task(process.wait()), asyncio.create_task(stop_order())
-    try:
-        done, _ = await asyncio.wait([ended, ordered], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        ended.cancel()
-        ordered.cancel()
-    for task in done:
-        task.result()
-    return ended not in done
+    await first_of(process.wait(), stop_order())
+    return stopped

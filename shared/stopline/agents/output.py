@@ -20,11 +20,15 @@ OBJECT_LIMIT = 16 << 20  # of one object printed over many lines
 
 
 class AgentOutput:
-    """With `asked`, we put the agent on its event stream. Otherwise we read whatever comes."""
+    """With `asked`, we put the agent on its event stream. Otherwise we read whatever comes.
 
-    def __init__(self, dialect: Dialect, *, asked: bool) -> None:
+    `merged` is for a saved log, where any line that is no event may have been stderr.
+    """
+
+    def __init__(self, dialect: Dialect, *, asked: bool, merged: bool = False) -> None:
         self._dialect = dialect
         self._asked = asked
+        self._merged = merged
         self._plain = TextOutput(dialect.say)
         self._line = bytearray()
         self._long: LongLine | None = None
@@ -32,6 +36,7 @@ class AgentOutput:
         self._object: bytearray | None = None
         self._remark = b""
         self.opened = False
+        self.lines = 0
 
     @property
     def traits(self) -> Traits:
@@ -42,8 +47,7 @@ class AgentOutput:
         if lines and (self._line or self._long or self._overlong):
             self._extend(lines.pop(0))
             self._end_line()
-        for line in lines:
-            self.line(line)
+        self._read(lines)
         self._extend(rest)
         if not self.opened:
             self._plain.keep(chunk)
@@ -56,22 +60,33 @@ class AgentOutput:
         *lines, rest = (self._remark + chunk).split(b"\n")
         self._remark = rest[:REMARK_LIMIT]
         for line in lines:
-            self._dialect.remark(without_colour(line[:REMARK_LIMIT].decode(errors="replace")).rstrip())
+            self._remark_on(line)
 
-    def line(self, line: bytes) -> bool:
-        """A whole line of stdout. Says whether it was an event, or may be part of one."""
-        if self._object is not None or (len(line) < 3 and line.strip() == b"{"):
-            return self._gather(line)
-        try:
-            value = orjson.loads(line) if line[:1] in b"{[" else None
-        except orjson.JSONDecodeError:
-            value = _leniently(line)
-        if self.opened and type(value) is dict:
-            self._dialect.event(value, (line,))
-        elif not self._take(value, (line,)):
-            self._stray(line + b"\n")
-            return False
-        return True
+    def _remark_on(self, line: bytes) -> None:
+        self._dialect.remark(without_colour(line[:REMARK_LIMIT].decode(errors="replace")).rstrip())
+
+    def _read(self, lines: list[bytes]) -> None:
+        loads, event = orjson.loads, self._dialect.event
+        for self.lines, line in enumerate(lines, self.lines + 1):  # noqa: B020
+            if self.opened and line[:2] == b'{"' and self._object is None:
+                try:
+                    value = loads(line)
+                except orjson.JSONDecodeError:
+                    self._other(line)
+                else:
+                    event(value, (line,))
+            else:
+                self._other(line)
+
+    def _other(self, line: bytes) -> None:
+        """Any line but a sound event in a stream that is already open."""
+        if self._object is not None or line.rstrip() == b"{":
+            self._gather(line)
+        elif not (line.startswith((b"{", b"[{")) and self._take(_leniently(line), (line,))):
+            if self._merged:
+                self._remark_on(line)
+            elif self._asked and line.strip():
+                self._stray(line + b"\n")
 
     def end(self, code: int | None, *, stopped: bool = False) -> None:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
@@ -116,6 +131,7 @@ class AgentOutput:
     def _end_line(self) -> None:
         line, long, overlong = bytes(self._line), self._long, self._overlong
         self._line, self._long, self._overlong = bytearray(), None, False
+        self.lines += bool(long or overlong)
         if long:
             try:
                 self._take(long.parse(), long)
@@ -126,20 +142,20 @@ class AgentOutput:
         elif overlong:
             self._stray(b"\n")
         else:
-            self.line(line)
+            self._read([line])
 
-    def _gather(self, line: bytes) -> bool:
+    def _gather(self, line: bytes) -> None:
         """Gemini CLI prints its object over many lines, and so does `jq`."""
         if line[:1] not in b" \t}\r" or len(self._object or b"") > OBJECT_LIMIT:
             self._object = None
-            if line.strip() != b"{":
-                return self.line(line)
+            if line.rstrip() != b"{":
+                self._other(line)
+                return
         self._object = gathered = self._object or bytearray()
         gathered += line
         if line.startswith(b"}"):
             self._object = None
             self._take(_leniently(gathered), (bytes(gathered),))
-        return True
 
     def _take(self, value: Any, line: Iterable[bytes]) -> bool:
         events = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
@@ -151,7 +167,7 @@ class AgentOutput:
         return True
 
     def _stray(self, data: bytes) -> None:
-        if self._dialect.form is Form.TEXT and data.strip():
+        if self._dialect.form is Form.TEXT:
             self._dialect.printout.hold(data)
 
 

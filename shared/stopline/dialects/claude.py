@@ -6,6 +6,7 @@ from datetime import datetime
 from json import dumps
 
 from stopline import observations as seen
+from stopline.dialects.claude_printing import Printer, own_reason
 from stopline.dialects.command import (
     STREAMING,
     WHOLE_MESSAGES,
@@ -15,7 +16,6 @@ from stopline.dialects.command import (
     Form,
     Printout,
     number_at,
-    pieces,
     sole_message,
     status_at,
 )
@@ -48,6 +48,7 @@ FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
 PARTIAL = "--include-partial-messages"
 
 SUBAGENT_TOOLS = ("Agent", "Task")
+SUBAGENT_ERROR = "Agent terminated early due to an API error: "
 OVERFLOWS = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 # The sentences that stand in plain output for a provider's failure. Other text is only its stated cause.
 OWN_ERRORS = (
@@ -82,10 +83,11 @@ class ClaudeLine(CommandLine):
         elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
         return super().resumable and not streamed and not elsewhere
 
-    def fresh(self, earlier: str | None) -> list[str]:
+    def fresh(self, again: bool) -> list[str]:
         options = self._on_events()
-        if earlier and options.has("--session-id"):  # an id cannot be started twice
-            options = options.replacing(SESSION_OPTIONS, "--resume", earlier)
+        session = options.value("--session-id")
+        if again and session and not options.has("--no-session-persistence"):  # an id starts only once
+            options = options.replacing(SESSION_OPTIONS, "--resume", session)
         return options.words()
 
     def resumed(self, session: str, prompt: str) -> list[str]:
@@ -112,11 +114,11 @@ class ClaudeDialect(Dialect):
         self._streamed = False  # the current response's text was told as deltas
         self._in_turn = False
         self._cause: Event = {}  # the last message that Claude wrote in place of the model's
-        self._resets_in: float | None = None
-        self._subagents: set[str] = set()
-        self._background: set[str] = set()
-        self._awaited: set[str] = set()
-        self._listed = False
+        self._reset: Event = {}
+        self._subagents: dict[str, bool] = {}  # by tool call: whether it outlives that call
+        self._tasks: set[str] = set()
+        self._awaited: set[str] = set()  # the tasks that are all that Claude still waits for
+        self._printer = Printer(printout, form)
 
     def opens(self, event: Event) -> bool:
         kind = event.get("type")
@@ -142,16 +144,15 @@ class ClaudeDialect(Dialect):
             case "user":
                 self._tool_results(event, parent)
             case "rate_limit_event":
-                self._resets_in = _time_to_reset(event)
+                self._reset = _reset(event)
             case "result":
                 self._result(event)
-        self._print(event, line)
+        self._printer.event(event, line)
 
     def end(self, code: int | None) -> None:
         if self._in_turn:  # even if an earlier turn of this process finished
             self.say(seen.TurnFailed())
-        if self._listed:
-            self.printout.hold(b"]\n")
+        self._printer.end()
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
         message = sole_message(output)
@@ -185,7 +186,7 @@ class ClaudeDialect(Dialect):
             self.say(seen.ToolEnded(self._awaited.pop()))
 
     def _system(self, event: Event) -> None:
-        task = text_at(event, "task_id")
+        task, call = text_at(event, "task_id"), text_at(event, "tool_use_id")
         match event.get("subtype"):
             case "init" if (session := text_at(event, "session_id")) not in ("", self._session):
                 self._session = session
@@ -197,9 +198,16 @@ class ClaudeDialect(Dialect):
                 self._in_step = False
                 self.say(seen.FailureReported(payload, seen.Source.WARNING))
             case "task_started":
-                self._background.add(task)
+                self._tasks.add(task)
+                if call in self._subagents:
+                    self._subagents[call] = event.get("is_backgrounded") is True
             case "task_notification":
-                self._background.discard(task)
+                self._tasks.discard(task)
+                if (summary := text_at(event, "summary")).startswith(
+                    SUBAGENT_ERROR
+                ) and call in self._subagents:
+                    self.say(seen.FailureReported(summary.removeprefix(SUBAGENT_ERROR), descendant=call))
+                self._end_subagent(call, failed=event.get("status") != "completed")
             case "task_progress" | "thinking_tokens" | "compact_boundary":
                 self.progress()
 
@@ -235,7 +243,7 @@ class ClaudeDialect(Dialect):
             self.say(seen.StepFinished(parent))
         else:
             self._wake()
-            self._cause, self._resets_in = {}, None
+            self._cause, self._reset = {}, {}
             self.progress("" if self._streamed else text)
             if not self._in_step:
                 self.say(seen.StepFinished())
@@ -244,7 +252,7 @@ class ClaudeDialect(Dialect):
                 call, subagent = text_at(block, "id"), block.get("name") in SUBAGENT_TOOLS
                 self.say(seen.ToolStarted(call, subagent, parent))
                 if subagent:
-                    self._subagents.add(call)
+                    self._subagents[call] = False
                     self.say(seen.DescendantStarted(call, text_at(block.get("input"), "description")))
 
     def _tool_results(self, event: Event, parent: str | None) -> None:
@@ -252,9 +260,12 @@ class ClaudeDialect(Dialect):
             if block.get("type") == "tool_result":
                 call = text_at(block, "tool_use_id")
                 self.say(seen.ToolEnded(call, parent))
-                if call in self._subagents:
-                    self._subagents.remove(call)
-                    self.say(seen.DescendantEnded(call, failed=block.get("is_error") is True))
+                if not self._subagents.get(call):
+                    self._end_subagent(call, failed=block.get("is_error") is True)
+
+    def _end_subagent(self, call: str, failed: bool) -> None:
+        if self._subagents.pop(call, None) is not None:
+            self.say(seen.DescendantEnded(call, failed))
 
     def _result(self, event: Event) -> None:
         self._in_turn = self._in_step = False
@@ -264,14 +275,14 @@ class ClaudeDialect(Dialect):
             if not answer and event.get("structured_output") is not None:
                 answer = dumps(event["structured_output"], ensure_ascii=False, separators=(",", ":"))
             self.finish(answer or (None if event.get("num_turns") == 0 else ""))  # a slash command
-            self._awaited |= self._background  # Claude stays until they are done, and says nothing
+            self._awaited |= self._tasks
             for task in self._awaited:
                 self.say(seen.ToolStarted(task))
             return
         from_provider = self._cause or refused or status_at(event, "api_error_status")
         if from_provider or reason in ("api_error", *OVERFLOWS) or compiled(OWN_ERRORS).match(answer):
             self.say(self._report(event, self._cause))
-        self.say(seen.TurnFailed(_own_reason(event), answer or None))
+        self.say(seen.TurnFailed(own_reason(event), answer or None))
 
     def _report(self, event: Event, cause: Event) -> seen.FailureReported:
         """The text counts only where Claude marks it as its own, for the model may have written it."""
@@ -286,48 +297,22 @@ class ClaudeDialect(Dialect):
         payload = {"code": code, "type": text_at(event, "api_error_type"), "message": message}
         status = status_at(event, "api_error_status") or status_at(cause, "api_error_status")
         limited = status == 429 or code == "rate_limit"
-        return seen.FailureReported(
-            {**payload, "retry_after": self._resets_in if limited else None}, status=status
-        )
-
-    def _print(self, event: Event, line: Iterable[bytes]) -> None:
-        if self.form is Form.ARRAY and event.get("subtype") not in ("status", "api_retry"):
-            self.printout.hold(b"," if self._listed else b"[")
-            self._listed = True
-            for piece in line:
-                self.printout.hold(piece)
-        elif self.form is Form.OBJECT and event.get("type") == "result":
-            self.print_instead(line, [b"\n"])
-        elif self.form is Form.TEXT and event.get("type") == "result":
-            if event.get("subtype") != "success":
-                self.print_instead(pieces(f"Error: {_own_reason(event)}"))
-                return
-            self.print_instead()
-            last = b""
-            for last in pieces(text_at(event, "result")):
-                self.printout.hold(last)
-            self.printout.hold(b"" if last.endswith(b"\n") else b"\n")
+        return seen.FailureReported(payload | self._reset if limited else payload, status=status)
 
 
-def _own_reason(result: Event) -> str:
-    errors = result.get("errors")
-    said = (
-        [e for e in errors if isinstance(e, str) and not e.startswith("[ede_")]
-        if isinstance(errors, list)
-        else []
-    )
-    reason = text_at(result, "terminal_reason") or text_at(result, "subtype").replace("success", "an error")
-    return "; ".join(said) or f"Claude Code ended its turn on {reason or 'an error'}"
-
-
-def _time_to_reset(event: Event) -> float | None:
-    """By Claude's own clock, so that a saved log reads as the run did."""
+def _reset(event: Event) -> Event:
+    """When a spent plan resets: by Claude's clock if it gives that, so a saved log reads as it ran."""
     limit = object_at(event, "rate_limit_info")
     resets_at = number_at(limit, "resetsAt")
-    if limit.get("status") == "rejected" and resets_at and not limit.get("isUsingOverage"):
-        with suppress(ValueError, OverflowError):
-            return max(resets_at - datetime.fromisoformat(text_at(event, "written_at")).timestamp(), 0)
-    return None
+    if limit.get("status") != "rejected" or not resets_at or limit.get("isUsingOverage"):
+        return {}
+    with suppress(ValueError, OverflowError):
+        return {
+            "retry_after": max(
+                resets_at - datetime.fromisoformat(text_at(event, "written_at")).timestamp(), 0
+            )
+        }
+    return {"resets_at": resets_at}
 
 
 LINE, DIALECT = ClaudeLine, ClaudeDialect

@@ -1,6 +1,7 @@
 """Codex: `codex exec`, on its `--json` events (checked against 0.177.4)."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from stopline import observations as seen
 from stopline.dialects.command import WHOLE_MESSAGES, CommandLine, Dialect, Event, Form, Printout, pieces
@@ -56,7 +57,7 @@ class CodexLine(CommandLine):
         prompted = len(self.options.positionals) > 1 or not any(option.guessed for option in self.options)
         return prompted and self._subcommand != "review" and not self.options.has("--ephemeral", "--worktree")
 
-    def fresh(self, earlier: str | None) -> list[str]:
+    def fresh(self, again: bool) -> list[str]:
         return self._on_events().words()
 
     def resumed(self, session: str, prompt: str) -> list[str]:
@@ -133,7 +134,9 @@ class CodexDialect(Dialect):
                 self.progress(f"\n\n{text}" if self._answer else text)
                 self._answer = text
             if self.form is Form.TEXT and (text or not self._answer):
-                self.print_instead(pieces(text), [b"\n"])
+                self.printout.drop_held()
+                for piece in chain(pieces(text), [b"\n"]):
+                    self.printout.hold(piece)
         elif kind != "error":  # such an item is a remark on the config, not a failure
             self.progress()
 

@@ -93,8 +93,8 @@ class CommandLine(ABC):
         return bool(self.options.positionals) or not any(option.guessed for option in self.options)
 
     @abstractmethod
-    def fresh(self, earlier: str | None) -> list[str]:
-        """The user's own job, on the event stream. `earlier` is the session of an attempt before."""
+    def fresh(self, again: bool) -> list[str]:
+        """The user's own job, on the event stream. `again`: an attempt has failed before."""
 
     @abstractmethod
     def resumed(self, session: str, prompt: str) -> list[str]:
@@ -153,12 +153,6 @@ class Dialect(ABC):
     def finish(self, answer: str | None) -> None:
         cut = answer is not None and (len(answer) > ANSWER_LIMIT or isinstance(answer, LongText))
         self.say(seen.TurnFinished(answer and answer[:ANSWER_LIMIT], cut))
-
-    def print_instead(self, *parts: Iterable[bytes]) -> None:
-        self.printout.drop_held()
-        for part in parts:
-            for piece in part:
-                self.printout.hold(piece)
 
 
 def sole_message(output: str) -> str:

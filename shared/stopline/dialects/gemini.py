@@ -1,23 +1,18 @@
 """Gemini CLI, on its `stream-json` events and the retries that it logs on stderr (checked against 0.72.0)."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime
-from json import dumps
 
 from stopline import observations as seen
 from stopline.dialects.command import (
-    ANSWER_LIMIT,
     STREAMING,
     CommandLine,
     Dialect,
     Event,
     Form,
-    LongText,
     Printout,
-    pieces,
     status_at,
 )
+from stopline.dialects.gemini_answer import Answer
 from stopline.dialects.opencode_session import object_at, text_at
 from stopline.dialects.options import Grammar, Options
 from stopline.patterns import compiled
@@ -52,8 +47,7 @@ STREAM_FAULTS = {  # the starts of its sentences that the classifier has no reas
     "The model response was blocked": "content_filter",
     "Model response was truncated because it exceeded the token limit": "context_length_exceeded",
 }
-RETRY_PAUSE = 0.9  # it waits a second or more before it asks again for a broken stream
-SHORTEST_REPEAT = 8
+HALTS = ("Loop detected", "Maximum session turns")  # these end a turn half done, and yet with "success"
 
 
 class GeminiLine(CommandLine):
@@ -77,8 +71,9 @@ class GeminiLine(CommandLine):
         prompted = self.options.has("-p", "--prompt") or super().resumable
         return prompted and not self.options.has("-w", "--worktree")
 
-    def fresh(self, earlier: str | None) -> list[str]:
-        return self._on_events().words()
+    def fresh(self, again: bool) -> list[str]:
+        # The id of a session whose first request failed can be neither resumed nor started again.
+        return (self._on_events().without("--session-id") if again else self._on_events()).words()
 
     def resumed(self, session: str, prompt: str) -> list[str]:
         options = self._on_events().without(*SESSION_OPTIONS, "-p", "--prompt", positionals=False)
@@ -90,46 +85,15 @@ class GeminiLine(CommandLine):
         return self.options.replacing(FORMAT, "--output-format", "stream-json")
 
 
-class _Response:
-    """The text of one model response. When Gemini retries a broken stream, it just prints it again."""
-
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self.size = 0
-        self._stamp: object = None
-        self._restarts: list[int] = []
-
-    def add(self, text: str, stamp: object) -> None:
-        if self.pieces and text[:1] == self.pieces[0][:1] and _pause(self._stamp, stamp) >= RETRY_PAUSE:
-            self._restarts.append(self.size)
-        self.pieces.append(text)
-        self.size += len(text)
-        self._stamp = stamp
-
-    def text(self) -> str:
-        """Without each false start that what follows repeats in full, so nothing can be lost."""
-        text, start = "".join(self.pieces), 0
-        for restart in self._restarts[:16]:
-            if restart - start >= SHORTEST_REPEAT and text.startswith(text[start:restart], restart):
-                start = restart
-        return text[start:]
-
-
 class GeminiDialect(Dialect):
     event_sign = (
         r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\n +"(?:session_id|response)":'
     )
-    plain_sign = (
-        r"Error when talking to Gemini API|Attempt \d+ failed|.{0,2000}?\[ERROR\] (?:Model|The model) "
-    )
+    plain_sign = r"Error when talking to Gemini API|Attempt \d+ failed|[^[\n]*+\[ERROR\] (?:Model|The model) "
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
-        self._session = ""
-        self._response = _Response()
-        self._answer: str | None = None  # the start of the current response, once some of it is printed
-        self._cut = False
-        self._mid_line = False
+        self._answer = Answer(printout, form)
         self._tools = {"totalCalls": 0, "totalSuccess": 0, "totalFail": 0}
         self._warnings: list[str] = []
         self._fault = ""  # its last `[ERROR]`
@@ -147,9 +111,10 @@ class GeminiDialect(Dialect):
         match event.get("type"):
             case "message":
                 if event.get("role") == "assistant" and (text := text_at(event, "content")):
-                    self._delta(text, event.get("timestamp"))
+                    self.progress(text)
+                    self._answer.add(text, event.get("timestamp"))
             case "init":
-                self.traits, self._session = STREAMING, text_at(event, "session_id")
+                self.traits, self._answer.session = STREAMING, text_at(event, "session_id")
             case "tool_use":
                 self.say(seen.ToolStarted(text_at(event, "tool_id")))
             case "tool_result":
@@ -161,7 +126,8 @@ class GeminiDialect(Dialect):
             case "result":
                 self._conclude(event, failed=event.get("status") != "success")
             case None if self.opens(event):
-                self._delta(text_at(event, "response"), None)
+                if response := text_at(event, "response"):
+                    self._answer.add(response, None)
                 self._conclude(event, failed=bool(event.get("error")))
 
     def remark(self, line: str) -> None:
@@ -190,13 +156,14 @@ class GeminiDialect(Dialect):
     def end(self, code: int | None) -> None:
         # Not before: the cause is on stderr, which may be read after the result.
         if self._result is None:
-            self._print_response()
-            self.printout.drop_held() if self.form is Form.OBJECT else self._end_line()
+            self._answer.end_response()
+            if self.form is Form.OBJECT:
+                self.printout.drop_held()
             if code and self._thrown:
                 self.say(self._report({}))
         elif self._result.get("error") or self._result.get("status", "success") != "success":
             error = object_at(self._result, "error")
-            own = text_at(error, "type").startswith("Fatal") or self._fault.startswith("Maximum session")
+            own = text_at(error, "type").startswith("Fatal") or self._fault.startswith(HALTS)
             if not own and (error or self._fault):
                 self.say(self._report(error))
 
@@ -213,7 +180,8 @@ class GeminiDialect(Dialect):
         return seen.FailureReported({"message": message, "code": code}, status=status_at(error, "code"))
 
     def _notice(self, notice: Event, status: int | None) -> None:
-        self.say(seen.FailureReported({"type": "retry", **notice}, seen.Source.RETRY_NOTICE, status))
+        if self._result is None:  # else it is an old one, read late
+            self.say(seen.FailureReported({"type": "retry", **notice}, seen.Source.RETRY_NOTICE, status))
 
     def _throttled(self, line: str) -> None:
         self._throttle = message = f"{self._throttle}\n{line}".strip()
@@ -225,89 +193,29 @@ class GeminiDialect(Dialect):
         elif len(message) > 4000:
             self._throttle = None
 
-    def _delta(self, text: str, stamp: object) -> None:
-        self.progress(text)
-        if isinstance(text, LongText):
-            self._print_response()
-            self._print(text)
-        else:
-            self._response.add(text, stamp)
-            if self._response.size > ANSWER_LIMIT:
-                self._print_response()
-
     def _tool_result(self, event: Event) -> None:
-        self._print_response()
-        self._end_line()
-        self._answer, self._cut, self._fault = None, False, ""
+        self._answer.next_response()
+        self._fault = ""
         self._tools["totalCalls"] += 1
         self._tools["totalSuccess" if event.get("status") == "success" else "totalFail"] += 1
-        if self._session and self._tools["totalCalls"] == 1:  # it saves no session without a whole response
-            self.say(seen.SessionKnown(self._session))
+        if self._answer.session and self._tools["totalCalls"] == 1:  # none is saved without a whole response
+            self.say(seen.SessionKnown(self._answer.session))
         self.say(seen.ToolEnded(text_at(event, "tool_id")))
 
     def _conclude(self, result: Event, failed: bool) -> None:
-        self._result = result
-        self._print_response()
-        self._end_line()
-        error = object_at(result, "error")
+        self._result, answer = result, self._answer
+        answer.end_response()
         if self.form is Form.OBJECT:
-            self._end_object(
-                result, error or ({"type": "INVALID_STREAM", "message": self._fault} if failed else {})
-            )
-        # A turn limit or a loop ends the turn half done, and yet with "success".
-        halts = [
-            text
-            for text in (*self._warnings, self._fault)
-            if text.startswith(("Loop detected", "Maximum session"))
-        ]
-        if failed or halts:
-            detail = text_at(error, "message") or self._fault or "".join(halts[-1:])
-            self.say(seen.TurnFailed(detail, self._answer or None))
+            fault = {"type": "INVALID_STREAM", "message": self._fault} if failed else None
+            answer.end_object(object_at(result, "stats"), self._tools, fault, self._warnings)
+            if result.get("error"):  # after an exception it prints no object on stdout
+                self.printout.drop_held()
+        halt = next((text for text in (*self._warnings, self._fault) if text.startswith(HALTS)), "")
+        if failed or halt:
+            detail = text_at(result.get("error"), "message") or self._fault or halt
+            self.say(seen.TurnFailed(detail, answer.text or None))
         else:
-            self.say(seen.TurnFinished(self._answer or "", self._cut))
-
-    def _print_response(self) -> None:
-        text, self._response = self._response.text(), _Response()
-        self._print(text)
-
-    def _print(self, text: str) -> None:
-        if self._answer is None and self.form is Form.OBJECT:  # the object holds only the last response
-            self.print_instead([f'{{\n  "session_id": {dumps(self._session)},\n  "response": "'.encode()])
-        if not self._cut:
-            whole = (self._answer or "") + text
-            self._answer, self._cut = (
-                whole[:ANSWER_LIMIT],
-                len(whole) > ANSWER_LIMIT or isinstance(text, LongText),
-            )
-        for piece in pieces(text) if text and self.form is not Form.EVENTS else ():
-            self._mid_line = not piece.endswith(b"\n")
-            quoted = self.form is Form.OBJECT
-            self.printout.hold(dumps(piece.decode(), ensure_ascii=False)[1:-1].encode() if quoted else piece)
-
-    def _end_line(self) -> None:
-        if self._mid_line and self.form is Form.TEXT:
-            self.printout.hold(b"\n")
-        self._mid_line = False
-
-    def _end_object(self, result: Event, error: Event) -> None:
-        """As much of the object of `-o json` as the events hold: they have no latencies or line counts."""
-        names = {"input": "input", "prompt": "input_tokens", "candidates": "output_tokens"}
-        names |= {"total": "total_tokens", "cached": "cached"}
-        models = {
-            model: {"tokens": {name: counts.get(key) for name, key in names.items()}}
-            for model, counts in object_at(object_at(result, "stats"), "models").items()
-            if isinstance(counts, dict)
-        }
-        rest = {"stats": {"models": models, "tools": self._tools}, "error": error, "warnings": self._warnings}
-        text = dumps({key: value for key, value in rest.items() if value}, indent=2, ensure_ascii=False)
-        self.printout.hold(f'",{text[1:]}'.encode(errors="replace"))
-
-
-def _pause(before: object, after: object) -> float:
-    if isinstance(before, str) and isinstance(after, str) and before != after:
-        with suppress(ValueError, TypeError):
-            return (datetime.fromisoformat(after) - datetime.fromisoformat(before)).total_seconds()
-    return 0
+            self.say(seen.TurnFinished(answer.text, answer.cut))
 
 
 LINE, DIALECT = GeminiLine, GeminiDialect

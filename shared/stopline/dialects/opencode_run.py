@@ -54,7 +54,7 @@ class OpenCodeRunLine(CommandLine):
     def traits(self) -> Traits:
         return OPAQUE  # the user's own server may go on with a session whose command has ended
 
-    def fresh(self, earlier: str | None) -> list[str]:
+    def fresh(self, again: bool) -> list[str]:
         return self.options.words()
 
     def resumed(self, session: str, prompt: str) -> list[str]:
@@ -76,6 +76,7 @@ class OpenCodeRunDialect(Dialect):
         self._finish: str | None = None
         self._refusal = ""
         self._error = ""  # its last `Error:` line
+        self._logged = ""  # the last failed request in its `--print-logs`
 
     def opens(self, event: Event) -> bool:
         return event.get("type") in EVENTS and "sessionID" in event
@@ -113,7 +114,10 @@ class OpenCodeRunDialect(Dialect):
         elif line.startswith("! permission requested: "):
             self.say(seen.PermissionRefused(line[2:]))
         elif line.startswith("timestamp=") and (logged := compiled(LOGGED).fullmatch(line)):
+            self._logged = logged[1]
             self.say(seen.FailureReported({"message": logged[1]}, seen.Source.WARNING))
+        elif line and not line.startswith(("timestamp=", "> ")):  # it went on to do something
+            self._logged = ""
 
     def end(self, code: int | None) -> None:
         if self._finish not in UNFINISHED:
@@ -124,7 +128,8 @@ class OpenCodeRunDialect(Dialect):
         self.say(seen.TurnFailed(UNFINISHED[self._finish] if self._finish else ""))
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
-        return seen.FailureReported({"message": self._error}) if self._error and code != 0 else None
+        error = self._error or self._logged
+        return seen.FailureReported({"message": error}) if error and code != 0 else None
 
 
 LINE, DIALECT = OpenCodeRunLine, OpenCodeRunDialect

@@ -1,0 +1,1 @@
+"""Reading a saved log as if its run were happening now."""

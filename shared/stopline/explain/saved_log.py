@@ -1,0 +1,61 @@
+"""A saved log as blocks of whole lines, without what an editor or a CI page added to them."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import IO, NamedTuple
+
+BLOCK_SIZE = 1 << 18
+LONGEST_BLOCK = 4 << 20  # a longer line comes in pieces
+
+_MOMENT = rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_PREFIX = re.compile(
+    rb"\n(?:"
+    # GitHub's, also as `gh run view --log` gives it, and GitLab's, which names the stream too.
+    rb"(?:[^\t\n{]{1,200}\t[^\t\n]{1,200}\t)?(?:\xef\xbb\xbf)?%b(?: \d\d[OE][ +]| |$)"
+    rb"|\[(?:%b|\d\d:\d\d:\d\d(?:\.\d{1,9})?)\] ?|\d\d:\d\d:\d\d(?: {1,2}|$)"  # Jenkins, TeamCity
+    rb"|[\w.-]{1,60}-\d{1,3} {1,40}\| ?"  # Docker Compose
+    rb")" % (_MOMENT, _MOMENT),
+    re.MULTILINE,
+)
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+
+
+class Block(NamedTuple):
+    text: bytes
+    first_line: int
+    raw: bytes  # the same lines with their timestamps
+
+    def moment(self, line: int) -> datetime | None:
+        return _moment(self.raw.split(b"\n", line - self.first_line + 1)[line - self.first_line])
+
+    def last_moment(self) -> datetime | None:
+        return next(filter(None, map(_moment, reversed(self.raw.rsplit(b"\n", 20)[-20:]))), None)
+
+
+def blocks(file: IO[bytes]) -> Iterator[Block]:
+    """Raises ValueError if the file is not text."""
+    line, raw = 1, file.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
+    if b"\0" in raw[:1024]:
+        raise ValueError("it is not UTF-8 text: if it is UTF-16 or compressed, convert it first")
+    while raw:
+        if b"\n" in raw or b"\r" not in raw:
+            raw += file.readline(LONGEST_BLOCK)
+        else:
+            raw = raw.replace(b"\r", b"\n")
+        text = raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
+        text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
+        if _PREFIX.search(b"\n" + text[:2048] + b"\n" + text[text.rfind(b"\n", 0, -1) + 1 :][:512]):
+            text = _PREFIX.sub(b"\n", b"\n" + text)[1:]
+        yield Block(text, line, raw)
+        line += raw.count(b"\n")
+        raw = file.read(BLOCK_SIZE)
+
+
+def _moment(line: bytes) -> datetime | None:
+    if found := re.search(_MOMENT, line[:512] + line[-512:]):
+        with suppress(ValueError):
+            return datetime.fromisoformat(found[0].decode()).replace(tzinfo=None)
+    return None

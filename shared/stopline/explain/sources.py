@@ -1,0 +1,101 @@
+"""What a saved log can be, how each is recognised, and how it reaches its dialect."""
+
+import re
+from typing import Protocol
+
+import orjson
+
+from stopline import observations as seen
+from stopline.agents.catalog import AGENTS, TEXT
+from stopline.agents.console import Console
+from stopline.agents.output import AgentOutput
+from stopline.dialects.command import STREAMING, number_at
+from stopline.dialects.opencode import OpenCodeDialect
+from stopline.dialects.opencode_session import object_at
+from stopline.dialects.text import TextOutput
+from stopline.patterns import compiled
+from stopline.seam import Traits
+
+SERVER = "opencode server"
+_SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w.]+", ?"properties"'
+
+
+class Source(Protocol):
+    lines: int  # read so far, with the one being read
+    opened: bool  # it has shown events, so what else the log holds does not matter
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def stdout(self, chunk: bytes) -> None: ...
+
+    def end(self, code: int | None) -> None: ...
+
+
+def recognise(text: bytes) -> tuple[str, int] | None:
+    """Whose log this is, and where in `text` that first shows."""
+    lines = "\n" + text.decode("latin-1")
+    dialects = {name: known.dialect for name, known in AGENTS.items()}
+    events = {SERVER: _SERVER_SIGN} | {name: dialect.event_sign for name, dialect in dialects.items()}
+    for signs in (events, {name: dialect.plain_sign for name, dialect in dialects.items()}):
+        either = "|".join(f"(?P<_{at}>{sign})" for at, sign in enumerate(signs.values()))
+        found: re.Match[str] | None = compiled(rf"\n(?:{either})".encode().decode("latin-1")).search(lines)
+        if found and found.lastgroup:
+            return list(signs)[int(found.lastgroup[1:])], found.start()
+    return None
+
+
+def open_source(name: str, observe: seen.Observe) -> Source:
+    if name == SERVER:
+        return _Capture(observe)
+    if name == TEXT:
+        return _Text(observe)
+    return AgentOutput(AGENTS[name].dialect(observe, Console(attached=False)), asked=False, merged=True)
+
+
+class _Text(TextOutput):
+    lines = 0
+    opened = False
+
+    def stdout(self, chunk: bytes) -> None:
+        self.keep_stderr(chunk)
+
+
+class _Capture:
+    """An OpenCode server's `/event` or `/global/event` stream, which has one event on each `data:` line."""
+
+    traits = STREAMING
+    opened = True
+
+    def __init__(self, observe: seen.Observe) -> None:
+        self.lines = 0
+        self._observe = observe
+        self._dialect = OpenCodeDialect(None, self._as_it_was)
+        self._dated: object = None  # the last event that tells the time
+        self._now = 0.0
+
+    def stdout(self, chunk: bytes) -> None:
+        for self.lines, line in enumerate(chunk.removesuffix(b"\n").split(b"\n"), self.lines + 1):  # noqa: B020
+            if line.startswith(b"data:"):
+                try:
+                    event = orjson.loads(line[5:])
+                except orjson.JSONDecodeError:
+                    continue
+                if type(event) is dict:
+                    event = object_at(event, "payload") if "payload" in event else event
+                    self._dated = event if event.get("type") == "message.updated" else self._dated
+                    self._dialect.event(event)
+
+    def end(self, code: int | None) -> None:
+        self._dialect.close()
+
+    def _as_it_was(self, observation: seen.Observation) -> None:
+        """A retry's `next` is a moment, which makes a wait only beside the time that it was then."""
+        match observation:
+            case seen.FailureReported(payload=dict(notice)) if retry_at := number_at(notice, "next"):
+                info = object_at(object_at(self._dated, "properties"), "info")
+                now = max(self._now, number_at(object_at(info, "time"), "created") or 0)
+                wait = max(retry_at - now, 0) / 1000 if now else None
+                observation = observation._replace(payload={**notice, "next": None, "retry_after": wait})
+                self._now = retry_at if observation.descendant is None else self._now
+        self._observe(observation)

@@ -1,0 +1,53 @@
+"""An agent's output, taken through its dialect and the policy, with no process."""
+
+import json
+from typing import NamedTuple
+
+from stopline.agents.catalog import AGENTS
+from stopline.agents.output import AgentOutput
+from stopline.dialects.command import Form
+from stopline.runs.limits import Limits
+from stopline.runs.state import Ending, RunState
+from stopline.seam import Exit, Traits
+
+
+class Replayed(NamedTuple):
+    ending: Ending
+    observations: list
+    printed: bytes
+    state: RunState
+
+    @property
+    def label(self):
+        return self.ending.failure and self.ending.failure.label
+
+    def seen(self, kind):
+        return [observation for observation in self.observations if type(observation) is kind]
+
+
+class _Printout(bytearray):
+    hold, drop_held = bytearray.extend, bytearray.clear
+
+
+def replay(agent, *output, code=0, form=None, piece=None):
+    """Each of `output` is an event, or (stream, text). With no `form`, the agent is behind a wrapper.
+
+    A `code` of `None` means that it hangs. `piece` cuts the output into reads of that many bytes.
+    """
+    state, observations, printout = RunState(Limits(), Traits(), 0), [], _Printout()
+    state.begin_attempt(0)
+
+    def observe(observation):
+        observations.append(observation)
+        state.observe(observation, 0)
+
+    reader = AgentOutput(AGENTS[agent].dialect(observe, printout, form or Form.EVENTS), asked=bool(form))
+    for item in output:
+        stream, text = ("stdout", json.dumps(item) + "\n") if isinstance(item, dict) else item
+        data = text if isinstance(text, bytes) else text.encode()
+        for at in range(0, len(data), piece or 1 << 16):
+            getattr(reader, stream)(data[at : at + (piece or 1 << 16)])
+    if code is None:
+        state.tick(1e6)
+    reader.end(code, stopped=code is None)
+    return Replayed(state.end_attempt(Exit(code=code), 0), observations, bytes(printout), state)
