@@ -20,7 +20,7 @@ from stopline.runs.record import (
 from stopline.verdict import Evidence
 from stopline_gateway.client_views import explanation, table
 
-START = datetime.now(UTC) - timedelta(hours=2)
+START = datetime(2027, 1, 1, tzinfo=UTC)
 OVERLOADED = Failure(
     "provider-unavailable", "overloaded", Evidence.STRUCTURED, False, True, None, "Overloaded"
 )
@@ -47,7 +47,7 @@ def run(**fields):
         "agent": "claude",
         "state": State.FAILED,
         "ended_by": EndedBy.VERDICT,
-        "created_at": START,
+        "created_at": datetime.now(UTC) - timedelta(hours=2),
         "started_at": START,
         "ended_at": at(75),
         "failure": QUOTA,
