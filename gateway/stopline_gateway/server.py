@@ -55,6 +55,7 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
                     print(f"Sign in at {url}/?token={link_token}", flush=True)
                 await gateway.draining.wait()
                 await _drain(gateway, adoption, hurry)
+            await _sign_off(gateway.journal, adoption)
         log.info("stopped")
 
 
@@ -136,13 +137,16 @@ async def _drain(gateway: Gateway, adoption: Adoption, hurry: asyncio.Event) -> 
             while any(count() for count in (runner.busy, *gateway.busy)) and not hurry.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     await runner.shut_down(_STOP_SECONDS)
+    journal.feed.close()
+
+
+async def _sign_off(journal: Journal, adoption: Adoption) -> None:
     try:
         async with asyncio.timeout(_FLUSH_SECONDS):
             await journal.flush()
             await adoption.hand_over()
     except TimeoutError:
         log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
-    journal.feed.close()
 
 
 def _allow_many_open_files() -> None:

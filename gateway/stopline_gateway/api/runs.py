@@ -6,11 +6,11 @@ import hashlib
 import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from aiohttp import web
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, BeforeValidator, Field
 from sqlalchemy import Connection
 
 from stopline.runs.record import Record, State, Surface
@@ -30,6 +30,16 @@ _LISTED_ANSWER = 1000
 _KEY = r"[ -~]{1,255}"
 
 
+def _rfc_3339(text: str) -> str:
+    """pydantic would also take a bare number, so that `since=2027` meant some moment of 1970."""
+    if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt]", text):
+        raise ValueError("should be a time like 2027-01-31T14:00:00Z")
+    return text.replace(" ", "+")  # the plus of an offset, in a URL that was typed by hand
+
+
+Time = Annotated[AwareDatetime, BeforeValidator(_rfc_3339)]
+
+
 class NewRun(Input):
     agent: str = Field(description="The name of an agent in the gateway's config.")
     prompt: str = Field(pattern=r"\S")
@@ -47,8 +57,8 @@ class ListQuery(Input):
     agent: str | None = Field(None, pattern=NO_NUL)
     surface: Surface | None = None
     q: str | None = Field(None, pattern=NO_NUL, max_length=300, description="Text to find, in any case.")
-    since: AwareDatetime | None = None
-    until: AwareDatetime | None = None
+    since: Time | None = None
+    until: Time | None = None
     limit: int = Field(50, ge=1, le=500)
     cursor: str | None = Field(None, pattern=rf"^-?[0-9]{{1,18}}\.{RUN_ID}$", description="A page's `next`.")
 

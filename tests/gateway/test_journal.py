@@ -1,0 +1,106 @@
+"""The journal's format, its counts and its pruning."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select, text
+
+from stopline_gateway.errors import StartupError
+from stopline_gateway.journal import tables
+from stopline_gateway.journal.backend import backend_for
+from stopline_gateway.journal.database import open_database
+from tests.support.gateway import Gateway, agents_config, failure
+from tests.support.programs import eventually
+from tests.support.seeding import seed
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+def query(url, statement):
+    backend = backend_for(url)
+    try:
+        with backend.engine.begin() as connection:
+            result = connection.execute(statement)
+            return result.all() if result.returns_rows else None
+    finally:
+        backend.engine.dispose()
+
+
+def test_the_migrations_build_the_tables_that_the_code_uses(database):
+    with open_database(backend_for(database)) as opened, opened.backend.engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": tables.FORMAT_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_journal_from_a_newer_version_is_refused_untouched(database, tmp_path):
+    seed(database, runs=3)
+    query(database, text(f"UPDATE {tables.FORMAT_TABLE} SET version_num = '999'"))
+    before = [path.read_bytes() for path in tmp_path.glob("*.db")], query(database, select(tables.events))
+    with pytest.raises(StartupError, match="newer stopline"), open_database(backend_for(database)):
+        pass
+    assert before == (
+        [path.read_bytes() for path in tmp_path.glob("*.db")],
+        query(database, select(tables.events)),
+    )
+
+
+def test_the_counts_agree_with_the_runs_at_every_span(database):
+    seed(database, runs=600, days=2)
+    runs, counts = tables.runs.c, tables.run_counts.c
+    for span in tables.SPANS:
+        bucket = (runs.ended_at // (span * 1_000_000) * span).label("bucket")
+        cell = (bucket, runs.agent, runs.surface, runs.state, runs.label)
+        totals = (func.count(), func.min(runs.ended_at), func.max(runs.ended_at), func.max(runs.id))
+        expected = query(database, select(*cell, *totals).group_by(*cell))
+        assert sorted(query(database, select(*counts.values()[1:]).where(counts.span == span))) == sorted(
+            expected
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", range(1, int(tables.FORMAT) + 1))
+def test_a_journal_of_every_format_opens_whole(tmp_path, version):
+    """`python -m tests.gateway.record_format` makes the fixture of a new format."""
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as connection:
+        connection.executescript((FORMATS / f"{version}.sql").read_text())
+    served = json.loads((FORMATS / f"{version}.json").read_text())
+    with Gateway(tmp_path, "[agents.single]\ncommand = ['cat']") as gateway:
+        assert gateway.ended(served["running"])["failure"]["label"] == "interrupted"
+        assert gateway.ended(served["queued"])["answer"] == "with [redacted] in it"
+        assert gateway.history()[: len(served["events"])] == served["events"]
+        assert gateway.get("/v1/runs", state="failed", surface="action")["runs"] == served["failed_in_ci"]
+        again = gateway.client.post("/v1/runs", json=served["request"], headers={"Idempotency-Key": "key"})
+        assert again.json()["id"] == served["running"]
+
+
+@pytest.mark.slow
+def test_a_second_gateway_on_one_file_is_refused(tmp_path):
+    with Gateway(tmp_path / "first") as first:
+        (tmp_path / "alias.db").symlink_to(first.folder / "journal.db")
+        second = Gateway(tmp_path / "second", database=f"sqlite:///{tmp_path / 'alias.db'}")
+        second.launch()
+        assert second.process.wait(60) == 1
+        assert "another gateway is already using" in second.log()
+        first.report()
+
+
+@pytest.mark.slow
+def test_retention_prunes_what_ended_long_ago_and_nothing_else(tmp_path, database, standin):
+    seed(database, runs=450, days=400)
+    with Gateway(tmp_path, 'retention = "2s"\n' + agents_config(standin.url), database=database) as gateway:
+        running = gateway.submit("hangs")["id"]
+        gateway.client.post(
+            "/v1/runs", json={"agent": "echo", "prompt": "x"}, headers={"Idempotency-Key": "k"}
+        )
+        later = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
+        kept = gateway.report(created_at="2020-01-01T00:00:00Z", ended_at=later, failure=failure())["id"]
+        eventually(lambda: [run["id"] for run in gateway.get("/v1/runs")["runs"]] == [running, kept])
+        assert set(query(database, select(tables.events.c.run))) == {(running,), (kept,)}
+        assert query(database, select(tables.idempotency_keys)) == []
+        assert set(query(database, select(tables.run_counts.c.last_run))) == {(kept,)}

@@ -1,0 +1,119 @@
+"""Past each limit on load the answer is a quick refusal, and other runs carry on."""
+
+import socket
+
+import pytest
+
+from stopline_gateway.config import LoadLimits
+from stopline_gateway.errors import BusyError
+from stopline_gateway.schedule import Schedule
+from tests.support.gateway import TOKEN, Gateway, until_end_of
+from tests.support.programs import eventually
+
+CONFIG = """
+[limits]
+runs = 2
+queue = 1
+body_bytes = 2_000_000
+subscribers = 2
+subscriber_buffer_bytes = 100_000
+[agents.single]
+command = ["sleep", "600"]
+concurrency = 1
+[agents.echo]
+command = ["cat"]
+"""
+
+
+@pytest.fixture(scope="module")
+def limited(tmp_path_factory):
+    with Gateway(tmp_path_factory.mktemp("limited"), CONFIG) as gateway:
+        yield gateway
+
+
+def refusal(response):
+    assert int(response.headers["Retry-After"]) > 0
+    return response.status_code
+
+
+def test_the_oldest_run_starts_first_unless_its_agent_is_at_its_limit():
+    schedule = Schedule(LoadLimits(runs=3), {"one": 1, "any": None})
+    agents = {"1": "one", "2": "one", "3": "any", "4": "any", "5": "any"}
+    for run, agent in agents.items():
+        schedule.hold(agent, 0)
+        schedule.enqueue(agent, run)
+    started = []
+    while run := schedule.next_run():
+        schedule.start(agents[run], run)
+        started.append(run)
+    assert started == ["1", "3", "4"]
+    schedule.forget("one", "1", 0, started=True)
+    assert schedule.next_run() == "2"
+
+
+def test_the_prompts_in_memory_are_bounded():
+    schedule = Schedule(LoadLimits(queue_bytes=10), {})
+    schedule.hold("any", 6)
+    schedule.check_room("any", 4)
+    with pytest.raises(BusyError, match="queue_bytes"):
+        schedule.check_room("any", 5)
+
+
+@pytest.mark.slow
+def test_a_full_queue_refuses_only_the_runs_that_would_wait(limited):
+    def start(key):
+        return limited.client.post(
+            "/v1/runs", json={"agent": "single", "prompt": "x"}, headers={"Idempotency-Key": key}
+        )
+
+    running, queued = start("a").json()["id"], start("b").json()["id"]
+    assert refusal(start("c")) == 429
+    assert start("b").json()["id"] == queued
+    assert limited.run("echo")["state"] == "succeeded"
+    assert limited.client.post(f"/v1/runs/{queued}/cancel").json()["attempts"] == []
+
+    following = eventually(lambda: start("c").json().get("id"))
+    assert limited.record(following)["state"] == "queued"
+    limited.client.post(f"/v1/runs/{running}/cancel")
+    eventually(lambda: limited.record(following)["state"] == "running")
+    limited.client.post(f"/v1/runs/{following}/cancel")
+
+
+@pytest.mark.slow
+def test_a_body_past_the_limit_is_refused_however_it_is_sent(limited):
+    assert refusal(limited.client.post("/v1/runs", content=b" " * 2_000_001)) == 413
+    assert refusal(limited.client.post("/v1/runs", content=iter([b" " * 1_000_001] * 2))) == 413
+    assert (
+        limited.client.post("/v1/runs", content=b"x", headers={"Content-Encoding": "gzip"}).status_code == 415
+    )
+
+
+@pytest.mark.slow
+def test_a_subscriber_past_the_limit_is_refused_until_one_leaves(limited):
+    def status():
+        with limited.client.stream("GET", "/v1/events") as response:
+            return response.status_code
+
+    with limited.following(), limited.following():
+        assert refusal(limited.client.get("/v1/events")) == 503
+    eventually(lambda: status() == 200)
+
+
+@pytest.mark.slow
+def test_a_subscriber_that_stops_reading_is_dropped_and_can_resume(limited):
+    head = limited.get("/v1/runs", limit=1)["last_event"]
+    with socket.socket() as stuck:
+        stuck.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        stuck.connect(("127.0.0.1", limited.port))
+        stuck.sendall(
+            f"GET /v1/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n".encode()
+        )
+
+        def dropped_after_another_run():
+            assert limited.run("echo", "x" * 1_000_000)["state"] == "succeeded"
+            return "stopline_subscribers_dropped_total 1" in limited.client.get("/metrics").text
+
+        eventually(dropped_after_another_run)
+    with limited.following(after=head) as events:
+        ids = [event["id"] for event in until_end_of(limited.report()["id"], events)]
+    assert ids == list(range(head + 1, ids[-1] + 1))

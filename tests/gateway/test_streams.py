@@ -1,0 +1,82 @@
+"""The two SSE streams, on both databases."""
+
+import threading
+from itertools import islice
+
+import pytest
+
+from stopline_gateway.journal.entries import StoredEvent
+from stopline_gateway.journal.feed import Feed, Topic
+from tests.support.gateway import events_in, lines_of, until_end_of
+from tests.support.opencode_plays import ANSWER, stalls
+
+
+def test_a_runs_stream_is_live_closes_at_its_end_and_equals_a_later_read(gateway, standin):
+    go_on = threading.Event()
+    run = gateway.submit("opencode", standin.script(stalls(go_on)))["id"]
+    live = []
+    with gateway.following(f"/v1/runs/{run}/events") as events:
+        for event in events:
+            live.append(event)
+            if event["type"] == "answer":
+                go_on.set()
+    assert live == gateway.events(run)
+    assert (live[0]["type"], live[-1]["type"]) == ("run.queued", "run.ended")
+    assert "".join(event.get("text", "") for event in live) == ANSWER
+    assert live[-1]["record"] == gateway.record(run)
+
+
+def test_a_runs_stream_resumes_after_any_event(gateway):
+    run = gateway.run("echo")["id"]
+    whole = gateway.events(run)
+    for place, event in enumerate(whole[:-1], 1):
+        with gateway.following(f"/v1/runs/{run}/events", after=event["id"]) as events:
+            assert list(events) == whole[place:]
+    assert gateway.client.get(f"/v1/runs/{run}/events", params={"after": whole[-1]["id"]}).status_code == 204
+
+
+def test_the_stream_of_everything_starts_now_and_says_where_that_is(gateway):
+    gateway.report()
+    head = gateway.get("/v1/runs", limit=1)["last_event"]
+    with gateway.client.stream("GET", "/v1/events") as response:
+        lines = lines_of(response)
+        assert list(islice(lines, 3)) == ["retry: 1000", f"id: {head}", ""]
+        gateway.report()
+        assert next(events_in(lines))["id"] == head + 1
+
+
+def test_resuming_joins_the_past_to_the_present_without_gap_or_repeat(gateway):
+    head = gateway.get("/v1/runs", limit=1)["last_event"]
+    earlier = [gateway.submit("opencode")["id"] for _ in range(10)]
+    with gateway.following(after=head) as events:
+        for run in earlier:
+            gateway.ended(run)
+        ids = [event["id"] for event in until_end_of(gateway.run("echo")["id"], events)]
+    assert ids == list(range(head + 1, ids[-1] + 1))
+
+
+def test_an_id_from_another_journal_hides_no_event(gateway):
+    with gateway.following(after=10**12) as events:
+        run = gateway.report()["id"]
+        assert next(events)["run"] == run
+
+
+def test_answers_can_be_left_out(gateway):
+    head = gateway.get("/v1/runs", limit=1)["last_event"]
+    gateway.run("echo")
+    with gateway.following(after=head, answers="false") as events:
+        types = [event["type"] for event in until_end_of(gateway.run("echo")["id"], events)]
+    assert (types.count("run.ended"), types.count("answer")) == (2, 0)
+
+
+@pytest.mark.parametrize("last", ["-1", "x", "9" * 30])
+def test_a_last_event_id_that_is_none_of_ours_is_refused(gateway, last):
+    assert gateway.client.get("/v1/events", headers={"Last-Event-ID": last}).status_code == 400
+
+
+async def test_a_subscriber_from_a_replica_that_is_ahead_gets_no_event_twice():
+    feed = Feed(head=0, buffer_bytes=1000)
+    with feed.subscribe(Topic(), after=2, disconnect=pytest.fail) as subscription:
+        feed.publish([StoredEvent(number, 0, "answer", "run", None, "{}", None) for number in (1, 2, 3)])
+        feed.heartbeat()
+        assert await subscription.take() == b"id: 3\nevent: answer\ndata: {}\n\n: heartbeat\n\n"
