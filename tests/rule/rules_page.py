@@ -1,7 +1,7 @@
 """Prints docs/rules.md from the rule's tables: python -m tests.rule.rules_page > docs/rules.md"""
 
 from stopline.rule.tables import codes, hints, limits
-from stopline.rule.tables.established import ESTABLISHED
+from stopline.rule.tables.established import DISGUISES, ESTABLISHED
 
 INTRODUCTION = """\
 # The rules
@@ -42,9 +42,9 @@ def page():
     sections = [
         INTRODUCTION,
         _wording(
-            "Throttles in disguise",
-            "The only use of a link, and only to hold a stop back.",
-            limits.DISGUISED_THROTTLES,
+            "Passing failures in disguise",
+            "These beat the code or status of a lasting failure. No other table sees links.",
+            DISGUISES,
         ),
         _wording(
             "Limits that can never be met",

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from stopline.rule.tables import codes, hints, limits
-from stopline.rule.tables.established import ESTABLISHED
+from stopline.rule.tables.established import DISGUISES, ESTABLISHED
 from tests.rule.rules_page import page
 from tests.rule.verdicts import judge
 
-FIRM = (ESTABLISHED, limits.NEVER_MET, limits.SHORT_WINDOWS, limits.LONG_WINDOWS, limits.DISGUISED_THROTTLES)
+FIRM = (ESTABLISHED, limits.NEVER_MET, limits.SHORT_WINDOWS, limits.LONG_WINDOWS, DISGUISES)
 LOOSE = (hints.LASTING, hints.PASSING, hints.TOPICS, hints.LAST)
 ROWS = [(row, table in FIRM) for table in FIRM + LOOSE for row in table.rows]
 

@@ -8,7 +8,7 @@ from stopline.rule import texts
 from stopline.rule.signal import TerminalSignal
 from stopline.rule.tables import codes, hints, limits
 from stopline.rule.tables.codes import Rank
-from stopline.rule.tables.established import ESTABLISHED
+from stopline.rule.tables.established import DISGUISES, DOUBT, ESTABLISHED
 from stopline.verdict import Evidence, Kind, Verdict
 
 HOUR = 3600.0
@@ -54,14 +54,12 @@ def _judge(signal: TerminalSignal) -> _Finding:
         return _firm(Kind.QUOTA, Evidence.STRUCTURED)
     if signal.notice_text is not None:  # a shorter wait is only the agent's own backoff
         return _with_hint(signal, found, _hint_in_notice(signal, signal.notice_text))
-    if kind := limits.DISGUISED_THROTTLES.kind(prose.lower()):
+    if kind := DISGUISES.kind(prose.lower()):
         return _firm(kind, Evidence.ESTABLISHED)
     found = _by_limit(signal, text, found)
-    return (
-        _with_hint(signal, found, _hint(signal, ranked, text, found))
-        if _open_to_hints(signal, found)
-        else found
-    )
+    if _open_to_hints(signal, found):
+        found = _with_hint(signal, found, _hint(signal, ranked, text, found))
+    return found._replace(stop=False) if found.stop and compiled(DOUBT).search(text) else found
 
 
 def _firm(kind: Kind, evidence: Evidence, *, general: bool = False) -> _Finding:
@@ -116,7 +114,10 @@ def _by_limit(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
         return _throttle(found, Evidence.STRUCTURED)
     if (found.general or found.kind is Kind.RATE_LIMIT) and limits.LONG_WINDOWS.kind(text):
         return _Finding(Kind.QUOTA, Evidence.ESTABLISHED, stop=not wait, retryable=False)
-    return _throttle(found, Evidence.STRUCTURED) if wait else found
+    if not wait:
+        return found
+    # A longer wait is too long to make a throttle of another kind, and too short to stop on.
+    return _throttle(found, Evidence.STRUCTURED) if found.kind is Kind.UNKNOWN else found._replace(stop=False)
 
 
 def _larger_than_its_limit(text: str) -> Kind | None:

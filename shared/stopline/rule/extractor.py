@@ -51,7 +51,7 @@ class _Reader:
         self._notice_text: _Reader | None = None
 
     def signal(self) -> TerminalSignal:
-        prose = "\n".join(self._messages)
+        prose = texts.without_links("\n".join(map(texts.without_echo, self._messages)))
         quoted = None if self._status else texts.quoted_status(prose) or texts.quoted_status(self._page_title)
         return TerminalSignal(
             self._status or quoted,
@@ -139,6 +139,9 @@ class _Reader:
             self._codes.append(value)
         return True
 
+    def block_reason(self, value: object, depth: int) -> bool:
+        return self.code(value, depth) and self.code("content_filter", depth)  # even for Gemini's "OTHER"
+
     def status_or_name(self, value: object, depth: int) -> bool:
         return self.status(value, depth) or (
             isinstance(value, str) and self.code(value.strip(_DIGITS), depth)
@@ -212,7 +215,8 @@ _FIELDS: dict[str, Callable[[_Reader, object, int], bool]] = {
         (_Reader.status, "statusCode status_code http_status HTTPStatusCode"),
         (_Reader.status_or_name, "status"),
         (_Reader.status_or_code, "code Code error_code errorCode type"),
-        (_Reader.code, "name __type error_type reason blockReason"),
+        (_Reader.code, "name __type error_type reason"),
+        (_Reader.block_reason, "blockReason"),
         (_Reader.message, "message Message msg status_msg error_message errorMessage error_description"),
         (_Reader.headers, "headers responseHeaders HTTPHeaders"),
         (_Reader.wait, "retry_after retryAfter retry_after_seconds retryAfterSeconds retryDelay"),

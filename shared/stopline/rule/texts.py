@@ -6,7 +6,7 @@ from stopline.patterns import compiled
 
 LONGEST_TEXT = 4000  # of prose, in characters; providers put the reason first
 
-_PAGE = r"(?i)<(?:!doctype html|html|head|body)[\s>]"
+_PAGE = r"(?i)<(?:!doctype html|html|head|body|title|h1)[\s>]"
 _PAGE_TITLE = r"(?i)<(?:title|h1)[^<>]{0,200}>([^<]{1,200})"
 _FRAME_FIELDS = r"(?m)^(?:(?:event|id):.*|data:|```json)"
 # Validation errors and failed tool calls quote the prompt or the answer, which may say anything.
@@ -62,7 +62,7 @@ def quoted_status(text: str) -> int | None:
     """The status in a sentence such as "unexpected status 401" or "API Error: 529"."""
     if "4" not in text and "5" not in text:
         return None
-    found = compiled(_QUOTED_STATUS).search(without_links(text))
+    found = compiled(_QUOTED_STATUS).search(text)
     return int(found[1]) if found else None
 
 

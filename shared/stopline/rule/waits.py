@@ -18,6 +18,8 @@ _PROSE = (
     r"|retry[-_ ]?(?:after|delay)\W{0,3}|wait(?: for)?|请在?|等待)"
     rf" ?(?:about |approximately |at least |another |~)?({_SPAN})"
 )
+# Bedrock's "If you recently fixed this issue, try again after 5 minutes" promises nothing.
+_IF_FIXED = r"if you (?:have )?(?:recently|already|just) [^.]{0,200}"
 _PROSE_CUES = ("again", "retry", "reset", "refresh", "available", "renew", "wait", "请", "等待")
 _FIRST_EPOCH = 1e9  # a "wait" of 31 years is a point in time
 _FIRST_EPOCH_IN_MS = 1e11
@@ -29,7 +31,7 @@ def in_prose(text: str) -> float | None:
     lowered = text.lower()
     if not any(map(lowered.__contains__, _PROSE_CUES)):
         return None
-    found = compiled(_PROSE).search(lowered)
+    found = compiled(_PROSE).search(compiled(_IF_FIXED).sub("", lowered) if "if you" in lowered else lowered)
     return _span(found[1]) if found else None
 
 

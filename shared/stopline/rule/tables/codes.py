@@ -37,7 +37,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             BILLING_DISABLED payment_required usage_limit_reached usage_not_included budget_exceeded
             BudgetExceededError credit_balance_exhausted exceeded_current_quota_error Arrearage
             AllocationQuota.FreeTierOnly AccountOverdueError TerminalQuotaError GoUsageLimitError
-            CreditsError MonthlyLimitError 1113 1304 1308 1309 1310""",
+            CreditsError MonthlyLimitError MONTHLY_REQUEST_COUNT SetLimitExceeded 1113 1304 1308 1309 1310""",
         Kind.MODEL_NOT_FOUND: """
             model_not_found model_not_supported ModelNotFoundError ProviderModelNotFoundError
             AI_NoSuchModelError DeploymentNotFound model_decommissioned unknown_model invalid_model 1211""",
@@ -48,9 +48,10 @@ CODES: dict[Rank, dict[Kind, str]] = {
         Kind.CONTENT_FILTER: """
             content_filter ContentFilterError content_policy_violation ContentPolicyViolationError
             ContentFilterFinishReasonError ResponsibleAIPolicyViolation moderation_blocked cyber_policy
-            data_inspection_failed refusal SAFETY PROHIBITED_CONTENT BLOCKLIST RECITATION SPII 1301""",
+            data_inspection_failed off_topic refusal SAFETY PROHIBITED_CONTENT BLOCKLIST RECITATION SPII
+            1301""",
         Kind.INVALID_REQUEST: """
-            unknown_parameter unsupported_parameter unsupported_value missing_required_parameter""",
+            unknown_parameter unsupported_parameter missing_required_parameter""",
         Kind.RATE_LIMIT: """
             rate_limit_exceeded RetryableQuotaError Throttling.RateQuota Throttling.BurstRate limit_requests
             limit_burst_rate 1302 1303 1313""",
@@ -88,7 +89,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
     Rank.CATCH_ALL: {
         Kind.INVALID_REQUEST: """
             invalid_request_error invalid_request INVALID_ARGUMENT FAILED_PRECONDITION bad_request
-            BadRequestError ValidationException invalid_parameter_error InvalidParameter""",
+            BadRequestError ValidationException invalid_parameter_error InvalidParameter unsupported_value""",
         Kind.SERVER_ERROR: """
             server_error internal_server_error internal_error INTERNAL InternalServerException""",
     },
@@ -110,6 +111,7 @@ STATUSES = {
     413: Kind.CONTEXT_OVERFLOW,
     424: Kind.SERVER_ERROR,  # Bedrock: the model itself failed
     429: Kind.RATE_LIMIT,
+    451: Kind.CONTENT_FILTER,
     498: Kind.OVERLOADED,  # Groq: the flex tier is full
     499: Kind.NETWORK,
     501: Kind.INVALID_REQUEST,

@@ -5,6 +5,37 @@ from stopline.verdict import Kind
 
 _CAP = r"(?:budget|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|(?:credit|cost|key) limit)"
 
+# Passing failures that come with the code or status of a lasting one. Alibaba's per-minute throttle has
+# OpenAI's words and code for an empty account, so this table alone sees links: nothing else tells them apart.
+DISGUISES = Wordings(
+    Wording(
+        Kind.RATE_LIMIT,
+        "Allocated quota exceeded, please increase your quota limit",
+        "error-code#token-limit|quota exceeded, please increase your quota limit",
+        unless=r"free (?:allocated|tier|quota)",
+    ),
+    # new-api says `model_not_found` also while every route to a model is down.
+    Wording(
+        Kind.OVERLOADED,
+        "No available channel for model gpt-5",
+        "no available channel|无可用渠道|上游负载已饱和",
+    ),
+    # LiteLLM answers 401 to whatever goes wrong while it looks a key up.
+    Wording(
+        Kind.SERVER_ERROR,
+        "Authentication Error, All connection attempts failed",
+        "authentication error, ",
+        r"authentication error, .{0,80}(?:connection|querying the database|reach database|timed out)",
+    ),
+)
+
+# Wording that says a failure may pass. The kind stays, and the stop is held back.
+DOUBT = (
+    r"temporar|transient|signature expired|unable to verify|deadline exceeded|timed out"
+    r"|(?:is|currently|still) (?:loading|warming up)"
+    r"|(?:again|retry) (?:shortly|soon|in a (?:moment|few (?:seconds|minutes|moments)))"
+)
+
 ESTABLISHED = Wordings(
     Wording(
         Kind.QUOTA,
@@ -54,6 +85,7 @@ ESTABLISHED = Wordings(
         r"|(?:subscription|plan|package|trial) has expired|account is in good standing",
     ),
     Wording(Kind.QUOTA, "You're out of extra usage", "out of extra usage|extra usage is required"),
+    Wording(Kind.QUOTA, "Individual quota reached", "individual quota reached"),
     Wording(Kind.QUOTA, "余额不足", "余额不足|额度不足|额度已用|额度已耗尽|配额已用尽|套餐已到期|欠费"),
     Wording(
         Kind.CONTEXT_OVERFLOW,
@@ -67,16 +99,17 @@ ESTABLISHED = Wordings(
         "context|model length",
         rf"maximum (?:context|model) length|(?:exceed\w{{0,3}}|longer than|greater than|out of room in) "
         rf"{NEAR}context (?:window|length|size|limit)"
-        r"|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed",
+        r"|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed|supports only \d{1,4}k context",
     ),
     Wording(
         Kind.CONTEXT_OVERFLOW,
         "The input token count (1200000) exceeds the maximum",
         "input|prompt|token limit",
         r"(?:input|prompt) (?:token count|tokens|length)\b.{0,40}(?:exceed|is longer|too l)"
-        r"|maximum prompt length|exceeded model token limit|range of input length",
+        r"|maximum prompt length|exceeded model token limit|range of input length|`inputs` tokens \+",
         unless=r"rate.?limit|quota",
     ),
+    Wording(Kind.CONTEXT_OVERFLOW, "exceeded request buffer limit", "exceeded request buffer limit"),
     Wording(
         Kind.AUTH,
         "Incorrect API key provided",
@@ -98,8 +131,9 @@ ESTABLISHED = Wordings(
     Wording(
         Kind.AUTH,
         "This organization has been disabled",
-        "disabled|deactivated|suspended|banned",
-        r"(?:account|organization|api key) (?:has been|is|was) (?:disabled|deactivated|suspended|banned)",
+        "disabled|deactivated|suspended|banned|locked",
+        r"(?:account|organization|api key) (?:has been|is|was) "
+        r"(?:disabled|deactivated|suspended|banned|locked)|disabled in this account",
         unless=NOT_SPENT,
     ),
     Wording(
@@ -118,6 +152,18 @@ ESTABLISHED = Wordings(
         r"|invalid model name",
     ),
     Wording(
+        Kind.MODEL_NOT_FOUND,
+        "Your current subscription plan does not yet include access to GLM-5",
+        "plan ",
+        r"plan (?:does )?not (?:yet )?(?:include access to|support model)",
+    ),
+    # MiniMax and new-api send theirs as a 500.
+    Wording(
+        Kind.CONTENT_FILTER,
+        "Output data may contain inappropriate content",
+        "may contain inappropriate content|new_sensitive|sensitive words detected",
+    ),
+    Wording(
         Kind.CONTENT_FILTER,
         "Output blocked by content filtering policy",
         "content",
@@ -131,11 +177,18 @@ ESTABLISHED = Wordings(
         r"(?:prompt|input|content|request) was flagged|safeguards flagged|violat\w{1,3} our usage polic"
         r"|blocked due to safety settings",
     ),
-    # Ollama and llama.cpp send these as a 500.
+    # Ollama, llama.cpp and proxies send these as a 500 or a 429.
     Wording(
         Kind.INVALID_REQUEST,
         "model requires more system memory (7.5 GiB) than is available",
-        "requires more system memory|requires --jinja|does not support tools|input is not supported",
+        "requires more system memory|requires --jinja|does not support tools|input is not supported"
+        "|does not support parameters|* generatecontentrequest.|jinja exception",
+    ),
+    Wording(
+        Kind.INVALID_REQUEST,
+        "Unknown parameter: 'store'",
+        "unknown parameter: |unsupported parameter: |: field required|extra inputs are not permitted"
+        "|no tool call|no tool output found|ids were found without",
     ),
     Wording(
         Kind.OVERLOADED, "Selected model is at capacity", "model is at capacity|experiencing high demand"

@@ -8,8 +8,9 @@ LASTING = Wordings(
     Wording(
         Kind.AUTH,
         "no auth available",
-        "auth|credential|api key|logged in|forbidden|access denied",
+        "auth|credential|api key|logged in|login fail|forbidden|access denied",
         r"no auth\b|unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|not logged in"
+        r"|login fail"
         r"|(?<!extra.)forbidden|access denied|not authori[sz]ed|(?:failed to|unable to|not) authenticate"
         r"|(?:invalid|missing|no|bad|expired|load|locate) (?:\w{1,14} )?(?:credentials|api key)",
     ),
@@ -17,13 +18,15 @@ LASTING = Wordings(
         Kind.MODEL_NOT_FOUND,
         "The requested model is not supported",
         "model|no endpoints found",
-        rf"model(?: {MODEL})? (?:is |was |has (?:been )?)?(?:not (?:supported|found|exist|available)"
+        rf"model(?: {MODEL})? (?:is |was |has (?:been )?)?(?:not (?:supported|found|exist|available|allowed)"
         r"|does not exist|deprecated|decommissioned|retired|no longer|reached (?:its|the) end)"
         r"|(?:unknown|unsupported|invalid|no such) model\b|no endpoints found for|invocation of model id"
         r"|model .{0,100}does not exist",
         unless=r"temporar|try again later",
     ),
-    Wording(Kind.MODEL_NOT_FOUND, "模型不存在", "模型不存在"),
+    Wording(
+        Kind.MODEL_NOT_FOUND, "Function '23d4': Not found for account", "not found for account|模型不存在"
+    ),
     Wording(
         Kind.QUOTA,
         "Quota exceeded",
@@ -37,8 +40,8 @@ LASTING = Wordings(
     Wording(
         Kind.AUTH,
         "Your account does not have access to this resource",
-        "access|account|organization|region|countr|token",
-        r"(?:not|n.t) have access|not allowed for (?:this|your) (?:account|org)|must be verified"
+        "access|account|organization|project|region|countr|token",
+        r"(?:not|n.t) have access|not allowed (?:to use|for (?:this|your) (?:account|org))|must be verified"
         r"|(?:in|from) (?:your|this|unsupported) (?:region|countr)"
         r"|(?:access|refresh|session|sso|auth) token (?:is |has |was )?(?:expired|invalid|revoked)",
     ),
@@ -64,6 +67,7 @@ PASSING = Wordings(
         Kind.OVERLOADED,
         "The server is overloaded",
         "overload|over capacity|at capacity|no capacity|capacity exceeded|high demand|high traffic|high load"
+        "|volume of traffic|degraded|being provisioned|is offline"
         "|heavy load|no deployments available|no healthy upstream|currently loading|loading model|负载|繁忙",
     ),
     Wording(
@@ -77,7 +81,8 @@ PASSING = Wordings(
         Kind.RATE_LIMIT,
         "Rate limit exceeded",
         "rate limit|rate-limit|ratelimit|too many requests|throttl|too many tokens, please wait|too frequent"
-        "|limiting requests|too quickly|resource exhausted|resource has been exhausted|频率|频繁|限流|速率",
+        "|limiting requests|too quickly|resource exhausted|resource has been exhausted|频率|频繁|限流|速率"
+        "|slow down|too fast|too many active|too many connections|request limit",
     ),
     Wording(
         Kind.NETWORK,
@@ -93,6 +98,11 @@ PASSING = Wordings(
         "connect",
         r"connection (?:was |attempts )?(?:error|reset|refused|closed|failed|lost|aborted|timeout)"
         r"|closed connection|(?:unable to|cannot|could not|failed to) connect|(?:server|stream) disconnected",
+    ),
+    Wording(
+        Kind.SERVER_ERROR,
+        "The server had an error while processing your request",
+        "server had an error|internal server error|has crashed|failed to load model|unexpected server status",
     ),
 )
 
@@ -116,7 +126,8 @@ TOPICS = Wordings(
         Kind.CONTEXT_OVERFLOW,
         "The request holds too many tokens",
         "token",
-        r"too many tokens|token limit|tokens?\b.{0,60}(?:exceed|too l)|exceed.{0,60}\btokens\b",
+        r"too many tokens|token limit|tokens?\b.{0,60}(?:exceed|too l)|exceed.{0,60}\btokens\b"
+        r"|input token count",
         unless=r"max_\w{0,11}tokens|maxtokens|output|maximum tokens you",
     ),
     Wording(
@@ -124,7 +135,7 @@ TOPICS = Wordings(
         "The provider for that model is not registered",
         "model",
         r"model\b.{0,80}(?:not (?:be )?(?:found|registered|enabled|available|loaded)|disabled|unavailable)"
-        r"|(?:find|supported|valid) model|(?:no|invalid) .{0,20}for (?:the )?(?:requested )?model",
+        r"|(?:find|supported|valid) model|(?:no|invalid|unknown) .{0,20}for (?:the )?(?:requested )?model",
     ),
     Wording(
         Kind.AUTH,
@@ -137,10 +148,12 @@ TOPICS = Wordings(
 LAST = Wordings(
     Wording(
         Kind.SERVER_ERROR,
-        "The server had an error while processing your request",
-        "server error|internal error|server had an error|bad gateway|gateway time"
-        "|error occurred while processing|provider returned error|upstream error|upstream request failed"
+        "An error occurred while processing your request",
+        "server error|internal error|bad gateway|gateway time"
+        "|error occurred while processing|provider returned error|finish_reason: error"
+        "|upstream error|upstream request failed"
         "|unexpected error during processing|please retry|please try again later|内部错误|稍后",
+        unless=r"unexpected server error\. check server logs",  # OpenCode's own server, not the provider's
     ),
     Wording(
         Kind.NETWORK,
@@ -148,10 +161,13 @@ LAST = Wordings(
         "terminated|timeout",
         r"(?m)(?:^|: )terminated$|\btimeout\b(?!\W{0,2}=)",
     ),
+    Wording(Kind.EMPTY, "Received an empty response", "empty response|empty completion|without content"),
     Wording(
         Kind.TRUNCATED,
         "The stream ended unexpectedly",
-        "stream ended|stream closed|stream error|stream interrupted|incomplete chunked|end of stream",
+        "stream|sse |chunk",
+        r"\b(?:stream(?:ed|ing)?|sse)\b.{0,30}(?:ended|closed|error|fail|interrupt|abort|stall)"
+        r"|(?:incomplete|malformed|truncated|end of) (?:stream|sse|chunk)",
     ),
     Wording(
         Kind.INVALID_REQUEST,
@@ -161,7 +177,7 @@ LAST = Wordings(
     ),
     Wording(
         Kind.INVALID_REQUEST,
-        "tool_use ids were found without tool_result blocks",
+        "tool_use ids must be unique",
         "tool_use|tool_result|tool_call|tool_choice|max_tokens|messages.|messages[|reasoning_content"
         "|function call|thinking block|thought_signature",
     ),

@@ -19,7 +19,7 @@ ABOUT_A_LIMIT = (
 )
 
 _COUNTED = r"(?:requests?|tokens?|quer(?:y|ies)|calls?|messages?|models|limit|\d)\)?"
-_LONG = r"(?:daily|weekly|monthly|hourly|\d[ -]hour|(?:hour|week|month) allocated)"
+_LONG = r"(?:daily|weekly|monthly|hourly|\d[ -](?:hour|day|week)|(?:hour|week|month) allocated)"
 
 NEVER_MET = Wordings(
     Wording(
@@ -29,6 +29,7 @@ NEVER_MET = Wordings(
         r"limit(?:: | | of |=)0(?![\w/-]|[.,]\d)",
         unless=r"(?:remaining|left).{0,12}limit",
     ),
+    Wording(Kind.QUOTA, "This model doesn't have a free quota tier", "t have a free quota"),
     Wording(
         Kind.CONTEXT_OVERFLOW,
         "Request too large for gpt-4o on tokens per min (TPM)",
@@ -48,7 +49,13 @@ SHORT_WINDOWS = Wordings(
         r"(?:min(?:ute)?|sec(?:ond)?)s?(?![a-z])|per[ -](?:minute|second) (?:\w{1,12} )?(?:limit|quota)"
         r"|(?:requests?|times) (?:within|in the last) (?:\d\d?|one|a) minute",
     ),
-    Wording(Kind.RATE_LIMIT, "Rate limit of 10 per 60s exceeded", " per ", r"\d per \d{1,3} ?s(?:econds)?\b"),
+    Wording(
+        Kind.RATE_LIMIT,
+        "Rate limit of 10 per 60s exceeded",
+        " per | in | within ",
+        r"\d (?:(?:requests?|tokens|calls) (?:in|within|per)|per) "
+        r"(?:\d{1,3} ?s(?:econds)?|[1-5] ?m(?:inutes?)?)\b",
+    ),
     Wording(
         Kind.RATE_LIMIT,
         "TPM limit reached",
@@ -66,17 +73,6 @@ SHORT_WINDOWS = Wordings(
         Kind.RATE_LIMIT, "This would exceed your credits, given your in-flight requests", "in-flight req"
     ),
     Wording(Kind.RATE_LIMIT, "并发数过高", "并发|每分钟|分钟内"),
-)
-
-# The one table that sees links, and only to hold a stop back: Alibaba sends its per-minute throttle
-# with OpenAI's words and code for an empty account, and nothing else tells the two apart.
-DISGUISED_THROTTLES = Wordings(
-    Wording(
-        Kind.RATE_LIMIT,
-        "You exceeded your current quota. For details, see: https://…/error-code#token-limit",
-        "error-code#token-limit",
-        unless=r"free (?:allocated|tier|quota)",
-    ),
 )
 
 LONG_WINDOWS = Wordings(
@@ -97,10 +93,11 @@ LONG_WINDOWS = Wordings(
     Wording(
         Kind.QUOTA,
         "You have exhausted your daily quota",
-        "daily|week|month|hour",
+        "daily|day|week|month|hour",
         rf"{SPENT} {NEAR}{_LONG}\b|{_LONG} {NEAR}(?:{SPENT}|limited)",
         unless=NOT_SPENT,
     ),
+    Wording(Kind.QUOTA, "You have exceeded today's quota", "today's quota|today's limit|again tomorrow"),
     Wording(Kind.QUOTA, "已达到 5 小时的使用上限", "使用上限|今日|每日|每周|每月"),
 )
 

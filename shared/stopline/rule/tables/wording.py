@@ -28,6 +28,8 @@ class Wordings:
         self._by_cue = [(cue, row) for row in rows for cue in row.cues.split("|")]
 
     def kind(self, text: str, codes: tuple[str, ...] = ()) -> Kind | None:
+        if text.isspace():  # as that of a retry notice is
+            return None
         for cue, row in self._by_cue:
             if cue not in text or not compiled(row.pattern).search(text):
                 continue
