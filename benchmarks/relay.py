@@ -28,6 +28,7 @@ from benchmarks.relay_peers import GATEWAYS, PATH, ROOT, Lab, install_peers
 PACED, BURST, SHORT = Load("tokens-100-10"), Load("tokens-2000", streams=8), Load("tokens-5")
 CROWD, OPEN = Load("tokens-10-500", streams=5000), Load("stall", streams=500)
 ROUND_CPU_SECONDS = 0.4  # CPU time moves in steps of 10 ms
+LONG_ROUND_CPU_SECONDS = 3  # a round this long, as only LiteLLM's are, is steady enough by itself
 EVENT, REQUEST = "µs per event", "ms per request"
 OTHER_WIRES = ("messages", "responses", "gemini")
 # A name, the load, its unit, and the most that stopline may cost as a share of Portkey and of LiteLLM.
@@ -81,6 +82,9 @@ def compare(word=""):
 
 
 def row(name, figures, goals):
+    print(
+        name, *(f"{gateway} {figure:.3g}" for gateway, figure in figures.items()), sep=", ", file=sys.stderr
+    )
     ratios = [
         figures["stopline"] / figures[peer] if peer in figures else "" for peer in ("Portkey", "LiteLLM")
     ]
@@ -111,8 +115,9 @@ def cpu(load, unit, gateways):
     costs = able(gateways, load, lambda gateway: cpu_per_request(gateway, load, load.streams))
 
     def measure(name):
-        waves = round(ROUND_CPU_SECONDS / max(costs[name] * load.streams, 0.01)) or 1
-        costs[name] = uvloop.run(cpu_per_request(gateways[name], load, waves * load.streams))
+        if costs[name] * load.streams < LONG_ROUND_CPU_SECONDS:
+            waves = round(ROUND_CPU_SECONDS / max(costs[name] * load.streams, 0.01)) or 1
+            costs[name] = uvloop.run(cpu_per_request(gateways[name], load, waves * load.streams))
         return costs[name] * (1e6 / load.deltas if unit == EVENT else 1e3)
 
     return medians({name: partial(measure, name) for name in costs}, rounds=3, warm_ups=0)

@@ -1,11 +1,15 @@
 """An incremental framer for server-sent events, as the WHATWG HTML standard defines them."""
 
+import re
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
 # The closing frame of a Responses stream repeats the whole answer, generated images included.
 MAX_FRAME_BYTES = 64 << 20
 MAX_FRAME_LINES = 100_000
+
+# Nearly every frame from a provider. Matching it whole takes half the time of going line by line.
+_USUAL_FRAME = re.compile(rb"(?:event: ([^\r\n]*+)\r?\n)?data: ([^\r\n]*+)\r?\n\r?\n")
 
 
 class Frame(NamedTuple):
@@ -41,8 +45,15 @@ class Framer:
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that this chunk completes."""
         frames: list[Frame] = []
+        at = 0
+        if not (self._lines or self._partial) and len(chunk) <= self._limit:
+            while usual := _USUAL_FRAME.match(chunk, at):
+                frames.append(Frame(usual[1] or b"", usual[2], usual[0]))
+                self._at_start = self._after_cr = False
+                if (at := usual.end()) == len(chunk):
+                    return frames
         lines, data = self._lines, self._data
-        for line in self._whole_lines(chunk):
+        for line in self._whole_lines(chunk[at:]):
             lines.append(line)
             self._size += len(line)
             field = line.rstrip(b"\r\n")

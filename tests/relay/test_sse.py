@@ -56,7 +56,21 @@ def test_a_stream_gives_the_same_events_wherever_it_is_split(stream, events):
     st.lists(
         st.lists(
             st.sampled_from(
-                [b"data", b"event", b":", b" ", b"x", b"\r", b"\n", b"\n\n", b"\xef\xbb", b"\xbf"]
+                [
+                    b"data: x\n\n",
+                    b"data: ",
+                    b"event: ",
+                    b"data",
+                    b"event",
+                    b":",
+                    b" ",
+                    b"x",
+                    b"\r",
+                    b"\n",
+                    b"\n\n",
+                    b"\xef\xbb",
+                    b"\xbf",
+                ]
             )
         ).map(b"".join)
     )

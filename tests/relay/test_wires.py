@@ -102,6 +102,7 @@ def test_an_unknown_or_unreadable_event_does_not_fail_a_healthy_stream(wire):
         ("chat", frame({"object": "error", "code": 500, "message": "engine died"}), Kind.SERVER_ERROR),
         ("chat", json.dumps({"error": OVERLOADED}).encode(), Kind.OVERLOADED),
         ("messages", named("message_delta", delta={"stop_reason": "end_turn"}), Kind.TRUNCATED),
+        ("messages", b"event: message_stop\ndata: {}\n\n", None),
         ("responses", named("response.incomplete", response={}), None),
         ("responses", b'data: {"type":"response.completed","text":"\\ud83d \xf0\x9f","n":NaN}\n\n', None),
         ("responses", named("error", code="insufficient_quota", message="no"), Kind.QUOTA),

@@ -10,6 +10,7 @@ from multidict import CIMultiDict
 
 CALLER_SECONDS = 60.0  # the longest that a caller may neither send nor take a byte
 BUFFER_BYTES = 64 << 10
+MAX_WRITE_BYTES = 512 << 10
 
 
 class Downstream:
@@ -33,7 +34,9 @@ class Downstream:
     def send_nowait(self, data: bytes) -> bool:
         """Send without a task, if the caller is keeping up."""
         transport = self._transport
-        if not self._chunked or transport.get_write_buffer_size() > BUFFER_BYTES or transport.is_closing():
+        if not self._chunked or len(data) > MAX_WRITE_BYTES:
+            return False
+        if transport.get_write_buffer_size() > BUFFER_BYTES or transport.is_closing():
             return False
         transport.write(b"%x\r\n%b\r\n" % (len(data), data))
         return True

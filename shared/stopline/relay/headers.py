@@ -10,6 +10,8 @@ LABEL_HEADER = "x-stopline-label"
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 KEY_PARAMETERS = ("key", "api_key", "access_token")
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
 
 _HOP_BY_HOP = frozenset(
     (
@@ -38,6 +40,16 @@ def without(headers: MultiMapping[str], dropped: frozenset[str]) -> CIMultiDict[
         if listed != "keep-alive":
             dropped = dropped | {name.strip() for name in listed.lower().split(",")}
     return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+
+
+def for_caller(sent: MultiMapping[str], dropped: frozenset[str], *, verbatim: bool) -> CIMultiDict[str]:
+    """A response's headers, made true of the body that the caller gets."""
+    headers = without(sent, dropped)
+    if sent.get("content-encoding", "").lower() in DECODED:
+        headers.popall("content-encoding", None)
+    elif verbatim and "content-length" in sent:
+        headers["Content-Length"] = sent["content-length"]
+    return headers
 
 
 def key_in(value: str) -> str:

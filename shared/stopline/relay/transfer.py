@@ -22,7 +22,6 @@ from stopline.wires.reading import Fault, Reading
 
 MAX_HELD_BYTES = 4 << 20
 TURN_BYTES = 256 << 10  # after this much, other streams get their turn
-_DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -59,8 +58,7 @@ class Transfer:
         self._outbound: Outbound | None = outbound
         self._tell = tell
         self._tapped = self._verbatim = tell is not None
-        self._pending: list[bytes] = []
-        self._pending_bytes = 0
+        self._pending = bytearray()
         self._ended = False
         self._holding = True
         self._progress = 0
@@ -95,8 +93,6 @@ class Transfer:
             if self.answer is not None:
                 self.answer.close()  # does nothing to a connection that is back in the pool
             self._tell_once()
-        if self.fault and self._progress and not self.downstream and not self._verbatim:
-            await self._flush_before_cut()
 
     def response(self) -> web.StreamResponse:
         if self.downstream:
@@ -110,18 +106,13 @@ class Transfer:
     def caller_headers(self) -> CIMultiDict[str]:
         assert self.answer is not None
         sent = self.answer.headers
-        headers = policy.without(
-            sent, policy.NOT_FOR_TAPPED_CALLER if self._tapped else policy.NOT_FOR_CALLER
-        )
-        if sent.get("content-encoding", "").lower() in _DECODED:
-            del headers["content-encoding"]
-        elif self._verbatim and "content-length" in sent:
-            headers["Content-Length"] = sent["content-length"]
-        if not self._tapped:
-            if self.reading and self.reading.streaming:
-                headers["X-Accel-Buffering"] = "no"
-            else:  # an upstream's page must not run on the dashboard's origin
-                headers["Content-Security-Policy"] = "sandbox"
+        if self._tapped:
+            return policy.for_caller(sent, policy.NOT_FOR_TAPPED_CALLER, verbatim=True)
+        headers = policy.for_caller(sent, policy.NOT_FOR_CALLER, verbatim=self._verbatim)
+        if self.reading and self.reading.streaming:
+            headers["X-Accel-Buffering"] = "no"
+        else:  # an upstream's page must not run on the dashboard's origin
+            headers["Content-Security-Policy"] = "sandbox"
         return headers
 
     async def _request(self, session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
@@ -137,6 +128,7 @@ class Transfer:
             data=data or None,
             proxy=self.upstream.proxy,
             allow_redirects=False,
+            skip_auto_headers=[name for name in policy.ADDED_BY_AIOHTTP if name not in headers],
         )
 
     async def _carry(self, answer: aiohttp.ClientResponse) -> None:
@@ -148,9 +140,9 @@ class Transfer:
         try:
             while True:
                 more = self._take()
-                if self.downstream is None and not self._ended and self._may_begin():
+                if self.downstream is None and self._may_begin():
                     await self._begin()
-                if self.downstream and self._pending:
+                elif self.downstream and self._pending:
                     await self._send()
                 elif self._ended:
                     return
@@ -171,7 +163,7 @@ class Transfer:
     def _choose_reading(self, answer: aiohttp.ClientResponse) -> None:
         wire, status = self.call.wire, answer.status
         self.accepted = status < 400
-        readable = answer.headers.get("content-encoding", "gzip").lower() in (*_DECODED, "identity", "")
+        readable = answer.headers.get("content-encoding", "gzip").lower() in (*policy.DECODED, "identity", "")
         if status >= 400 or (wire and status == 200 and readable):
             self.reading = Reading(wire, status, answer.headers.get("content-type", ""))
         else:
@@ -181,9 +173,14 @@ class Transfer:
         self._watch.renew()
 
     def _may_begin(self) -> bool:
+        if self._ended and self.fault:
+            # Content and a fault in one read are a cut too: how bytes were split must not matter.
+            return bool(self._progress)
+        if self._ended:  # a small response goes out in one write
+            return len(self._pending) > TURN_BYTES
         if self._verbatim or self._progress:
             return True
-        released = not self._holding or self._pending_bytes > MAX_HELD_BYTES
+        released = not self._holding or len(self._pending) > MAX_HELD_BYTES
         return released and self.reading is not None and self.reading.streaming
 
     async def _begin(self) -> None:
@@ -193,13 +190,12 @@ class Transfer:
         self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
         await self.downstream.open()
         self._sending = False
-        await self._send()  # returns to the reading loop, which sees whatever came meanwhile
 
     async def _send(self) -> None:
         """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
         assert self.downstream is not None
         data = self._take_pending()
-        if not data or (len(data) <= BUFFER_BYTES and self.downstream.send_nowait(data)):
+        if self.downstream.send_nowait(data):
             return
         self._sending = True
         left = self._watch.deadline - monotonic()
@@ -208,15 +204,6 @@ class Transfer:
             await self.downstream.response.write(data[start : start + BUFFER_BYTES])
         self._watch.deadline = monotonic() + left
         self._sending = False
-
-    async def _flush_before_cut(self) -> None:
-        """Content and a fault came in one read. The outcome must not depend on how bytes were split."""
-        assert self.answer is not None
-        try:
-            self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
-            await self.downstream.open()
-        except ConnectionError as error:
-            raise CallerLeftError from error
 
     def abort(self, frame: bytes = b"") -> None:
         """Send what is still held, then the frame, and break the caller's connection."""
@@ -230,15 +217,15 @@ class Transfer:
         parked = self._parked
         if parked is None or parked.done():
             return
-        if self.downstream is None:
-            parked.set_result(None)
-            return
         more = self._take()
-        pending = self._pending
-        if len(pending) == 1 and not self._ended and self.downstream.send_nowait(pending[0]):
-            pending.clear()
-            self._pending_bytes = 0
-        if more or pending or self._ended:
+        if self.downstream is None:
+            wake = self._may_begin()
+        elif self._pending and not self._ended and self.downstream.send_nowait(bytes(self._pending)):
+            self._pending.clear()
+            wake = False
+        else:
+            wake = bool(self._pending)
+        if wake or more or self._ended:
             parked.set_result(None)
 
     def _take(self) -> bool:
@@ -256,7 +243,7 @@ class Transfer:
             return False
         if chunk:
             passed = reading.feed(chunk) if reading else chunk
-            self._hold(chunk if self._verbatim else passed)
+            self._pending += chunk if self._verbatim else passed
             if reading is None:
                 self._watch.renew()
             elif reading.progress != self._progress:
@@ -287,7 +274,7 @@ class Transfer:
         if self.reading:
             last = self.reading.finish()
             if not self._verbatim:
-                self._hold(last)
+                self._pending += last
             if self.reading.whole and self.first_content_at is None:
                 self.first_content_at = monotonic()
 
@@ -306,15 +293,9 @@ class Transfer:
         if self.reading:
             self.reading.break_off(detail)
 
-    def _hold(self, data: bytes) -> None:
-        if data:
-            self._pending.append(data)
-            self._pending_bytes += len(data)
-
     def _take_pending(self) -> bytes:
-        data = b"".join(self._pending)
+        data = bytes(self._pending)
         self._pending.clear()
-        self._pending_bytes = 0
         return data
 
     def _stop_holding(self) -> None:

@@ -1,6 +1,6 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
-from stopline.wires.wire import Json, Sign, Wire, holds_error, objects_in
+from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, Json, Sign, Wire, holds_error, objects_in
 
 # From OpenRouter and Mistral, Z.ai, and DeepSeek.
 _ABANDONED = ("error", "network_error", "insufficient_system_resource")
@@ -28,26 +28,27 @@ class Chat(Wire):
     def read(self, event: Json) -> Sign:
         choices = event.get("choices")
         if type(choices) is not list:
-            return Sign.ERROR if event.get("object") == "error" else Sign.QUIET  # vLLM's error
-        sign = Sign.QUIET
+            return ERROR if event.get("object") == "error" else QUIET  # vLLM's error
+        sign = QUIET
         for choice in choices:
             if type(choice) is not dict:
                 continue
             if "error" in choice and holds_error(choice):
-                return Sign.ERROR
+                return ERROR
             reason = choice.get("finish_reason")
             if reason and reason in _ABANDONED:
-                return Sign.GAVE_UP
-            if reason or _has_content(choice.get("delta")):
-                sign = Sign.CONTENT
+                return GAVE_UP
+            delta = choice.get("delta")
+            if reason or (type(delta) is dict and (delta.get("content") or _has_other_content(delta))):
+                sign = CONTENT
                 self._note_choice(choice.get("index"), bool(reason))
         return sign
 
     def read_text(self, data: bytes) -> Sign:
         if data.strip() != b"[DONE]":
-            return Sign.QUIET
+            return QUIET
         self.whole = True
-        return Sign.CONTENT
+        return CONTENT
 
     @staticmethod
     def error_in(event: Json) -> Json:
@@ -58,8 +59,6 @@ class Chat(Wire):
         return event
 
 
-def _has_content(delta: object) -> bool:
-    """Any field may carry it: text, reasoning under several names, tool calls, audio."""
-    if type(delta) is not dict:
-        return False
-    return bool(delta.get("content")) or any(value for field, value in delta.items() if field != "role")
+def _has_other_content(delta: Json) -> bool:
+    """Any field may carry it: reasoning under several names, tool calls, a refusal, audio."""
+    return any(value for field, value in delta.items() if field != "role")

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote
 
-from stopline.wires.wire import Json, OwnError, Sign, Wire, objects_in
+from stopline.wires.wire import CONTENT, QUIET, Json, OwnError, Sign, Wire, objects_in
 
 _CLIENT_TOOLS = {"functionDeclarations", "function_declarations", "computerUse", "computer_use"}
 
@@ -33,15 +33,15 @@ class Gemini(Wire):
             feedback = event.get("promptFeedback")
             if type(feedback) is dict and feedback.get("blockReason"):
                 self.whole = True
-                return Sign.CONTENT
-            return Sign.QUIET
-        sign = Sign.QUIET
+                return CONTENT
+            return QUIET
+        sign = QUIET
         for candidate in candidates:
             if type(candidate) is not dict:
                 continue
             finished = candidate.get("finishReason") not in (None, "", "FINISH_REASON_UNSPECIFIED")
             if finished or _has_content(candidate.get("content")):
-                sign = Sign.CONTENT
+                sign = CONTENT
                 self._note_choice(candidate.get("index"), finished)
         return sign
 

@@ -1,6 +1,6 @@
 """Anthropic Messages, direct or on Vertex."""
 
-from stopline.wires.wire import Json, OwnError, Sign, Wire, objects_in
+from stopline.wires.wire import CONTENT, ERROR, QUIET, Json, OwnError, Sign, Wire, objects_in
 
 # Anthropic defines these tools but the caller runs them. Versions follow the name.
 _CLIENT_TOOLS = ("custom", "bash_", "computer_", "memory_", "text_editor_")
@@ -32,16 +32,16 @@ class Messages(Wire):
     def read(self, event: Json) -> Sign:
         match event.get("type"):
             case "content_block_delta":
-                return Sign.CONTENT
+                return CONTENT
             case "ping" | "message_start":
-                return Sign.QUIET
+                return QUIET
             case "content_block_start" if _is_blank(event.get("content_block")):
-                return Sign.QUIET
+                return QUIET
             case "message_stop":
                 self.whole = True
             case "error":
-                return Sign.ERROR
-        return Sign.CONTENT
+                return ERROR
+        return CONTENT
 
     @staticmethod
     def error_body(error: OwnError) -> Json:

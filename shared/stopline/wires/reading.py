@@ -13,14 +13,13 @@ from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError
 from stopline.verdict import Kind, Verdict
 from stopline.wires.gemini import Gemini
 from stopline.wires.json_array import ArrayFramer
-from stopline.wires.wire import OwnError, Sign, Wire, holds_error, parse_json
+from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, OwnError, Sign, Wire, holds_error, parse_json
 
 MAX_QUIET_BYTES = MAX_FRAME_BYTES  # so also the largest response that is not a stream
 MAX_QUIET_FRAMES = 100_000
 MAX_ERROR_BYTES = 1 << 20
 
 _SSE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
-_CONTENT, _QUIET = Sign.CONTENT, Sign.QUIET  # looking up an enum's member costs a tenth of a frame
 
 
 class Fault(NamedTuple):
@@ -147,16 +146,18 @@ class Reading:
         for name, data, raw in frames:
             event = parse_json(data) if data else _bare_object(raw)
             if type(event) is dict:
+                if name and "type" not in event:  # as the Anthropic SDK reads it
+                    event["type"] = name.decode(errors="replace")
                 failed = name == b"error" or ("error" in event and holds_error(event))
-                sign = Sign.ERROR if failed else wire.read(event)
+                sign = ERROR if failed else wire.read(event)
             elif data is None:
-                sign = _QUIET
+                sign = QUIET
             else:
-                sign = Sign.ERROR if name == b"error" else wire.read_text(data)
-            if sign is _CONTENT:
+                sign = ERROR if name == b"error" else wire.read_text(data)
+            if sign is CONTENT:
                 self.progress += 1
                 self._quiet_bytes = self._quiet_frames = 0
-            elif sign is _QUIET:
+            elif sign is QUIET:
                 self._quiet_frames += 1
             else:
                 self._fail(sign, event, data or raw, raw)
@@ -175,8 +176,8 @@ class Reading:
         if type(event) is list and event:
             event = event[0]
         if type(event) is dict:
-            sign = Sign.ERROR if holds_error(event) else self._wire.read(event)
-            if sign in (Sign.ERROR, Sign.GAVE_UP):
+            sign = ERROR if holds_error(event) else self._wire.read(event)
+            if sign in (ERROR, GAVE_UP):
                 self._fail(sign, event, body, b"")
         elif not text:
             self.fault = Fault(kind=Kind.EMPTY, detail="the response had no body")
@@ -189,7 +190,7 @@ class Reading:
 
     def _fail(self, sign: Sign, event: object, data: bytes, frame: bytes) -> None:
         assert self._wire is not None
-        if sign is Sign.GAVE_UP:
+        if sign is GAVE_UP:
             self.fault = Fault(
                 kind=Kind.TRUNCATED, detail="the provider abandoned the answer and sent no error"
             )

@@ -1,6 +1,16 @@
 """OpenAI Responses."""
 
-from stopline.wires.wire import Json, OwnError, Sign, Wire, holds_error, objects_in
+from stopline.wires.wire import (
+    CONTENT,
+    ERROR,
+    QUIET,
+    Json,
+    OwnError,
+    Sign,
+    Wire,
+    holds_error,
+    objects_in,
+)
 
 _CLIENT_TOOLS = (
     "function",
@@ -37,18 +47,18 @@ class Responses(Wire):
     def read(self, event: Json) -> Sign:
         match event.get("type"):
             case "response.output_text.delta":
-                return Sign.CONTENT
+                return CONTENT
             case "response.created" | "response.in_progress" | "response.queued" | "keepalive" | "ping":
-                return Sign.QUIET
+                return QUIET
             case "response.output_item.added" if _is_blank(event.get("item")):
-                return Sign.QUIET
+                return QUIET
             case "response.content_part.added" | "response.reasoning_summary_part.added":
-                return Sign.QUIET
+                return QUIET
             case "response.completed" | "response.incomplete" | "response.done":  # the last: OpenRouter
                 self.whole = True
             case "response.failed" | "response.error" | "error":
-                return Sign.ERROR
-        return Sign.CONTENT
+                return ERROR
+        return CONTENT
 
     @staticmethod
     def error_in(event: Json) -> Json:

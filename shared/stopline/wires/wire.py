@@ -21,12 +21,17 @@ class Sign(Enum):
     GAVE_UP = auto()  # the provider ended the answer early and sent no error
 
 
+# Looking a member up on its enum, several times for each frame, shows in a profile of the relay.
+QUIET, CONTENT, ERROR, GAVE_UP = Sign
+
+
 def parse_json(data: bytes) -> object:
     """The value, or None if this is not JSON or is nested too deeply to read."""
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        pass
+        if data == b"[DONE]":
+            return None
     # Models do emit lone surrogates, and servers NaN or half a character. orjson refuses those;
     # the SDKs do not, so a closing frame that holds one must still close its stream.
     try:
@@ -95,7 +100,7 @@ class Wire(ABC):
 
     def read_text(self, data: bytes) -> Sign:
         """Take a frame whose data is not a JSON object."""
-        return Sign.QUIET
+        return QUIET
 
     def _note_choice(self, index: object, finished: bool) -> None:
         """Where a request can ask for several answers, the stream is whole once each has finished."""
