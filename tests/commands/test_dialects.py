@@ -134,6 +134,17 @@ def test_a_status_in_the_providers_words_is_not_codexs_own():
     assert replay("codex", {"type": "turn.started"}, notice, code=None).ending.ended_by == "limit"
 
 
+def test_codex_is_left_to_fall_back_from_a_barred_websocket():
+    notice = {
+        "type": "error",
+        "message": "Reconnecting... 2/5 (unexpected status 403 Forbidden, url: wss://a.example)",
+    }
+    assert (
+        replay("codex", {"type": "turn.started"}, notice, notice, *Recording("codex", "ok").lines).label
+        is None
+    )
+
+
 def test_an_item_that_codex_adds_later_may_be_a_tool():
     item = {"type": "item.completed", "item": {"id": "1", "type": "novel_call"}}
     assert replay("codex", {"type": "turn.started"}, item, {"type": "turn.completed"}).state.tools_ran

@@ -12,6 +12,7 @@ from tests.support.recordings import AUTH, QUOTA, RECORDINGS, TIMED_OUT, Recordi
 STAMP = "2027-01-01T06:24:24.4101234Z"
 SAVED = {
     "on Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "from a web page": lambda text: each_line("{}  ", text.replace(" ", "\N{NO-BREAK SPACE}")),
     "from GitHub": lambda text: each_line(f"{STAMP} {{}}", text),
     "by gh": lambda text: each_line(f"review\tRun the agent\t{STAMP} {{}}", text),
     "from GitLab": lambda text: each_line(f"{STAMP} 01O \x1b[32;1m{{}}\x1b[0;m", text),

@@ -89,6 +89,10 @@ def test_invalid_utf8_passes_through_and_the_record_stays_json(tmp_path):
     assert json.loads((tmp_path / "r").read_text())["answer"].startswith("a\ufffd")
 
 
+def test_a_shells_process_substitution_reaches_the_command():
+    assert shell("stopline run -- cat <(echo config)").stdout == b"config\n"
+
+
 def test_a_child_that_passes_output_on_gets_to_finish():
     assert run("--", "bash", "-c", "exec > >(sleep 0.1; cat); echo late").stdout == "late\n"
 

@@ -85,6 +85,13 @@ def test_the_tap_learns_what_the_agent_does_not_tell(start, agent, scenario):
     assert (done.code, done.record["failure"]["evidence"]) == (69, "structured")
 
 
+def test_the_tap_follows_codexs_built_in_provider(simulator, tmp_path):
+    url = simulator.url("ok")
+    job = launch("codex", url, tmp_path, "-c", "model_provider=openai", "-c", f"openai_base_url={url}/v1")
+    done = Action("--tap", "--", *job.argv, env=job.env | {"CODEX_API_KEY": "dummy"}, cwd=job.cwd).finish()
+    assert (done.code, done.stdout, "no traffic" in done.stderr) == (0, ANSWER, False)
+
+
 def test_gemini_fails_on_a_cut_an_empty_or_a_refused_stream(start):
     runs = [start("gemini", scenario, *ONCE) for scenario in ("truncated", "empty", "refusal")]
     endings = [run.finish() for run in runs]

@@ -12,6 +12,8 @@ from stopline.agents.process import Process
 from stopline.agents.process_tree import kill_leftovers
 from tests.support.action import Action, run
 
+pytestmark = pytest.mark.slow
+
 SLEEPER = "import os, time; {}; print(os.getpid(), flush=True); time.sleep(600)"
 STRAYS = {
     "a child": f"{sys.executable} -c '{SLEEPER.format('pass')}' & wait",

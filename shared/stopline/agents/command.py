@@ -132,6 +132,7 @@ class ProcessAgent:
             stderr=None if on_terminal else stderr,
             terminal=console.terminal,
             spare=self._aside,
+            pass_descriptors=console.attached,
         )
         console.drop_held()
         if self._line and self._form is Form.EVENTS:

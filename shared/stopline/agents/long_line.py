@@ -9,12 +9,14 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from stopline.dialects.command import ANSWER_LIMIT, LongText
 from stopline.patterns import compiled
 
 LONG_STRING = 1 << 12
+SIZE_LIMIT = 1 << 30
 OUTLINE_LIMIT = 16 << 20
 _BLOCK = 1 << 20
 _REFERENCE = "\0stopline:"
@@ -32,9 +34,14 @@ class LongLine:
         self._outline = bytearray()
         self._unread = b""  # the end of the last chunk, which means nothing without the next
         self._string_at: int | None = None
+        self._room = 4 * ANSWER_LIMIT  # for the starts of all its long strings
 
     def feed(self, chunk: bytes) -> None:
+        """Raises OSError if there is no room for it."""
+        if self._size > SIZE_LIMIT:
+            raise OSError("the line is over 1 GiB")
         self._file.write(chunk)
+        self._file.flush()
         self._size += len(chunk)
         self._scan(self._unread + chunk)
 
@@ -60,8 +67,6 @@ class LongLine:
 
     def parse(self) -> Any:
         """Raises ValueError if it is no JSON, or has too much structure even without its long strings."""
-        self._file.flush()
-        self._room = 4 * ANSWER_LIMIT  # for the starts of all its long strings
         if self._unread or self._string_at is not None or len(self._outline) > OUTLINE_LIMIT:
             raise ValueError("not a whole line of JSON")
         return json.loads(self._outline.decode(errors="replace"), object_hook=self._resolve)
@@ -70,7 +75,8 @@ class LongLine:
         return self._blocks(0, self._size)
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):
+            self._file.close()
 
     def _resolve(self, fields: dict[str, Any]) -> dict[str, Any]:
         for key, value in fields.items():

@@ -32,7 +32,7 @@ class AgentOutput:
         self._plain = TextOutput(dialect.say)
         self._line = bytearray()
         self._long: LongLine | None = None
-        self._overlong = False  # in a long line that is no JSON
+        self._overlong = False  # in a long line that is not being read
         self._object: bytearray | None = None
         self._remark = b""
         self.opened = False
@@ -85,8 +85,8 @@ class AgentOutput:
         elif not (line.startswith((b"{", b"[{")) and self._take(_leniently(line), (line,))):
             if self._merged:
                 self._remark_on(line)
-            elif self._asked and line.strip():
-                self._stray(line + b"\n")
+            elif self._dialect.form is Form.TEXT and line.strip():  # the bare agent would print it too
+                self._dialect.printout.hold(line + b"\n")
 
     def end(self, code: int | None, *, stopped: bool = False) -> None:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
@@ -112,21 +112,27 @@ class AgentOutput:
             self._dialect.say(seen.TurnFailed("the agent printed none of its events", stated))
 
     def _extend(self, piece: bytes) -> None:
-        if self._long:
-            self._long.feed(piece)
-        elif self._overlong:
-            self._stray(piece)
-        else:
+        if self._overlong:
+            return
+        if not self._long and len(self._line) + len(piece) <= LINE_LIMIT:
             self._line += piece
-            if len(self._line) > LINE_LIMIT:
-                start, self._line = bytes(self._line), bytearray()
-                if start.startswith((b'{"', b"[{")):
-                    from stopline.agents.long_line import LongLine
+        else:
+            piece, self._line = bytes(self._line + piece), bytearray()
+            if self._long or piece.startswith((b'{"', b"[{")):
+                self._spill(piece)
+            else:
+                self._overlong = True
 
-                    self._long = LongLine()
-                else:
-                    self._overlong = True
-                self._extend(start)
+    def _spill(self, piece: bytes) -> None:
+        from stopline.agents.long_line import LongLine
+
+        try:
+            self._long = self._long or LongLine()
+            self._long.feed(piece)
+        except OSError:  # with no room for it, the line is passed over, and the run goes on
+            if self._long:
+                self._long.close()
+            self._long, self._overlong = None, True
 
     def _end_line(self) -> None:
         line, long, overlong = bytes(self._line), self._long, self._overlong
@@ -139,9 +145,7 @@ class AgentOutput:
                 self._dialect.progress()
             finally:
                 long.close()
-        elif overlong:
-            self._stray(b"\n")
-        else:
+        elif not overlong:
             self._read([line])
 
     def _gather(self, line: bytes) -> None:
@@ -165,10 +169,6 @@ class AgentOutput:
         for event in events:
             self._dialect.event(event, line)
         return True
-
-    def _stray(self, data: bytes) -> None:
-        if self._dialect.form is Form.TEXT:
-            self._dialect.printout.hold(data)
 
 
 def _leniently(line: bytes | bytearray) -> Any:

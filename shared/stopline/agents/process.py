@@ -5,8 +5,10 @@ asyncio's `wait()` does not return while a stray child holds them open.
 """
 
 import asyncio
+import fcntl
 import os
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Self, TypeAlias
@@ -16,6 +18,7 @@ from stopline.agents.threads import in_thread
 from stopline.seam import Exit, Outcome
 
 READ_SIZE = 1 << 20  # no pipe holds more, so one read empties it
+USUAL_PIPE_SIZE = 1 << 16
 TAIL_SIZE = 8192
 LINGER = 0.5  # for a child such as `tee` to pass on the last of the output
 
@@ -36,6 +39,7 @@ class Process:
 
     A stream without a consumer is inherited. On a `terminal` the command stays in our session, so that
     it can ask for a password. With `spare`, what it leaves running when it exits is its own affair.
+    `pass_descriptors` hands on those that we inherited, such as a shell's `<(…)`.
     """
 
     def __init__(
@@ -50,10 +54,11 @@ class Process:
         stderr: Consumer | None,
         terminal: bool = False,
         spare: bool = False,
+        pass_descriptors: bool = False,
     ) -> None:
         self._argv, self._environment, self._directory = argv, environment, directory
         self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
-        self._terminal, self._spare = terminal, spare
+        self._terminal, self._spare, self._pass_descriptors = terminal, spare, pass_descriptors
         self._tree = ProcessTree.new(run)
         self._tail = b""
         self._pumps: list[asyncio.Task[None]] = []
@@ -123,6 +128,7 @@ class Process:
                     stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
                     stdout=subprocess.PIPE if self._stdout else None,
                     stderr=subprocess.PIPE if self._stderr else None,
+                    close_fds=not self._pass_descriptors,
                     cwd=self._directory,
                     env=environment,
                     start_new_session=not self._terminal,
@@ -154,6 +160,8 @@ class Process:
                 if (chunk := pipe.read(READ_SIZE)) == b"":
                     return
                 if chunk:
+                    if len(chunk) == USUAL_PIPE_SIZE:
+                        _widen(pipe)
                     await consume(chunk)
                 if last:
                     return
@@ -168,6 +176,13 @@ class Process:
     async def _drained(self, timeout: float | None) -> None:
         if self._pumps:
             await asyncio.wait(self._pumps, timeout=timeout)
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """A flood costs far less in large reads. Only a full pipe grows: Linux rations their total size."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, READ_SIZE)
 
 
 async def _feed(pipe: IO[bytes], chunks: AsyncIterator[bytes]) -> None:

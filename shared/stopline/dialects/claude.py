@@ -131,7 +131,8 @@ class ClaudeDialect(Dialect):
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         kind = event.get("type")
         if kind == "stream_event":
-            self._partial(object_at(event, "event"), event.get("parent_tool_use_id"))
+            if type(partial := event.get("event")) is dict:
+                self._partial(partial, event.get("parent_tool_use_id"))
             return
         if kind != "result" and self.traits is not STREAMING:
             self.traits = WHOLE_MESSAGES
@@ -215,6 +216,7 @@ class ClaudeDialect(Dialect):
         status, code = status_at(event, "error_status"), text_at(event, "error")
         if status is None:
             self._cut_step()
+            status = 401 if code == "authentication_failed" else None  # so it may refresh its token once
         self._in_step = False
         notice: Event = {"type": "retry", "code": code}
         if status is None and code == "unknown":

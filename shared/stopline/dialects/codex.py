@@ -144,7 +144,10 @@ class CodexDialect(Dialect):
         if notice := compiled(NOTICE).fullmatch(message):
             reason = notice[1] or message
             payload = {"type": "retry", "message": reason}
-            self.say(seen.FailureReported(payload, seen.Source.RETRY_NOTICE, _status(reason)))
+            status = _status(reason)
+            if status == 403 and "url: ws" in reason:  # a proxy that bars WebSockets: Codex goes on to HTTP
+                status = None
+            self.say(seen.FailureReported(payload, seen.Source.RETRY_NOTICE, status))
         elif message:  # only `turn.failed` is final
             self._error = message
             self.say(_report(message)._replace(source=seen.Source.WARNING))

@@ -87,7 +87,7 @@ class GeminiLine(CommandLine):
 
 class GeminiDialect(Dialect):
     event_sign = (
-        r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\n +"(?:session_id|response)":'
+        r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\s+"(?:session_id|response)":'
     )
     plain_sign = r"Error when talking to Gemini API|Attempt \d+ failed|[^[\n]*+\[ERROR\] (?:Model|The model) "
 
@@ -159,7 +159,7 @@ class GeminiDialect(Dialect):
             self._answer.end_response()
             if self.form is Form.OBJECT:
                 self.printout.drop_held()
-            if code and self._thrown:
+            if code != 0 and self._thrown:
                 self.say(self._report({}))
         elif self._result.get("error") or self._result.get("status", "success") != "success":
             error = object_at(self._result, "error")

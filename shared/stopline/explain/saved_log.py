@@ -20,6 +20,7 @@ _PREFIX = re.compile(
     rb")" % (_MOMENT, _MOMENT),
     re.MULTILINE,
 )
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
@@ -38,7 +39,7 @@ class Block(NamedTuple):
 def blocks(file: IO[bytes]) -> Iterator[Block]:
     """Raises ValueError if the file is not text."""
     line, raw = 1, file.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
-    if b"\0" in raw[:1024]:
+    if raw.count(b"\0", 0, 1024) > 2:
         raise ValueError("it is not UTF-8 text: if it is UTF-16 or compressed, convert it first")
     while raw:
         if b"\n" in raw or b"\r" not in raw:
@@ -47,6 +48,7 @@ def blocks(file: IO[bytes]) -> Iterator[Block]:
             raw = raw.replace(b"\r", b"\n")
         text = raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
         text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
+        text = text.replace(_NO_BREAK_SPACE, b" ") if b"\xa0" in text else text  # copied from a web page
         if _PREFIX.search(b"\n" + text[:2048] + b"\n" + text[text.rfind(b"\n", 0, -1) + 1 :][:512]):
             text = _PREFIX.sub(b"\n", b"\n" + text)[1:]
         yield Block(text, line, raw)

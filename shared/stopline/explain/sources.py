@@ -13,7 +13,6 @@ from stopline.dialects.command import STREAMING, number_at
 from stopline.dialects.opencode import OpenCodeDialect
 from stopline.dialects.opencode_session import object_at
 from stopline.dialects.text import TextOutput
-from stopline.patterns import compiled
 from stopline.seam import Traits
 
 SERVER = "opencode server"
@@ -34,15 +33,18 @@ class Source(Protocol):
 
 def recognise(text: bytes) -> tuple[str, int] | None:
     """Whose log this is, and where in `text` that first shows."""
-    lines = "\n" + text.decode("latin-1")
+    lines = b"\n" + text
     dialects = {name: known.dialect for name, known in AGENTS.items()}
     events = {SERVER: _SERVER_SIGN} | {name: dialect.event_sign for name, dialect in dialects.items()}
     for signs in (events, {name: dialect.plain_sign for name, dialect in dialects.items()}):
-        either = "|".join(f"(?P<_{at}>{sign})" for at, sign in enumerate(signs.values()))
-        found: re.Match[str] | None = compiled(rf"\n(?:{either})".encode().decode("latin-1")).search(lines)
-        if found and found.lastgroup:
-            return list(signs)[int(found.lastgroup[1:])], found.start()
+        if found := _at_a_line_start("|".join(signs.values())).search(lines):
+            at = found.start()
+            return next(name for name, sign in signs.items() if _at_a_line_start(sign).match(lines, at)), at
     return None
+
+
+def _at_a_line_start(sign: str) -> re.Pattern[bytes]:
+    return re.compile(rf"\n(?:{sign})".encode())
 
 
 def open_source(name: str, observe: seen.Observe) -> Source:

@@ -1,0 +1,101 @@
+"""How soon a doomed run ends, bare and under stopline, and what a healthy one pays."""
+
+import json
+import tempfile
+import time
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measuring import medians, print_table, seconds
+from tests.support.agents import AGENTS, launch
+from tests.support.simulator import Simulator
+
+CAP = 12  # seconds that a bare agent is given
+FAULTS = [
+    ("claude", "auth"),
+    ("claude", "quota"),
+    ("claude", "usage_limit", "--tap"),
+    ("codex", "auth"),
+    ("codex", "payment"),
+    ("codex", "usage_limit"),
+    ("gemini", "auth"),
+    ("gemini", "quota"),
+    ("opencode", "auth"),
+    ("opencode", "usage_limit"),
+    ("opencode", "truncated", "--attempts=1"),
+]
+ROUNDS = {"claude": 9, "codex": 7, "gemini": 3, "opencode": 3}
+
+
+def supervised(job, *flags):
+    return job._replace(argv=["stopline", "run", *flags, "--", *job.argv])
+
+
+def doomed(simulator, folder, agent, scenario, *flags):
+    url = simulator.url(scenario)
+    started = time.perf_counter()
+    hung = launch(agent, url, folder / agent).bare(timeout=CAP).returncode is None
+    bare = f"over {CAP}" if hung else time.perf_counter() - started, len(simulator.requests(url))
+
+    url, result = simulator.url(scenario), folder / "result.json"
+    job = supervised(launch(agent, url, folder / agent), "--result", str(result), *flags)
+    taken = seconds(job.bare)
+    requests, record = simulator.requests(url), json.loads(result.read_text())
+    # The last request that was answered before the run ended holds the evidence.
+    ended = datetime.fromisoformat(record["ended_at"]).timestamp()
+    evidence = max(request["at"] for request in requests if request["at"] < ended)
+    fault = " ".join([scenario, *flags])
+    return (
+        agent,
+        fault,
+        *bare,
+        taken,
+        len(requests),
+        result.stat().st_mtime - evidence,
+        record["failure"]["label"],
+    )
+
+
+def healthy(simulator, folder, agent):
+    def answer(job):
+        assert job.bare().stdout == "The answer is 42.\n"
+
+    job = launch(agent, simulator.url("ok"), folder / agent)
+    ways = {"bare": job, "stopline": supervised(job)}
+    taken = medians({way: partial(seconds, partial(answer, ways[way])) for way in ways}, ROUNDS[agent])
+    return (
+        agent,
+        taken["bare"],
+        taken["stopline"],
+        round((taken["stopline"] - taken["bare"]) * 1000),
+        taken["stopline"] / taken["bare"],
+    )
+
+
+def main() -> None:
+    with Simulator() as simulator, tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        print_table(
+            "A healthy run (goal: at most 5% or 150 ms slower)",
+            ["Agent", "Bare, s", "stopline, s", "Added, ms", "Ratio"],
+            (healthy(simulator, folder, agent) for agent in AGENTS),
+        )
+        print_table(
+            "Time to stop, one run each (goal: at most 1 s from the evidence to the record)",
+            [
+                "Agent",
+                "Fault",
+                "Bare, s",
+                "Requests",
+                "stopline, s",
+                "Requests",
+                "From the evidence, s",
+                "Label",
+            ],
+            (doomed(simulator, folder, *fault) for fault in FAULTS),
+        )
+
+
+if __name__ == "__main__":
+    main()
