@@ -19,7 +19,7 @@ PREFIX = "/relay/"
 
 def install(app: web.Application, gateway: Gateway) -> None:
     mount = _Mount(gateway)
-    app.router.add_route("*", PREFIX + "{target:.*}", mount.handle)
+    app.router.add_route("*", PREFIX + "{target:(?s:.*)}", mount.handle)
     app.cleanup_ctx.append(mount.running)
     app.on_shutdown.append(mount.drained)
 

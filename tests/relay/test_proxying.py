@@ -42,7 +42,7 @@ def memory(rig):
 def test_the_request_arrives_as_sent_but_for_hop_by_hop_headers_and_cookies(rig):
     sent = {"set-cookie": "a=b", "connection": "x-private", "x-private": "1", "x-request-id": "r1"}
     tag = rig.upstream.script(main=[stream(CHAT.healthy, headers=sent)])
-    target = "/v1/a%2Fb%20c/chat/completions?b=%2f+x&a=1&a=2&empty"
+    target = "/v1/a%2Fb%20%0Ac/chat/completions?b=%2f+x&a=1&a=2&empty"
     headers = {
         "connection": "keep-alive, x-hop",
         "x-hop": "1",
@@ -68,8 +68,10 @@ def test_the_request_arrives_as_sent_but_for_hop_by_hop_headers_and_cookies(rig)
     assert second.headers["host"] == f"127.0.0.1:{rig.upstream.port}"
 
 
-def test_a_header_that_is_not_utf8_does_not_break_the_exchange(rig):
-    tag = rig.upstream.script(main=[[b"HTTP/1.1 200 OK\r\nx-name: caf\xe9\r\ncontent-length: 2\r\n\r\n{}"]])
+def test_a_header_with_stray_bytes_does_not_break_the_exchange(rig):
+    tag = rig.upstream.script(
+        main=[[b"HTTP/1.1 200 OK\r\nx-name: caf\xe9\r\nx-odd: \x01\r\ncontent-length: 2\r\n\r\n{}"]]
+    )
     assert rig.post("plain", tag, headers={"x-name": b"caf\xe9"}).content == b"{}"
 
 

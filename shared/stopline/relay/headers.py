@@ -45,6 +45,8 @@ def without(headers: MultiMapping[str], dropped: frozenset[str]) -> CIMultiDict[
 def for_caller(sent: MultiMapping[str], dropped: frozenset[str], *, verbatim: bool) -> CIMultiDict[str]:
     """A response's headers, made true of the body that the caller gets."""
     headers = without(sent, dropped)
+    if not "".join(headers.values()).isprintable():  # aiohttp reads control characters, but won't write them
+        headers = CIMultiDict([pair for pair in headers.items() if pair[1].expandtabs().isprintable()])
     if sent.get("content-encoding", "").lower() in DECODED:
         headers.popall("content-encoding", None)
     elif verbatim and "content-length" in sent:

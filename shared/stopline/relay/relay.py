@@ -41,7 +41,6 @@ class Relay:
             exchange.outcome = Outcome.REFUSED
             return refusal_response(refusal)
         except CallerLeftError:
-            exchange.abandon()
             return web.Response(status=499)  # for no one: the connection is gone
         except asyncio.CancelledError:
             exchange.abandon()
@@ -99,7 +98,7 @@ class _Exchange:
     def abandon(self) -> None:
         """The caller left, or the gateway has run out of time to drain."""
         transfer = self._transfer
-        if transfer is None or transfer.reading is None or transfer.downstream is None:
+        if transfer is None or transfer.reading is None or transfer.downstream is None or transfer.sending:
             return
         if transfer.reading.whole:  # Codex and some SDKs hang up as soon as they see the ending
             self._note_success(transfer)

@@ -54,6 +54,7 @@ class Transfer:
         self.first_content_at: float | None = None
         self.accepted = True  # the upstream may have begun to act on the request
         self.stalled = False
+        self.sending = False  # waiting on the caller, perhaps in the middle of a frame
         self.broken: Fault | None = None  # the connection failed
         self._outbound: Outbound | None = outbound
         self._tell = tell
@@ -78,13 +79,12 @@ class Transfer:
     ) -> None:
         self._begun = begun
         self._watch = Watch(watchdog, self.upstream.stall)
-        self._sending = False
         try:
             async with self._watch:
                 self.answer = await self._request(session)
                 await self._carry(self.answer)
         except _BROKEN as error:
-            if self._sending:
+            if self.sending:
                 if self.downstream:
                     self.downstream.drop()
                 raise CallerLeftError from error
@@ -185,11 +185,11 @@ class Transfer:
 
     async def _begin(self) -> None:
         assert self.answer is not None
-        self._sending = True
+        self.sending = True
         self._begun(self.call)
         self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
         await self.downstream.open()
-        self._sending = False
+        self.sending = False
 
     async def _send(self) -> None:
         """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
@@ -197,13 +197,13 @@ class Transfer:
         data = self._take_pending()
         if self.downstream.send_nowait(data):
             return
-        self._sending = True
+        self.sending = True
         left = self._watch.deadline - monotonic()
         for start in range(0, len(data), BUFFER_BYTES):
             self._watch.deadline = monotonic() + CALLER_SECONDS
             await self.downstream.response.write(data[start : start + BUFFER_BYTES])
         self._watch.deadline = monotonic() + left
-        self._sending = False
+        self.sending = False
 
     def abort(self, frame: bytes = b"") -> None:
         """Send what is still held, then the frame, and break the caller's connection."""

@@ -2,8 +2,8 @@
 
 from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, Json, Sign, Wire, holds_error, objects_in
 
-# From OpenRouter and Mistral, Z.ai, and DeepSeek.
-_ABANDONED = ("error", "network_error", "insufficient_system_resource")
+# From OpenRouter and Mistral, Z.ai, and DeepSeek (the last two).
+_ABANDONED = ("error", "network_error", "insufficient_system_resource", "aborted")
 
 
 class Chat(Wire):
