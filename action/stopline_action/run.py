@@ -113,7 +113,7 @@ class _Run:
 
 async def _print(answer: str) -> None:
     console = Console(attached=True)
-    console.hold((answer if answer.endswith("\n") else f"{answer}\n").encode())
+    console.hold((answer if answer.endswith("\n") else f"{answer}\n").encode(errors="replace"))
     await console.close()
 
 

@@ -88,6 +88,10 @@ ENDINGS = {
     "an empty answer": (plays.answers(""), "provider-unavailable"),
     "half an answer at the output limit": (plays.answers("The", finish="length"), "agent-failed"),
     "endless cuts": (plays.cuts_for_ever(), "provider-unavailable"),
+    "cuts in a tool's input": (
+        plays.in_turn(*[plays.cuts_a_tool_call()] * 3, plays.stalls()),
+        "provider-unavailable",
+    ),
     "a refused permission": (plays.asks_permission(), "permission-denied"),
     "a final error": (plays.fails(NO_CREDIT), "provider-quota-exceeded"),
     "a doomed retry": (plays.retries(DOOMED), "provider-quota-exceeded"),
@@ -112,6 +116,35 @@ async def test_an_unknown_model_is_named_although_the_session_keeps_no_trace_of_
 
     record = await Run(server, standin.script(play), model="mock/nope")
     assert (record.failure.label, len(record.attempts)) == ("model-not-found", 1)
+
+
+polling_only = pytest.mark.parametrize("standin", ["polling"], indirect=True)
+
+
+@polling_only
+@pytest.mark.parametrize(("lists", "label"), [(True, "unclassified"), (False, "model-not-found")])
+async def test_a_prompt_that_gets_no_response_is_not_waited_on(standin, server, monkeypatch, lists, label):
+    async def play(session):
+        session.open_turn("Hello")
+
+    play.opens_its_turn, standin.lists = True, lists
+    monkeypatch.setattr(opencode, "UNBEGUN_SECONDS", 0.05)
+    record = await Run(server, standin.script(play))
+    assert (record.failure.label, record.failure.stop, len(record.attempts)) == (label, False, 1)
+
+
+@polling_only
+async def test_an_unknown_model_is_named_after_a_poll_has_seen_the_session_busy(standin, server):
+    async def play(session):
+        await until(lambda: session.polls > 1)
+
+    assert (await Run(server, standin.script(play), model="mock/nope")).failure.label == "model-not-found"
+
+
+@events_only
+async def test_an_idle_that_nothing_explains_is_the_agents_failure(standin, server, monkeypatch):
+    monkeypatch.setattr(opencode_follower, "UNSETTLED_SECONDS", 0.05)
+    assert (await Run(server, standin.script(plays.in_turn()))).failure.label == "agent-failed"
 
 
 @events_only
@@ -141,6 +174,84 @@ async def test_a_doomed_subagent_is_aborted_alone(standin, server):
     assert (record.state, root.aborted, child.aborted) == ("succeeded", False, True)
     [descendant] = record.descendants
     assert (descendant.state, descendant.failure.label) == ("unknown", "provider-quota-exceeded")
+
+
+@polling_only
+async def test_a_subagent_is_found_by_its_tool_call_and_when_it_is_called_again(standin, server):
+    async def once_polled(session):
+        polls = session.polls
+        await until(lambda: session.polls > polls + 2)
+
+    standin.lists = False
+    first = plays.delegates(plays.in_turn(once_polled, plays.answers()))
+    second = plays.delegates(plays.retries(DOOMED), again=True)
+    record = await Run(server, standin.script(plays.in_turn(first, once_polled, second, plays.answers())))
+    assert (record.answer, [child.state for child in record.descendants]) == (ANSWER, ["unknown"])
+
+
+async def test_a_subagent_in_the_background_does_not_outlive_the_run(standin, server):
+    script = standin.script(plays.in_turn(plays.delegates(plays.stalls(), background=True), plays.answers()))
+    record = await Run(server, script)
+    assert (record.answer, [child.state for child in record.descendants]) == (ANSWER, ["unknown"])
+    assert [session.aborted for session in standin.sessions.values()] == [False, True]
+
+
+@polling_only
+async def test_a_tool_that_starts_just_before_an_abort_does_not_run_twice(standin, server):
+    async def play(session):
+        async def after_a_tool(abort=session.abort):
+            session.part("tool", tool="bash", state={"status": "running"})
+            await abort()
+
+        session.abort = after_a_tool
+        await plays.in_turn(*[plays.answers("The", "unknown")] * 3, plays.stalls())(session)
+
+    record = await Run(server, standin.script(play, plays.answers()))
+    assert [attempt.decision for attempt in record.attempts] == ["resume", "done"]
+
+
+async def test_a_tool_that_a_retry_dropped_does_not_rest_the_clock(standin, server):
+    async def retry(session):
+        session.set_status({"type": "retry", "attempt": 1, "message": "Overloaded"})
+        await plays.waits()(session)
+
+    assert (await Run(server, standin.script(plays.uses_tool(retry)), inactivity=0.3)).ended_by == "limit"
+
+
+@events_only
+async def test_a_late_error_of_the_last_attempt_is_not_the_resumed_ones(standin, server):
+    async def resumed(session):
+        session.emit("session.error", error=OVERLOADED)
+        session.emit("session.idle")
+        session.open_turn(CONTINUE)
+        await plays.answers()(session)
+
+    resumed.opens_its_turn = True
+    script = standin.script(plays.in_turn(plays.uses_tool(), plays.fails(OVERLOADED)), resumed)
+    assert [attempt.decision for attempt in (await Run(server, script)).attempts] == ["resume", "done"]
+
+
+async def test_half_a_surrogate_pair_loses_no_message(standin, server):
+    assert (await Run(server, standin.script(plays.answers("Cut: \ud83d")))).answer == "Cut: ?"
+
+
+@events_only
+async def test_a_stream_that_tells_nothing_leaves_the_turn_to_polling(standin, server):
+    async def play(session):
+        await until(lambda: session.polls > 3)
+        await plays.answers()(session)
+
+    standin.muted = True
+    assert (await Run(server, standin.script(play))).answer == ANSWER
+
+
+@events_only
+async def test_a_fault_in_following_one_run_ends_that_run_alone(standin, server):
+    broken = Run(server, standin.script(plays.stalls()))
+    broken.emit = lambda event: event.text and 1 / 0
+    assert (await broken).failure.label == "interrupted"
+    assert (await Run(server, "Hello")).answer == ANSWER
+    assert not any(session.status for session in standin.sessions.values())
 
 
 async def test_silence_ends_at_the_inactivity_limit(standin, server):
@@ -221,13 +332,20 @@ async def test_junk_on_the_stream_ends_no_run(standin, server, monkeypatch):
 
 async def test_a_server_that_goes_away_interrupts_the_run(standin, server, monkeypatch):
     monkeypatch.setattr(opencode_follower, "UNREACHABLE_SECONDS", 0.1)
-    monkeypatch.setattr(opencode_follower.Follower.abort, "__defaults__", (0.1,))
+    monkeypatch.setattr(opencode_follower.Follower.tear_down, "__defaults__", (0.1,))
     monkeypatch.setattr(opencode, "LATE_START_SECONDS", 0.1)
     run = Run(server, standin.script(plays.stalls()))
     await until(lambda: any(len(session.messages) == 2 for session in standin.sessions.values()))
     await asyncio.to_thread(standin.__exit__)
     record = await run
     assert (record.failure.label, len(record.attempts)) == ("interrupted", 1)
+
+
+@polling_only
+async def test_a_server_that_is_only_out_of_sorts_is_given_longer(standin, server, monkeypatch):
+    monkeypatch.setattr(opencode_follower, "UNREACHABLE_SECONDS", 0)
+    standin.bad_gateways = 3
+    assert (await Run(server, "Hello")).answer == ANSWER
 
 
 async def test_an_adopted_run_goes_on_without_a_second_prompt(standin, server):
@@ -240,6 +358,17 @@ async def test_an_adopted_run_goes_on_without_a_second_prompt(standin, server):
     go_on.set()
     record = await second
     assert (record.answer, len(record.attempts), len(standin.prompts)) == (ANSWER, 2, 2)
+
+
+@events_only
+async def test_an_adopted_run_repeats_none_of_the_live_answer(standin, server):
+    go_on = threading.Event()
+    first = Run(server, standin.script(plays.stalls(until=go_on)))
+    await until(lambda: first.live_answer)
+    second = Run(server, "", await first.crash())
+    await until(lambda: all(session.polls > 1 for session in standin.sessions.values()))
+    go_on.set()
+    assert (await second).answer == first.live_answer + second.live_answer == ANSWER
 
 
 async def test_a_prompt_that_a_crash_kept_back_is_sent_once_in_a_new_session(standin, server, monkeypatch):

@@ -106,6 +106,14 @@ def test_a_cancel_during_a_tool_leaves_nothing_running(start, tmp_path):
     assert running.finish().code == 130
 
 
+def test_a_bad_config_is_named_at_once_and_not_quoted(start, tmp_path):
+    (tmp_path / "opencode.json").write_text('{"provider": {"a": {"options": {"apiKey": "hunter2"}}},,}')
+    finished = start("ok", "Hello").finish()
+    assert (finished.code, finished.record["failure"]["label"]) == (126, "agent-not-started")
+    assert "opencode.json: PropertyNameExpected at line 1" in finished.stderr
+    assert "hunter2" not in finished.stderr + json.dumps(finished.record)
+
+
 def test_the_tap_stops_a_spent_quota_that_opencode_only_calls_a_retry(simulator, home, tmp_path):
     url = simulator.url("quota")
     env = environment(home, {}) | {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy"}

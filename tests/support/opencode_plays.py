@@ -52,7 +52,8 @@ class Session:
             self.emit("session.idle")
 
     def _message(self, role, **info):
-        info = {"id": self.server.new_id("msg"), "sessionID": self.id, "role": role, "time": {}, **info}
+        created = {"created": time.time() * 1000}
+        info = {"id": self.server.new_id("msg"), "sessionID": self.id, "role": role, "time": created, **info}
         self.messages.append({"info": info, "parts": []})
         self.emit("message.updated", info=info)
 
@@ -63,7 +64,7 @@ class Session:
 
     def close_step(self, **changes):
         info = self.messages[-1]["info"]
-        info.update(changes, time={"completed": int(time.time() * 1000)})
+        info.update(changes, time={**info["time"], "completed": int(time.time() * 1000)})
         self.emit("message.updated", info=info)
 
     def part(self, kind, **fields):
@@ -153,6 +154,19 @@ def cuts_for_ever():
     return play
 
 
+def cuts_a_tool_call():
+    """The stream ends while the model still writes the call's input."""
+
+    async def play(session):
+        session.open_step()
+        part = session.part("tool", tool="write", state={"status": "pending", "input": {}})
+        session.close_step(finish="unknown")
+        dropped = {"input": {}, "metadata": {"interrupted": True}, "time": {"start": 1, "end": 1}}
+        session.update(part, state={"status": "error", "error": "Tool execution aborted", **dropped})
+
+    return play
+
+
 def uses_tool(while_it_runs=None, tool="bash"):
     """`while_it_runs` is a play; what it returns is the tool's error."""
 
@@ -177,11 +191,17 @@ def asks_permission():
     return uses_tool(ask)
 
 
-def delegates(child_play):
+def delegates(child_play, background=False, again=False):
+    """`again` calls the session's last subagent once more."""
+
     async def subagent(session):
-        child = session.server.new_session(parentID=session.id, title="Look into it")
-        session.children.append(child)
-        await asyncio.wait([child.play(child_play, "Look into it")])
+        if not again:
+            session.children.append(session.server.new_session(parentID=session.id, title="Look into it"))
+        child = session.children[-1]
+        state = {"status": "running", "metadata": {"sessionId": child.id}}
+        session.update(session.messages[-1]["parts"][-1], state=state)
+        turn = child.play(child_play, "Look into it")
+        await (asyncio.sleep(0) if background else asyncio.wait([turn]))
 
     return uses_tool(subagent, tool="task")
 

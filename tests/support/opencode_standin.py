@@ -27,6 +27,8 @@ class StandIn:
     def __init__(self, events=True, port=0):
         self.events = events
         self.muted = False  # subscribers stay connected and hear nothing
+        self.lists = True  # it has `/children` and `/config/providers`
+        self.bad_gateways = 0  # so many readings of the statuses get a proxy's 502
         self.sessions = {}
         self.prompts = []  # (session id, text), as they arrived
         self.permissions = {}
@@ -139,6 +141,9 @@ class StandIn:
         return web.json_response(True)
 
     async def _statuses(self, request):
+        if self.bad_gateways:
+            self.bad_gateways -= 1
+            raise web.HTTPBadGateway
         return web.json_response({s.id: s.status for s in self.sessions.values() if s.status})
 
     async def _prompt(self, request):
@@ -164,6 +169,8 @@ class StandIn:
         return web.json_response(session.messages[-int(request.query.get("limit", 0)) :])
 
     async def _children(self, request):
+        if not self.lists:
+            raise web.HTTPNotFound
         return web.json_response([child.info for child in self._session(request).children])
 
     async def _pending(self, request):
@@ -177,4 +184,6 @@ class StandIn:
         return web.json_response(True)
 
     async def _providers(self, request):
+        if not self.lists:
+            raise web.HTTPNotFound
         return web.json_response({"providers": [{"id": p, "models": m} for p, m in self.models.items()]})

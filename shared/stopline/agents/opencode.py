@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 
 from stopline.agents.opencode_api import OpenCodeError
@@ -14,6 +15,7 @@ from stopline.seam import Exit, Link, Outcome, Traits, Turn
 
 START_SECONDS = 180.0  # a directory's first request waits for its plugins to install
 UNSENT_SECONDS = 5.0
+UNBEGUN_SECONDS = 10.0  # a turn begins within milliseconds of its prompt being stored
 LATE_START_SECONDS = 2.0
 # As `opencode run` does: these tools wait for a person.
 _UNATTENDED = [
@@ -59,11 +61,13 @@ class _Attempt:
         self._sent_at = time.monotonic() if turn.adopt else None  # since when a prompt may be there
         self._accepted = False  # the server said that it has the prompt
         self._names_checked = False
+        self._model_listed = False
+        self._stored_at = math.inf  # when the prompt was first seen in the session
 
     async def run(self) -> Exit:
         try:
             left = await self._until_over_or_stopped()
-            if self._sent_at is None or self._follower.dialect.over or await self._stop():
+            if self._sent_at is None or await self._stop():
                 return left
             return Exit(Outcome.LOST, detail=left.detail or "the OpenCode server did not confirm the stop")
         except Exception:
@@ -88,27 +92,31 @@ class _Attempt:
         else:
             await self._begin()
         try:
-            await self._follower.follow(self._not_begun)
+            await self._follower.follow(self._no_response)
         except _UnsentError:
             await self._begin()
-            await self._follower.follow(self._not_begun)
+            await self._follower.follow(self._no_response)
 
     async def _adopt(self, held_before: int) -> None:
         if held_before:
-            self._follow((await self._message_ids())[:held_before])
+            self._follow(_ids(await self._messages())[:held_before])
         self._follower.dialect.turn.muted = True  # the last owner has published this much of the answer
         with contextlib.suppress(OpenCodeError):
             await self._follower.poll()
         self._follower.dialect.turn.muted = False
+        self._follower.heard = True
         self._follower.missed_events()
 
     async def _begin(self) -> None:
         messages, children = [], []
         if self._turn.resume:
-            messages = await self._message_ids()
+            messages = await self._messages()
+            if messages and "completed" not in object_at(messages[-1], "time"):
+                # A failed turn goes idle before it has cleaned up, and drops a prompt that comes meanwhile.
+                await self._api.request("POST", session_path(self._session, "/abort"))
             with contextlib.suppress(OpenCodeError):
                 listed = await self._api.get(session_path(self._session, "/children"))
-                children = [text_at(child, "id") for child in objects_in(listed)]
+                children = objects_in(listed)
         else:
             # Without a title, OpenCode spends a provider request on making one up.
             asked = {"title": f"stopline {self._turn.run}", "permission": _UNATTENDED}
@@ -119,7 +127,7 @@ class _Attempt:
         self._link.observe(SessionKnown(self._session))
         await self._server.subscribed()
         await self._link.commit(f"{self._session}/{len(messages)}")
-        self._follow(messages + children)
+        self._follow(_ids(messages + children))
         await self._prompt()
 
     def _follow(self, earlier: list[str]) -> None:
@@ -132,10 +140,11 @@ class _Attempt:
             lambda info: text_at(info, "id") in known,
             refuses=True,
         )
+        self._follower.dialect.resumed = bool(known)
 
-    async def _message_ids(self) -> list[str]:
+    async def _messages(self) -> list[Object]:
         messages = await self._api.get(session_path(self._session, "/message"))
-        return [text_at(message.get("info"), "id") for message in objects_in(messages)]
+        return [object_at(message, "info") for message in objects_in(messages)]
 
     async def _prompt(self) -> None:
         body: Object = {"parts": [{"type": "text", "text": self._turn.prompt}]}
@@ -154,14 +163,22 @@ class _Attempt:
             self._sent_at = time.monotonic()
             self._follower.missed_events()  # it may have arrived all the same: the session will tell
 
-    async def _not_begun(self) -> None:
+    async def _no_response(self) -> None:
         """A poll found the session idle, with no answer under way."""
         turn = self._follower.dialect.turn
         if not self._names_checked:
             self._names_checked = True
             if unknown := await self._unknown_name():
-                turn.error({"name": "UnknownError", "data": {"message": unknown}})
-                return
+                turn.error(_error(unknown))
+        if turn.begun or turn.failed:
+            return
+        if turn.prompted:
+            self._stored_at = min(self._stored_at, time.monotonic())
+        if time.monotonic() - self._stored_at > UNBEGUN_SECONDS:
+            await self._follower.tear_down()
+            guess = "" if self._model_listed else ", as it does with an unknown model"
+            turn.error(_error(f"OpenCode stored the prompt and never responded{guess}"))
+            return
         assert self._sent_at is not None
         waited = time.monotonic() - self._sent_at
         if waited > START_SECONDS:
@@ -184,7 +201,8 @@ class _Attempt:
                     offered = {
                         text_at(p, "id"): object_at(p, "models") for p in objects_in(config["providers"])
                     }
-                    if model[1] not in offered.get(model[0], ()):
+                    self._model_listed = model[1] in offered.get(model[0], ())
+                    if not self._model_listed:
                         return f"Model not found: {'/'.join(model)}."
         return None
 
@@ -196,7 +214,17 @@ class _Attempt:
                 while not (turn.begun or turn.failed):
                     await self._follower.poll()
                     await asyncio.sleep(0.05)
-        if not (turn.begun or turn.failed or self._turn.resume):
+        may_yet_begin = not (turn.begun or turn.failed)
+        if may_yet_begin and not self._turn.resume:
             with contextlib.suppress(OpenCodeError):
                 await self._api.request("DELETE", session_path(self._session), seconds=1)
-        return await self._follower.abort()
+                may_yet_begin = False
+        return await self._follower.tear_down() and not may_yet_begin
+
+
+def _ids(infos: list[Object]) -> list[str]:
+    return [text_at(info, "id") for info in infos]
+
+
+def _error(message: str) -> Object:
+    return {"name": "UnknownError", "data": {"message": message}}

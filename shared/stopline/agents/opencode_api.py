@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
 import httpx
-import orjson
 
-from stopline.dialects.opencode_session import object_at, text_at
+from stopline.dialects.opencode_session import object_at, objects_in, text_at
+from stopline.wires.wire import parse_json
 
 MAX_RESPONSE = 256 << 20
 REQUEST_SECONDS = 30.0
+_QUOTED_CONFIG = "--- JSONC Input ---"
 _REQUESTS_AT_ONCE = 8  # httpx scans its whole queue on every request, so the queue is kept outside it
 
 
@@ -21,6 +23,10 @@ class OpenCodeError(Exception):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def nobody_listens(self) -> bool:
+        return isinstance(self.__cause__, httpx.ConnectError)
 
 
 def checked_url(url: str) -> str:
@@ -68,10 +74,10 @@ class OpenCodeApi:
     ) -> object:
         async with self._slots, self.stream(method, path, body, query=query, seconds=seconds) as response:
             content = await _read(response)
-        try:
-            return orjson.loads(content) if content else None
-        except orjson.JSONDecodeError:
-            raise self._not_opencode(f"did not answer {method} {path} with JSON", response) from None
+        found = parse_json(content)
+        if found is None and content not in (b"", b"null"):
+            raise self._not_opencode(f"did not answer {method} {path} with JSON", response)
+        return found
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -105,19 +111,28 @@ class OpenCodeApi:
         if status == 401:
             message = f"the OpenCode server at {self.url} refused the password; set OPENCODE_SERVER_PASSWORD"
             return OpenCodeError(message, status)
-        with contextlib.suppress(orjson.JSONDecodeError):
-            if said := text_at(object_at(orjson.loads(await _read(response)), "data"), "message"):
-                return OpenCodeError(f"the OpenCode server answered {request} with {status}: {said}", status)
+        if said := _reason(parse_json(await _read(response))):
+            return OpenCodeError(f"the OpenCode server answered {request} with {status}: {said}", status)
         return self._not_opencode(f"answered {request} with {status}", response)
 
 
-async def _read(response: httpx.Response) -> bytearray:
+def _reason(error: object) -> str:
+    """An error's words. One about a config has its path, and a message or a list of issues."""
+    data = object_at(error, "data")
+    message = text_at(data, "message") or text_at(error, "message")
+    if _QUOTED_CONFIG in message:  # the whole file, with its keys
+        message = ", ".join(re.findall(r"(?m)^\w+ at line \d+, column \d+$", message)) or "not valid JSON"
+    issues = (text_at(issue, "message") for issue in objects_in(data.get("issues")))
+    return ": ".join(filter(None, (text_at(data, "path"), message, *issues)))
+
+
+async def _read(response: httpx.Response) -> bytes:
     content = bytearray()
     async for chunk in response.aiter_raw():
         content += chunk
         if len(content) > MAX_RESPONSE:
             raise OpenCodeError(f"the OpenCode server sent over {MAX_RESPONSE >> 20} MiB in one answer")
-    return content
+    return bytes(content)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -8,13 +8,15 @@ from urllib.parse import quote
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer, status_type
-from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of
+from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of, subagents_in
 from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
 from stopline.observations import Observe
 from stopline.seam import AbortDescendant, Link
 
 POLL_SECONDS = 0.25
+QUIET_SECONDS = 0.5  # after so long without an event, a status that none told of is no race
 UNREACHABLE_SECONDS = 20.0
+UNRESPONSIVE_SECONDS = 120.0  # a server that is slow, or behind a failing proxy, may well be at work
 UNSETTLED_SECONDS = 3.0  # a message is closed within milliseconds of its session going idle
 STOP_SECONDS = 4.0
 RECENT_MESSAGES = 20
@@ -57,6 +59,9 @@ class Follower:
         self._asked: dict[str, str] = {}
         self._wake = asyncio.Event()
         self._stale = False
+        self._stream_broke = False
+        self._fault: Exception | None = None
+        self.heard = False  # the stream is known to tell of this turn
         self._watched: set[str | None] = set()
         self._heard_at = time.monotonic()
         self.dialect = OpenCodeDialect(root, observe, is_earlier)
@@ -69,11 +74,17 @@ class Follower:
 
     def close(self) -> None:
         for session in self._watched:
-            self._server.watchers.pop(session, None)
+            if self._server.watchers.get(session) is self:
+                del self._server.watchers[session]
 
     def event(self, event: object) -> None:
         dialect = self.dialect
-        dialect.event(event)
+        try:
+            dialect.event(event)
+        except Exception as error:  # it must end this run, and not the subscription that others share
+            self._fault = error
+            self._wake.set()
+        self.heard = True
         self._heard_at = time.monotonic()
         if (session := session_of(event)) not in dialect.sessions:
             return
@@ -87,76 +98,97 @@ class Follower:
             self._wake.set()
 
     def missed_events(self) -> None:
+        self._stream_broke = True
+        self.dialect.missed_events()
+        self._poll_soon()
+
+    def _poll_soon(self) -> None:
         self._stale = True
         self._wake.set()
 
     def statuses(self, statuses: Object) -> None:
-        if time.monotonic() - self._heard_at > 1 and any(
+        if time.monotonic() - self._heard_at > QUIET_SECONDS and any(
             status_type(statuses, name) != session.status or session.status == "idle"
             for name, session in self.dialect.sessions.items()
             if self.dialect.is_live(name)
         ):
-            self.missed_events()
+            self._poll_soon()
 
-    async def follow(self, not_begun: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Return when the turn is over. `not_begun` is called after each poll that finds no sign of it."""
+    async def follow(self, no_response: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Return when the turn is over. `no_response` hears of each poll that finds it idle and empty."""
+        dialect, turn = self.dialect, self.dialect.turn
         reached_at = explained_at = time.monotonic()
-        while not self.dialect.over:
+        while not (dialect.over or self._fault):
             self._wake.clear()
             try:
                 await self._refuse()
                 if self._in_doubt:
                     await self.poll()
-                    if not_begun and not (self.dialect.turn.begun or self.dialect.over):
-                        await not_begun()
+                    if no_response and turn.status == "idle" and not (turn.responded or turn.failed):
+                        await no_response()
                 reached_at = time.monotonic()
             except OpenCodeError as error:
                 self._stale = True
-                if time.monotonic() - reached_at > UNREACHABLE_SECONDS:
+                patience = UNREACHABLE_SECONDS if error.nobody_listens else UNRESPONSIVE_SECONDS
+                if time.monotonic() - reached_at > patience:
                     raise LostError(str(error)) from error
-            if not self.dialect.unexplained:
+            if not dialect.unexplained:
                 explained_at = reached_at
             elif reached_at - explained_at > UNSETTLED_SECONDS:
-                raise LostError("the session went idle in mid-answer, as it does when its server restarts")
-            if self._in_doubt and not self.dialect.over:
+                self._end_unsettled()
+            if self._in_doubt and not dialect.over:
                 await self._pause()
-            elif not self.dialect.over:
+            elif not dialect.over:
                 await self._wake.wait()
                 reached_at = explained_at = time.monotonic()
+        if self._fault:
+            raise self._fault
+
+    def _end_unsettled(self) -> None:
+        if self._stream_broke or not self._server.connected:
+            raise LostError("the session went idle in mid-answer, as it does when its server restarts")
+        if not self.dialect.told_busy:  # else the stream, which never broke, will tell of the end
+            self.dialect.close()
 
     async def _pause(self) -> None:
         await asyncio.sleep(POLL_SECONDS / 5)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._wake.wait(), POLL_SECONDS)
+        if not (self.dialect.unexplained and self.dialect.turn.settled):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), POLL_SECONDS)
 
     @property
     def _in_doubt(self) -> bool:
-        return self._stale or self.dialect.unexplained or not self._server.connected
+        silent = self.dialect.turn.begun and not self.heard
+        return self._stale or silent or self.dialect.unexplained or not self._server.connected
 
     async def poll(self) -> None:
         dialect = self.dialect
         self._stale = False
         if dialect.root is None:
             return
-        statuses = await self._server.statuses()
-        await self._poll_session(dialect.root, statuses)
+        moment = dialect.moment
+        await self._poll_session(dialect.root, await self._server.statuses(), moment, {dialect.root})
         for topic in _REFUSALS if self._refuses and not dialect.over else ():
             for request in await self._listed(f"/{topic}"):
                 if text_at(request, "sessionID") in dialect.sessions:
                     self._asked[text_at(request, "id")] = topic
         await self._refuse()
 
-    async def _poll_session(self, name: str, statuses: Object) -> None:
+    async def _poll_session(self, name: str, statuses: Object, moment: int, met: set[str]) -> None:
+        dialect = self.dialect
         messages = await self._messages(name)
+        children = await self._listed(session_path(name, "/children"))
         # Children go first: the end of the root's turn closes the account.
-        for info in await self._listed(session_path(name, "/children")):
+        for info in children + subagents_in(dialect.own(messages)):
             child = text_at(info, "id")
-            if child and child != name and not self.dialect.is_earlier(info):
-                self.dialect.child(info)
+            busy = status_type(statuses, child) != "idle"
+            if child and child not in met and (busy or not dialect.is_earlier(info)):
+                met.add(child)
+                dialect.child(info)
                 self._watch(child)
-                if child in self.dialect.sessions and self.dialect.is_live(child):
-                    await self._poll_session(child, statuses)
-        self.dialect.snapshot(name, object_at(statuses, name), messages)
+                if child in dialect.sessions and (busy or dialect.is_live(child)):
+                    await self._poll_session(child, statuses, moment, met)
+        dialect.snapshot(name, object_at(statuses, name), messages, moment)
 
     async def _messages(self, name: str) -> list[Object]:
         path = session_path(name, "/message")
@@ -169,7 +201,7 @@ class Follower:
         except OpenCodeError as error:
             if error.status != 404:
                 raise
-            if name == self.dialect.root:
+            if name == self.dialect.root and not self.dialect.turn.settled:
                 raise LostError("the session is gone from the OpenCode server") from error
             return []
 
@@ -191,15 +223,30 @@ class Follower:
                     raise
             del self._asked[request]
 
-    async def abort(self, seconds: float = STOP_SECONDS) -> bool:
-        """Abort the turn's sessions until all are seen idle. False if that was not seen in time."""
+    async def tear_down(self, seconds: float = STOP_SECONDS) -> bool:
+        """Abort what is left of the turn until all of it is seen idle. False if that was not seen in time.
+
+        A subagent in the background outlives the root's turn, and would wake the root when it ends.
+        """
+        dialect = self.dialect
+        if dialect.over:
+            live = [name for name in dialect.sessions if dialect.is_live(name)]
+            return not live or await self._abort(live, seconds)
+        if not await self._abort([dialect.root] if dialect.root else [], seconds):
+            return False
+        with contextlib.suppress(TimeoutError, OpenCodeError, LostError):
+            async with asyncio.timeout(1):
+                await self.poll()  # a tool may have begun just before the abort, and must not run twice
+        return True
+
+    async def _abort(self, busy: list[str], seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                busy = [self.dialect.root] if self.dialect.root else []
                 while True:
-                    with contextlib.suppress(OpenCodeError):
-                        for name in busy:
+                    for name in busy:
+                        with contextlib.suppress(OpenCodeError):
                             await self._api.request("POST", session_path(name, "/abort"))
+                    with contextlib.suppress(OpenCodeError):
                         statuses = await self._server.statuses()
                         busy = [n for n in self.dialect.sessions if status_type(statuses, n) != "idle"]
                         if not busy:

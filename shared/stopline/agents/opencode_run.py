@@ -10,6 +10,7 @@ from pathlib import Path
 
 from stopline import observations as seen
 from stopline.agents.command import Command, clear_away
+from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_follower import Follower, LostError, obey
 from stopline.agents.opencode_server import OpenCodeServer
 from stopline.agents.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
@@ -87,7 +88,10 @@ class _Attempt:
         self._began_at = _now()
         self._follower = Follower(self._server, self._observe, None, self._is_earlier, refuses=False)
         self._follower.dialect.turn.on_part = lambda part: self._print(self._printout.part(part, _now()))
+        self._follower.dialect.has_files = True
+        self._running: Process | None = None
         self._listening = asyncio.Event()
+        self._told_an_error = False
         self._banner = self._own_output = b""
 
     def _is_earlier(self, info: Object) -> bool:
@@ -107,31 +111,32 @@ class _Attempt:
     async def _run_both(self) -> Exit:
         if not self._directory.is_dir():
             raise NotStartedError(f"cannot enter {self._directory}: it is not a directory")
-        stdin = self._held_back(self._stdin())
-        async with (
-            contextlib.aclosing(self._server),
-            self._start(self._serve_words(), None, self._hear_server) as serving,
-            self._start(self._run_words(), stdin, self._hear_command) as running,
-        ):
-            lost = ""
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._server.aclose)
+            serving = await stack.enter_async_context(
+                self._start(self._serve_words(), None, self._hear_server)
+            )
+            trouble = None
             try:
-                await first_of(self._follow(running), serving.wait(), obey(self._link, self._server.api))
+                await first_of(self._follow(stack), serving.wait(), obey(self._link, self._server.api))
             except LostError as error:
-                lost = str(error)
-            died, unfinished = serving.exit(), running.exit().code is None
-            if unfinished and died.code is None and self._follower.dialect.turn.begun:
-                await self._follower.abort(seconds=1)  # leaves the session fit to resume
-            await asyncio.gather(running.stop(), serving.stop())
-        if died.code is not None and not self._follower.dialect.over:
+                trouble = Exit(Outcome.LOST, detail=str(error))
+            except OpenCodeError as error:
+                trouble = Exit(Outcome.NOT_STARTED, detail=str(error))
+            died, dialect = serving.exit(), self._follower.dialect
+            if died.code is None and dialect.turn.begun and not dialect.over:
+                await self._follower.tear_down(seconds=1)  # leaves the session fit to resume
+            await asyncio.gather(*(process.stop() for process in (self._running, serving) if process))
+        if died.code is not None and not dialect.over:
             outcome = Outcome.LOST if self._listening.is_set() else Outcome.NOT_STARTED
             return died._replace(outcome=outcome, detail=f"`opencode serve` exited with code {died.code}")
-        return running.exit()._replace(outcome=Outcome.LOST, detail=lost) if lost else running.exit()
+        return trouble or (self._running or serving).exit()
 
-    def _start(self, words: list[str], stdin: Feed, stdout: Consumer) -> Process:
+    def _start(self, words: list[str], stdin: Feed, stdout: Consumer, **environment: str) -> Process:
         return Process(
             [*self._command.launcher, *words],
             run=self._turn.run,
-            environment=self._environment,
+            environment=self._environment | environment,
             directory=self._command.directory,
             stdin=stdin,
             stdout=stdout,
@@ -175,6 +180,7 @@ class _Attempt:
     def _observe(self, observation: seen.Observation) -> None:
         match observation:
             case seen.FailureReported(error, seen.Source.ERROR, descendant=None):
+                self._told_an_error = True
                 self._print(self._printout.error(error, self._follower.dialect.root or "", _now()))
         self._link.observe(observation)
 
@@ -189,7 +195,14 @@ class _Attempt:
             await self._console.stdout.write(await self._unwritten.get())
             self._unwritten.task_done()
 
-    async def _follow(self, running: Process) -> None:
+    async def _follow(self, stack: contextlib.AsyncExitStack) -> None:
+        if len(self._command.launcher) > 1:  # two copies of `npx` would install into one folder at once
+            await self._listening.wait()
+        # Attached, it needs no database, and in a new home it would race the server to create the one.
+        command = self._start(
+            self._run_words(), self._held_back(self._stdin()), self._hear_command, OPENCODE_DB=":memory:"
+        )
+        self._running = running = await stack.enter_async_context(command)
         turn = self._follower.dialect.turn
 
         async def until_the_command_ends() -> None:
@@ -199,14 +212,14 @@ class _Attempt:
 
         await first_of(self._follow_server(), until_the_command_ends())
         await running.wait()
-        if not (turn.begun or turn.failed):  # it never got to a session, and may have said why
+        if not (turn.begun or self._told_an_error):  # it never got to a session, and may have said why
             self._print(self._own_output)
         await self._unwritten.join()
 
     async def _follow_server(self) -> None:
         await self._listening.wait()
         self._server.subscribe()
-        await self._server.first_connected.wait()  # only events can name the session, so polling will not do
+        await self._server.await_events()  # only events can name the session, so polling will not do
         await self._follower.follow()
 
 

@@ -7,20 +7,21 @@ from collections.abc import AsyncIterator, Callable
 from typing import Protocol, Self
 
 import httpx
-import orjson
 from httpx_sse import EventSource
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.tasks import cancel_all
 from stopline.dialects.opencode import parent_of, session_of
 from stopline.dialects.opencode_session import Object, object_at, text_at
+from stopline.wires.wire import parse_json
 
 __all__ = ["OpenCodeError", "OpenCodeServer"]
 
 MAX_FRAME = 16 << 20
 SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s
 CONNECT_SECONDS = 5.0
-CHECK_SECONDS = 2.0
+CHECK_SECONDS = 1.0
+STATUS_SECONDS = 10.0  # a request that reaches a server as it starts is never answered
 _FRAME_END = re.compile(rb"(?s:.*)(?:\n\r?\n|\r\r)")
 
 
@@ -43,6 +44,7 @@ class OpenCodeServer:
         self.watchers: dict[str | None, Watcher] = {}  # by session; `None` takes all the others
         self.first_connected = asyncio.Event()
         self._tried = asyncio.Event()
+        self._refusal: OpenCodeError | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
@@ -63,7 +65,7 @@ class OpenCodeServer:
         await self.statuses()
 
     async def statuses(self) -> Object:
-        found = await self.api.get("/session/status")
+        found = await self.api.request("GET", "/session/status", seconds=STATUS_SECONDS)
         return found if isinstance(found, dict) else {}
 
     async def subscribed(self) -> None:
@@ -72,11 +74,21 @@ class OpenCodeServer:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._tried.wait(), CONNECT_SECONDS)
 
+    async def await_events(self) -> None:
+        """Wait for the first `server.connected`. Raises if it is refused, as it is for a bad config."""
+        while not self.first_connected.is_set():
+            if self._refusal:
+                raise self._refusal
+            self._tried.clear()
+            await self._tried.wait()
+
     async def _stay_subscribed(self) -> None:
         pause = 0.0
         while True:
-            with contextlib.suppress(OpenCodeError):
+            try:
                 await self._read_events()
+            except OpenCodeError as error:
+                self._refusal = error if error.status else None
             pause = 0.05 if self.connected else min(pause * 2 + 0.1, 2)
             self.connected = False
             self._tried.set()
@@ -89,11 +101,7 @@ class OpenCodeServer:
             bounded = httpx.Response(response.status_code, headers=response.headers, content=frames)
             async with contextlib.aclosing(EventSource(bounded).aiter_sse()) as events:
                 async for frame in events:
-                    try:
-                        event = orjson.loads(frame.data)
-                    except orjson.JSONDecodeError:
-                        continue
-                    self._route(event)
+                    self._route(parse_json(frame.data.encode()))
 
     def _route(self, event: object) -> None:
         if text_at(event, "type") == "server.connected":

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from stopline import observations as seen
 from stopline.dialects.opencode_session import (
     CUT,
+    SUBAGENT_TOOL,
     Object,
     SessionTurn,
     object_at,
@@ -33,6 +34,13 @@ def parent_of(event: object) -> str:
     return text_at(object_at(object_at(event, "properties"), "info"), "parentID")
 
 
+def subagents_in(messages: list[Object]) -> list[Object]:
+    """The sessions that these messages' tool calls have started, as `/children` would list them."""
+    parts = (part for message in messages for part in objects_in(message.get("parts")))
+    calls = (object_at(part, "state") for part in parts if part.get("tool") == SUBAGENT_TOOL)
+    return [{"id": text_at(call.get("metadata"), "sessionId"), "title": call.get("title")} for call in calls]
+
+
 class OpenCodeDialect:
     """With no `root` given, the first session that stirs and has no known parent is the root."""
 
@@ -45,6 +53,19 @@ class OpenCodeDialect:
         self.turn = SessionTurn(observe)
         self.sessions = {root: self.turn} if root else {}
         self.over = False
+        self.resumed = False  # an earlier turn's events may still be on their way
+        self.has_files = False  # one that cannot be read is an error before the turn, which still runs
+        self.moment = 0  # counts statuses and gaps, to tell a poll that either has overtaken
+        self._told: dict[str, tuple[int, str]] = {}  # each session's last status event
+        self._gap = 0  # the moment of a gap in the events that no poll has yet filled
+
+    @property
+    def told_busy(self) -> bool:
+        """The last that events said of the root is that it was at work."""
+        return self._told.get(self.root or "", (0, "idle"))[1] != "idle"
+
+    def missed_events(self) -> None:
+        self._gap = self.moment = self.moment + 1
 
     @property
     def unexplained(self) -> bool:
@@ -70,6 +91,10 @@ class OpenCodeDialect:
                 session.part(object_at(properties, "part"))
             case "message.updated" if not self.is_earlier(object_at(properties, "info")):
                 session.message(object_at(properties, "info"))
+            case _ if self.resumed and not self.turn.prompted:
+                pass
+            case "session.error" if self.has_files and not self.turn.begun:
+                self._observe(seen.FailureReported(object_at(properties, "error")))
             case "session.error":
                 session.error(object_at(properties, "error"))
             case "session.status":
@@ -86,34 +111,49 @@ class OpenCodeDialect:
     def is_live(self, name: str) -> bool:
         return name not in self._ended
 
-    def snapshot(self, name: str, status: Object, messages: object) -> None:
-        """What a poll returned. The status must have been read before the messages."""
+    def own(self, messages: list[Object]) -> list[Object]:
+        return [message for message in messages if not self.is_earlier(object_at(message, "info"))]
+
+    def snapshot(self, name: str, status: Object, messages: list[Object], moment: int) -> None:
+        """What a poll that began at `moment` returned. It must have read the status before the messages."""
         if self.over:
             return
         session = self.sessions[name]
         had_begun = session.begun
-        fresh = [m for m in objects_in(messages) if not self.is_earlier(object_at(m, "info"))]
-        last_good = max((at for at, message in enumerate(fresh) if _went_well(message)), default=-1)
-        for at, message in enumerate(fresh):
-            info = object_at(message, "info")
-            session.open_message(info)
-            for part in objects_in(message.get("parts")):
-                session.part({"messageID": info.get("id"), **part})
-            session.close_message(info, overtaken=at < last_good)
-        session.set_status(status or {"type": "idle"})
+        current = self._told.get(name, (0, ""))[0] <= moment
+        if current and status.get("type") == "retry":
+            session.abandon_tools()
+        messages = self.own(messages)
+        last_good = max((at for at, message in enumerate(messages) if _went_well(message)), default=-1)
+        for at, message in enumerate(messages):
+            session.polled(message, overtaken=at < last_good)
+        if name == self.root and self._gap <= moment:
+            self._gap = 0
+        if not current:
+            return
+        self._set_status(name, status or {"type": "idle"})
         # An idle status read before the turn began says nothing about the messages read after it.
-        if session.status == "idle" and (session.conclusive or (had_begun and session.settled)):
+        early = session.failed or (name != self.root and session.conclusive)
+        if session.status == "idle" and (early or (had_begun and (session.settled or session.conclusive))):
             self.end(name)
 
     def _status(self, name: str, status: Object) -> None:
         session = self.sessions[name]
-        session.set_status(status)
+        if status.get("type") == "retry":
+            session.abandon_tools()
+        self._set_status(name, status)
+        self.moment += 1
+        self._told[name] = (self.moment, session.status)
         if session.status != "idle":
-            if name in self._ended:  # a subagent can be called again
-                self._ended.discard(name)
-                self._observe(seen.DescendantStarted(name))
-        elif session.conclusive or (name != self.root and session.begun):
+            return
+        if (session.conclusive and not self._gap) if name == self.root else (session.begun or session.failed):
             self.end(name)
+
+    def _set_status(self, name: str, status: Object) -> None:
+        if name in self._ended and text_at(status, "type") not in ("", "idle"):
+            self._ended.discard(name)  # a subagent can be called again
+            self._observe(seen.DescendantStarted(name))
+        self.sessions[name].set_status(status)
 
     def end(self, name: str) -> None:
         """Close a session's turn on what is known of it."""

@@ -4,7 +4,7 @@ Attached to a server, 1.19.5 exits as soon as its request returns, whether or no
 events. It then prints half an answer, or none, so its own stdout cannot be used.
 """
 
-import orjson
+import json
 
 from stopline.dialects.opencode_session import Object, object_at, text_at
 
@@ -33,7 +33,7 @@ class RunPrintout:
         if self.as_events:
             return _event(_EVENT_OF_PART[kind], now, text_at(part, "sessionID"), part=part)
         if text := text_at(part, "text").strip():
-            return f"{'Thinking: ' if kind == 'reasoning' else ''}{text}\n".encode()
+            return f"{'Thinking: ' if kind == 'reasoning' else ''}{text}\n".encode(errors="replace")
         return b""
 
     def error(self, error: object, session: str, now: int) -> bytes:
@@ -48,4 +48,6 @@ class RunPrintout:
 
 
 def _event(kind: str, now: int, session: str, **fields: object) -> bytes:
-    return orjson.dumps({"type": kind, "timestamp": now, "sessionID": session, **fields}) + b"\n"
+    event = {"type": kind, "timestamp": now, "sessionID": session, **fields}
+    line = json.dumps(event, ensure_ascii=False, separators=(",", ":"))
+    return f"{line}\n".encode(errors="backslashreplace")  # as JavaScript writes a lone surrogate

@@ -90,7 +90,8 @@ class Recorder:
         listed = [other for other in self.record.descendants if other.id != name]
         if len(listed) >= MAX_DESCENDANTS:  # a finished one is the least worth keeping
             listed.remove(next((d for d in listed if d.state is DescendantState.SUCCEEDED), listed[0]))
-        started = Descendant(name, self._redactor.stated(title) if title else "")
+        earlier = next((other.title for other in self.record.descendants if other.id == name), "")
+        started = Descendant(name, self._redactor.stated(title) if title else earlier)
         self._change(EventType.RUN_UPDATED, descendants=(*listed, started))
 
     def descendant_ended(self, name: str, failed: bool, failure: Failure | None) -> None:
