@@ -107,12 +107,15 @@ def open_tab(folder, browser):
 
 
 def footprint(page):
-    tools = page.context.new_cdp_session(page)
-    for _ in range(2):  # the first collection only lets go of what holds DOM nodes
+    """The least of a few looks, since one may catch a request or a drawing half done."""
+    tools, looks = page.context.new_cdp_session(page), []
+    for _ in range(6):
+        time.sleep(0.4)
         tools.send("HeapProfiler.collectGarbage")
-    heap, counters = tools.send("Runtime.getHeapUsage"), tools.send("Memory.getDOMCounters")
+        heap, counters = tools.send("Runtime.getHeapUsage"), tools.send("Memory.getDOMCounters")
+        looks.append((round(heap["usedSize"] / 1024), counters["nodes"], counters["jsEventListeners"]))
     tools.detach()
-    return round(heap["usedSize"] / 1024), counters["nodes"], counters["jsEventListeners"]
+    return [min(figures) for figures in zip(*looks, strict=True)]
 
 
 if __name__ == "__main__":

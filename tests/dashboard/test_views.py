@@ -176,6 +176,19 @@ def test_the_list_is_live_and_takes_no_focus_away(page, gateway):
     expect(link).to_be_focused()
 
 
+def test_a_hidden_tab_lets_its_stream_go_and_catches_up_when_shown(page, gateway):
+    set_hidden = """(value) => {
+        Object.defineProperty(document, "hidden", { value, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    visit(page, "runs")
+    with page.expect_event("requestfailed", lambda request: "/v1/events" in request.url):
+        page.evaluate(set_hidden, True)
+    gateway.report(prompt="while hidden")
+    page.evaluate(set_hidden, False)
+    expect(page.get_by_role("link", name="while hidden")).to_be_visible()
+
+
 def test_the_chart_can_be_read_and_followed_by_keyboard(page, gateway):
     visit(page, "?window=7d")
     page.get_by_role("group", name="Runs by outcome over time").focus()

@@ -71,10 +71,7 @@ def summarise(
         window=window,
         since=moment(periods.since * SECOND),
         step=periods.step,
-        alarms=sorted(
-            [*upstreams.alarms.values(), *agents.alarms.values()],
-            key=lambda alarm: (not alarm.stop, alarm.subject == "agent", alarm.name),
-        ),
+        alarms=sorted([*upstreams.alarms.values(), *agents.alarms.values()], key=_most_urgent_first),
         runs=Runs(),
         buckets=[Bucket(start=moment(start * SECOND)) for start in starts],
         labels=[LabelCount(label=label, count=count) for label, count in labels],
@@ -156,6 +153,12 @@ def _condition(checkup: Checkup, subject: Subject) -> dict[str, Any]:
         "last_label": standing.label,
         "last_failed_at": moment(standing.failed_at) if standing.failed_at else None,
     }
+
+
+def _most_urgent_first(alarm: Alarm) -> tuple[bool, bool, bool, str]:
+    """What cannot clear by itself leads, and the gateway's own trouble comes before a CI job's."""
+    may_clear = alarm.label is not None and not alarm.stop
+    return may_clear, alarm.surface == Surface.ACTION, alarm.subject == "agent", alarm.name
 
 
 def _worst_first(row: AgentSummary | UpstreamSummary) -> tuple[bool, str]:

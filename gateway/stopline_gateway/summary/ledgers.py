@@ -1,7 +1,7 @@
 """Sums over the journal's counts. Their cost follows the window and the names in it, never the runs."""
 
 from collections import Counter
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, case, func, or_, select
 
@@ -49,7 +49,7 @@ class Ledger(NamedTuple):
     subject: tuple[Column[str], ...]
     outcome: Column[str]
     number: Column[int]
-    reference: Column[str] | Column[int]
+    reference: Column[Any]  # a run's id or an event's
     succeeded: ColumnElement[bool]
     failed: ColumnElement[bool]
 

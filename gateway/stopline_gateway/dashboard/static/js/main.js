@@ -44,7 +44,10 @@ function redraw() {
 
 function draw({ page, view }) {
   const content = h(".stack", { key: page.path }, view.draw());
-  render(document.getElementById("app"), signedIn ? frame({ ...signedIn, page, signOut }, content) : h("main", content));
+  render(
+    document.getElementById("app"),
+    signedIn ? frame({ ...signedIn, page, signOut }, content) : h("main", content),
+  );
   const title = `${view.title()} · stopline`;
   if (document.title !== title) document.title = title;
   view.drawn?.();
@@ -73,7 +76,11 @@ function enter(session) {
     onEvent: (event) => shown.view.onEvent?.(event),
     onState(connected, refusal) {
       // It may have come back as another version.
-      if (connected && state.lostAt) api.session().then((fresh) => Object.assign(state.session, fresh), () => {});
+      if (connected && state.lostAt)
+        api.session().then(
+          (fresh) => Object.assign(state.session, fresh),
+          () => {},
+        );
       if (connected) shown.view.refresh?.();
       Object.assign(state, { connected, refusal, lostAt: connected ? null : (state.lostAt ?? now()) });
       redraw();
@@ -88,7 +95,10 @@ function leave(reason) {
 }
 
 function signOut() {
-  api.signOut().then(() => leave(), (error) => alert(`You are still signed in. ${error.message}`));
+  api.signOut().then(
+    () => leave(),
+    (error) => alert(`You are still signed in. ${error.message}`),
+  );
 }
 
 async function begin() {

@@ -58,7 +58,8 @@ function update(element, { props, children }) {
     if (value === before[name]) continue;
     if (name.startsWith("on")) element[name] = value;
     else if (name === "value" && element.localName !== "option") element.value = value ?? "";
-    else if (name === "style") element.style.cssText = value ?? ""; // the policy forbids the attribute
+    else if (name === "style")
+      element.style.cssText = value ?? ""; // the policy forbids the attribute
     else if (value === null || value === undefined || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);
   }

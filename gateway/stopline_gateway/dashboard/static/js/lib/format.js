@@ -28,7 +28,8 @@ export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? 
 export const clock = (time) => CLOCK.format(millis(time));
 export const date = (time) => DATE.format(millis(time));
 export const full = (time) => FULL.format(millis(time));
-export const secondsBetween = (start, end) => Math.max(0, ((end ? millis(end) : now()) - millis(start)) / 1000);
+export const secondsBetween = (start, end) =>
+  Math.max(0, ((end ? millis(end) : now()) - millis(start)) / 1000);
 
 const today = (time) => new Date(time).toDateString() === new Date(now()).toDateString();
 export const moment = (time) => (today(time) ? clock(time) : `${date(time)}, ${clock(time)}`);
@@ -41,7 +42,12 @@ export function percent(part, whole) {
   return `${TENTHS.format(Math.min(99.9, Math.max(0.1, (100 * part) / whole)))}%`;
 }
 
-const UNITS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 /** The two largest units: "340ms", "4.2s", "3m 20s", "5h". */
 export function duration(seconds) {

@@ -33,10 +33,13 @@ export class Resource {
     Object.assign(this, this.#outdated && { data: null }, outcome);
     this.#outdated = false;
     this.#page.redraw();
-    this.#timer = setTimeout(() => {
-      this.#request = null;
-      if (this.#stale) this.load();
-    }, Math.max(LEAST_REST, REST_PER_EFFORT * (performance.now() - began)));
+    this.#timer = setTimeout(
+      () => {
+        this.#request = null;
+        if (this.#stale) this.load();
+      },
+      Math.max(LEAST_REST, REST_PER_EFFORT * (performance.now() - began)),
+    );
   }
 
   /** The question has changed. The old answer stays while the new one loads, but never beside an error. */

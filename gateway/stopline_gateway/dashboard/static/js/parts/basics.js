@@ -25,16 +25,26 @@ export function stateIcon(state) {
 
 export function health(value) {
   const { text, tone } = healthLook(value);
-  return h("span.row", { class: tone }, h("span.dot"), h("span", { class: tone === "bad" ? "inked" : "soft" }, text));
+  return h(
+    "span.row",
+    { class: tone },
+    h("span.dot"),
+    h("span", { class: tone === "bad" ? "inked" : "soft" }, text),
+  );
 }
 
 export const time = (at, format = ago) => h("time", { datetime: at, title: full(at) }, format(at));
 
 /** Facts in a line, with dots between them. */
-export const meta = (...items) => h("p.meta", items.map((item) => item && h("span", item)));
+export const meta = (...items) =>
+  h(
+    "p.meta",
+    items.map((item) => item && h("span", item)),
+  );
 
 /** Text from an agent or a provider. It can scroll, so the keyboard must reach it. */
-export const quote = (text, name, props) => h("pre.quote", { tabindex: 0, role: "group", "aria-label": name, ...props }, text);
+export const quote = (text, name, props) =>
+  h("pre.quote", { tabindex: 0, role: "group", "aria-label": name, ...props }, text);
 
 const EXCERPT_CHARACTERS = 240;
 
@@ -45,12 +55,21 @@ export function excerpt(text) {
 }
 
 export function terms(selector, pairs) {
-  return h(selector, pairs.map(([term, value]) => value && h("", h("dt", term), h("dd", value))));
+  return h(
+    selector,
+    pairs.map(([term, value]) => value && h("", h("dt", term), h("dd", value))),
+  );
 }
 
 export function notice(text, tone = "bad", action = null) {
   const urgent = tone === "bad";
-  return h(".notice", { class: tone, role: urgent ? "alert" : "status" }, icon(urgent ? "alert" : "info"), h("p", text), action);
+  return h(
+    ".notice",
+    { class: tone, role: urgent ? "alert" : "status" },
+    icon(urgent ? "alert" : "info"),
+    h("p", text),
+    action,
+  );
 }
 
 export function blank(name, title, text, action = null, tone = "neutral") {
@@ -58,11 +77,21 @@ export function blank(name, title, text, action = null, tone = "neutral") {
 }
 
 export function button(text, onclick, { look, iconName, ...props } = {}) {
-  return h("button.button", { type: "button", class: look, onclick, ...props }, iconName && icon(iconName), text);
+  return h(
+    "button.button",
+    { type: "button", class: look, onclick, ...props },
+    iconName && icon(iconName),
+    text,
+  );
 }
 
 export function iconButton(name, purpose, onclick, look = "") {
-  return button(null, onclick, { look: `quiet square ${look}`, iconName: name, "aria-label": purpose, title: purpose });
+  return button(null, onclick, {
+    look: `quiet square ${look}`,
+    iconName: name,
+    "aria-label": purpose,
+    title: purpose,
+  });
 }
 
 /** `columns` are `[heading, class]`; each row is `{key, cells}`, and its cells take their column's class. */
@@ -70,8 +99,23 @@ export function table(name, columns, rows) {
   return h(
     "table.table",
     { "aria-label": name },
-    h("thead", h("tr", columns.map(([heading, look]) => h("th", { scope: "col", class: look }, heading)))),
-    h("tbody", rows.map(({ key, cells }) => h("tr", { key }, cells.map((cell, at) => h("td", { class: columns[at][1] }, cell))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(([heading, look]) => h("th", { scope: "col", class: look }, heading)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map(({ key, cells }) =>
+        h(
+          "tr",
+          { key },
+          cells.map((cell, at) => h("td", { class: columns[at][1] }, cell)),
+        ),
+      ),
+    ),
   );
 }
 
@@ -81,8 +125,23 @@ export function loaded(resource, draw) {
   const again = (look) => button("Try again", () => resource.load(), { look });
   if (data) {
     const worthSaying = error && error.status !== 0; // the frame already says that the gateway is away
-    return [worthSaying && notice(`This may be out of date. ${error.message}`, "warn", again("little")), draw(data)];
+    return [
+      worthSaying && notice(`This may be out of date. ${error.message}`, "warn", again("little")),
+      draw(data),
+    ];
   }
-  if (error) return h(".card", { role: "alert" }, blank("alert", "This could not be loaded", error.message, again(), "bad"));
-  return h(".card", h(".skeleton", { role: "status", "aria-label": "Loading" }, Array.from({ length: 8 }, () => h("span"))));
+  if (error)
+    return h(
+      ".card",
+      { role: "alert" },
+      blank("alert", "This could not be loaded", error.message, again(), "bad"),
+    );
+  return h(
+    ".card",
+    h(
+      ".skeleton",
+      { role: "status", "aria-label": "Loading" },
+      Array.from({ length: 8 }, () => h("span")),
+    ),
+  );
 }

@@ -20,7 +20,10 @@ function timeLabels(buckets, step) {
   return buckets
     .map(({ start }, index) => ({ index, start, round: ((local(start) % every) + every) % every < step }))
     .filter(({ round }) => round)
-    .map(({ index, start }) => ({ index, text: every < DAY ? clock(start) : date(millis(start) + step * 500) }));
+    .map(({ index, start }) => ({
+      index,
+      text: every < DAY ? clock(start) : date(millis(start) + step * 500),
+    }));
 }
 
 export class Chart {
@@ -39,7 +42,10 @@ export class Chart {
     const top = ticks.at(-1);
     const across = (index) => `${(100 * (index + 0.5)) / buckets.length}%`;
     const active = buckets[this.#active];
-    const period = ({ start }) => ({ since: start, until: new Date(millis(start) + step * 1000).toISOString() });
+    const period = ({ start }) => ({
+      since: start,
+      until: new Date(millis(start) + step * 1000).toISOString(),
+    });
     const choose = () => active && total(active) > 0 && open?.(period(active));
     const point = ({ currentTarget, clientX }) => {
       const box = currentTarget.getBoundingClientRect();
@@ -58,11 +64,18 @@ export class Chart {
       h(
         ".column",
         { class: index === this.#active && "active" },
-        series.map(({ key, tone }) => bucket[key] > 0 && h("span", { class: tone, style: `height:${(100 * bucket[key]) / top}%` })),
+        series.map(
+          ({ key, tone }) =>
+            bucket[key] > 0 && h("span", { class: tone, style: `height:${(100 * bucket[key]) / top}%` }),
+        ),
       );
     return h(
       ".chart",
-      h(".chart-scale", { "aria-hidden": "true" }, ticks.map((tick) => h("span", { style: `bottom:${(100 * tick) / top}%` }, compact(tick)))),
+      h(
+        ".chart-scale",
+        { "aria-hidden": "true" },
+        ticks.map((tick) => h("span", { style: `bottom:${(100 * tick) / top}%` }, compact(tick))),
+      ),
       h(
         ".plot",
         {
@@ -80,9 +93,20 @@ export class Chart {
         ticks.slice(1).map((tick) => h("span.rule", { style: `bottom:${(100 * tick) / top}%` })),
         buckets.map(column),
         !largest && h("p.plot-empty", empty),
-        h("", { "aria-live": "polite" }, active && tooltip(active, period(active), series, this.#active / buckets.length, across(this.#active))),
+        h(
+          "",
+          { "aria-live": "polite" },
+          active &&
+            tooltip(active, period(active), series, this.#active / buckets.length, across(this.#active)),
+        ),
       ),
-      h(".chart-times", { "aria-hidden": "true" }, timeLabels(buckets, step).map(({ index, text }) => h("span", { style: `left:${across(index)}` }, text))),
+      h(
+        ".chart-times",
+        { "aria-hidden": "true" },
+        timeLabels(buckets, step).map(({ index, text }) =>
+          h("span", { style: `left:${across(index)}` }, text),
+        ),
+      ),
     );
   }
 
@@ -104,7 +128,15 @@ function tooltip(bucket, period, series, share, left) {
     ".tooltip",
     { class: share > 0.5 && "flipped", style: `left:${left}` },
     h("strong", periodName(period)),
-    series.map(({ key, text, tone }) => h("p.row", { class: tone }, h("span.swatch"), h("span.soft", text), h("span.push", number(bucket[key])))),
+    series.map(({ key, text, tone }) =>
+      h(
+        "p.row",
+        { class: tone },
+        h("span.swatch"),
+        h("span.soft", text),
+        h("span.push", number(bucket[key])),
+      ),
+    ),
   );
 }
 
@@ -113,7 +145,12 @@ export function figures(items) {
   return h(
     "dl.figures",
     items.map(({ text, tone, value, href }) =>
-      h("", { class: tone }, h("dt.row", tone && h("span.swatch"), text), h("dd", href ? h("a", { href }, value) : value)),
+      h(
+        "",
+        { class: tone },
+        h("dt.row", tone && h("span.swatch"), text),
+        h("dd", href ? h("a", { href }, value) : value),
+      ),
     ),
   );
 }
@@ -121,6 +158,11 @@ export function figures(items) {
 /** A row's history in little: the share of each period's total that is `failed`. */
 export function trend(periods) {
   const largest = Math.max(1, ...periods.map(({ total }) => total));
-  const bar = (value, tone) => value > 0 && h("span", { class: tone, style: `height:${(100 * value) / largest}%` });
-  return h(".trend", { "aria-hidden": "true" }, periods.map(({ total, failed }) => h(".column", bar(failed, "bad"), bar(total - failed, "neutral"))));
+  const bar = (value, tone) =>
+    value > 0 && h("span", { class: tone, style: `height:${(100 * value) / largest}%` });
+  return h(
+    ".trend",
+    { "aria-hidden": "true" },
+    periods.map(({ total, failed }) => h(".column", bar(failed, "bad"), bar(total - failed, "neutral"))),
+  );
 }

@@ -39,7 +39,15 @@ export function filter(page, name, label, everything, options) {
 
 export function windowPicker(page, current) {
   const segment = (window) =>
-    h("a", { href: changed(page, { window }), "aria-current": window === current && "true", title: `The last ${windowName(window)}` }, window);
+    h(
+      "a",
+      {
+        href: changed(page, { window }),
+        "aria-current": window === current && "true",
+        title: `The last ${windowName(window)}`,
+      },
+      window,
+    );
   return h("nav.segments", { "aria-label": "Time window" }, windowName.known.map(segment));
 }
 
@@ -61,7 +69,9 @@ export class Pager {
       scrollTo(0, 0);
     };
     const older = () => {
-      this.#trail = cursor ? [...this.#trail.slice(0, place + 1), ...(place < 0 ? [cursor] : []), next] : [next];
+      this.#trail = cursor
+        ? [...this.#trail.slice(0, place + 1), ...(place < 0 ? [cursor] : []), next]
+        : [next];
       turn(next);
     };
     return h(
@@ -69,7 +79,11 @@ export class Pager {
       { "aria-label": "Pages" },
       h("span.faint.small", shown),
       h("span.push"),
-      button("Newer", () => turn(this.#trail[place - 1]), { look: "little", iconName: "left", disabled: !cursor }),
+      button("Newer", () => turn(this.#trail[place - 1]), {
+        look: "little",
+        iconName: "left",
+        disabled: !cursor,
+      }),
       button(["Older", icon("right")], older, { look: "little", disabled: !next }),
     );
   }

@@ -81,13 +81,26 @@ export const evidenceMeaning = wording(
   () => null,
 );
 
-export const sourceName = wording({ error: "final error", retry_notice: "retry notice", warning: "warning", tap: "seen by the tap" });
+export const sourceName = wording({
+  error: "final error",
+  retry_notice: "retry notice",
+  warning: "warning",
+  tap: "seen by the tap",
+});
 export const surfaceName = wording({ gateway: "Gateway", action: "CI" });
-export const endedByName = wording({ agent: "The agent", verdict: "A verdict", limit: "A limit", cancel: "A cancel" });
+export const endedByName = wording({
+  agent: "The agent",
+  verdict: "A verdict",
+  limit: "A limit",
+  cancel: "A cancel",
+});
 export const windowName = wording({ "1h": "hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days" });
 
 export const isActive = (run) => run.state === "queued" || run.state === "running";
 
 export function runTitle(run) {
-  return run.prompt?.trim().split("\n", 1)[0] || `Run of ${run.agent}${run.origin?.repository ? ` in ${run.origin.repository}` : ""}`;
+  return (
+    run.prompt?.trim().split("\n", 1)[0] ||
+    `Run of ${run.agent}${run.origin?.repository ? ` in ${run.origin.repository}` : ""}`
+  );
 }

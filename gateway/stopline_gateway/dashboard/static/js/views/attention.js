@@ -10,15 +10,35 @@ import { labelTitle } from "../parts/words.js";
 const FIRST_SHOWN = 4; // so that a bad day does not push the chart off the screen
 
 export function attention(alarms, { linked = true } = {}) {
-  const list = (some) => h("ul", some.map((alarm) => alarmRow(alarm, linked)));
+  const list = (some) =>
+    h(
+      "ul",
+      some.map((alarm) => alarmRow(alarm, linked)),
+    );
   const rest = alarms.slice(FIRST_SHOWN);
-  const more = h("details.more-alarms", h("summary.row.link.small", h("span.fold", icon("down")), `${rest.length} more`), list(rest));
+  const more = h(
+    "details.more-alarms",
+    h("summary.row.link.small", h("span.fold", icon("down")), `${rest.length} more`),
+    list(rest),
+  );
   return h(
     "section.card.attention",
     { "aria-label": "Needs attention", class: alarms.length ? "bad" : "good" },
     alarms.length
-      ? [h("h2.row", icon("alert"), "Needs attention", h("span.tally", alarms.length)), list(alarms.slice(0, FIRST_SHOWN)), rest.length > 0 && more]
-      : h(".row.all-clear", emblem("check"), h("", h("h2", "Nothing needs attention"), h("p.faint", "No agent or upstream is failing right now."))),
+      ? [
+          h("h2.row", icon("alert"), "Needs attention", h("span.tally", alarms.length)),
+          list(alarms.slice(0, FIRST_SHOWN)),
+          rest.length > 0 && more,
+        ]
+      : h(
+          ".row.all-clear",
+          emblem("check"),
+          h(
+            "",
+            h("h2", "Nothing needs attention"),
+            h("p.faint", "No agent or upstream is failing right now."),
+          ),
+        ),
   );
 }
 
@@ -27,14 +47,20 @@ function alarmRow(alarm, linked) {
   const upstream = subject === "upstream";
   const named = label && labelTitle(label) !== label;
   const where = upstream ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
-  const toll = upstream ? `${plural(alarm.count, "request")} failed` : `${plural(alarm.count, "run")} ${alarm.stop ? "stopped" : "failed"}`;
+  const toll = upstream
+    ? `${plural(alarm.count, "request")} failed`
+    : `${plural(alarm.count, "run")} ${alarm.stop ? "stopped" : "failed"}`;
   const resetsIn = alarm.resets_at && (millis(alarm.resets_at) - now()) / 1000;
   return h(
     "li.alarm",
     { key: [subject, surface, name, label].join() },
     h(
       ".alarm-text",
-      h(".row.wraps", h("h3.wrap", label ? labelTitle(label) : "No run can start", h("span.joint", where), name), named && h("span.row.wide-only", labelBadge(label))),
+      h(
+        ".row.wraps",
+        h("h3.wrap", label ? labelTitle(label) : "No run can start", h("span.joint", where), name),
+        named && h("span.row.wide-only", labelBadge(label)),
+      ),
       label &&
         meta(
           ["since ", time(alarm.since, moment)],
@@ -52,5 +78,8 @@ function alarmRow(alarm, linked) {
 function links({ subject, name, surface, label, run }) {
   const to = (href, text) => h("a.button.little", { href }, text);
   if (subject === "upstream") return to(link("relay", { upstream: name }), "View failures");
-  return [run && to(runLink(run), "Latest run"), to(link("runs", { agent: name, surface, label }), "View runs")];
+  return [
+    run && to(runLink(run), "Latest run"),
+    to(link("runs", { agent: name, surface, label }), "View runs"),
+  ];
 }

@@ -10,8 +10,16 @@ import { evidenceMeaning, labelTitle } from "../parts/words.js";
 
 const pretty = (error) => JSON.stringify({ error }, null, 2);
 const EXAMPLES = {
-  "Spent quota": { status: 429, headers: "", payload: pretty({ code: "insufficient_quota", message: "You exceeded your current quota." }) },
-  Throttle: { status: 429, headers: "Retry-After: 20", payload: pretty({ type: "rate_limit_error", message: "Too many requests per minute." }) },
+  "Spent quota": {
+    status: 429,
+    headers: "",
+    payload: pretty({ code: "insufficient_quota", message: "You exceeded your current quota." }),
+  },
+  Throttle: {
+    status: 429,
+    headers: "Retry-After: 20",
+    payload: pretty({ type: "rate_limit_error", message: "Too many requests per minute." }),
+  },
   "Vague text": { status: "", headers: "", payload: "fetch failed: no auth available" },
 };
 
@@ -32,7 +40,11 @@ export function classify(page) {
 
   async function send({ payload, status, headers }) {
     verdict = null;
-    verdict = await api.classify({ payload, headers: parseHeaders(headers), ...(status && { status: Number(status) }) });
+    verdict = await api.classify({
+      payload,
+      headers: parseHeaders(headers),
+      ...(status && { status: Number(status) }),
+    });
   }
 
   const example = ([name, fields]) =>
@@ -51,27 +63,55 @@ export function classify(page) {
       action.form(send),
       h(
         ".card-body.stack",
-        field("payload", "Payload", "An error body, a stream's error frame or an agent's error, as JSON or text. It is not stored.", (props) =>
-          h("textarea.control.mono", { ...props, rows: 12, spellcheck: "false" }),
+        field(
+          "payload",
+          "Payload",
+          "An error body, a stream's error frame or an agent's error, as JSON or text. It is not stored.",
+          (props) => h("textarea.control.mono", { ...props, rows: 12, spellcheck: "false" }),
         ),
         h(
           ".http-fields",
-          field("status", "HTTP status", null, (props) => h("input.control.mono", { ...props, type: "number", min: 100, max: 599, placeholder: "optional" })),
-          field("headers", "Headers", null, (props) => h("textarea.control.mono", { ...props, rows: 2, spellcheck: "false", placeholder: "Name: value" })),
+          field("status", "HTTP status", null, (props) =>
+            h("input.control.mono", {
+              ...props,
+              type: "number",
+              min: 100,
+              max: 599,
+              placeholder: "optional",
+            }),
+          ),
+          field("headers", "Headers", null, (props) =>
+            h("textarea.control.mono", {
+              ...props,
+              rows: 2,
+              spellcheck: "false",
+              placeholder: "Name: value",
+            }),
+          ),
         ),
         action.error && notice(action.error.message),
       ),
-      h(".card-foot", h(".row.wraps", h("span.faint.small", "Try"), Object.entries(EXAMPLES).map(example)), h("span.push"), submit("Classify", action)),
+      h(
+        ".card-foot",
+        h(".row.wraps", h("span.faint.small", "Try"), Object.entries(EXAMPLES).map(example)),
+        h("span.push"),
+        submit("Classify", action),
+      ),
     );
 
   const result = () =>
     verdict
       ? h(
           ".card-body.stack",
-          h(".row.wraps", h("h3.verdict-title", labelTitle(verdict.label)), labelBadge(verdict.label, verdict.retryable ? "warn" : "bad")),
+          h(
+            ".row.wraps",
+            h("h3.verdict-title", labelTitle(verdict.label)),
+            labelBadge(verdict.label, verdict.retryable ? "warn" : "bad"),
+          ),
           verdictFacts(verdict),
           h("figure", h("figcaption.caption", "Detail"), quote(verdict.detail, "Detail of the verdict")),
-          evidenceMeaning(verdict.evidence) && h("", h("p.caption", "The evidence"), h("p", `${evidenceMeaning(verdict.evidence)}.`)),
+          evidenceMeaning(verdict.evidence) &&
+            h("", h("p.caption", "The evidence"), h("p", `${evidenceMeaning(verdict.evidence)}.`)),
         )
       : blank("classify", "No verdict yet", "Paste a payload, or try an example.");
 

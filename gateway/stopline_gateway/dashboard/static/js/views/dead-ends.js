@@ -10,15 +10,29 @@ export function deadEnd(iconName, title, text, action, tone) {
 
 export const missing = () => ({
   title: () => "No such page",
-  draw: () => deadEnd("search", "No such page", "Nothing lives at this address.", h("a.button", { href: link("") }, "Go to the overview")),
+  draw: () =>
+    deadEnd(
+      "search",
+      "No such page",
+      "Nothing lives at this address.",
+      h("a.button", { href: link("") }, "Go to the overview"),
+    ),
 });
 
 export const broken = (error) => ({
   title: () => "Error",
-  draw: () => deadEnd("alert", "This page could not be shown", error.message, button("Reload", () => location.reload()), "bad"),
+  draw: () =>
+    deadEnd(
+      "alert",
+      "This page could not be shown",
+      error.message,
+      button("Reload", () => location.reload()),
+      "bad",
+    ),
 });
 
 export const unreachable = (error) => ({
   title: () => "Out of reach",
-  draw: () => deadEnd("alert", "The gateway is out of reach", `${error.message} This page keeps trying.`, null, "warn"),
+  draw: () =>
+    deadEnd("alert", "The gateway is out of reach", `${error.message} This page keeps trying.`, null, "warn"),
 });

@@ -12,7 +12,9 @@ export const failures = ({ retries, fallbacks, errors }) => retries + fallbacks 
 const nameLink = (name, href) => h("a.row-link.clip", { href, title: name }, name);
 
 function lastFailure({ last_label: label, last_failed_at: at }) {
-  return at ? h(".row.level", labelBadge(label, "neutral"), h("span.faint.small", time(at))) : h("span.faint", "–");
+  return at
+    ? h(".row.level", labelBadge(label, "neutral"), h("span.faint.small", time(at)))
+    : h("span.faint", "–");
 }
 
 export function agentsCard(agents) {
@@ -23,7 +25,7 @@ export function agentsCard(agents) {
     ["Active", "number count-column wide-only"],
     ["Runs", "number count-column wide-only"],
     ["Success", "number count-column phone-last"],
-    ["Last failure", "last-column wide-only"],
+    ["Last failure", "last-column"],
   ];
   const row = (agent) => ({
     key: `${agent.surface} ${agent.name}`,
@@ -31,7 +33,9 @@ export function agentsCard(agents) {
       h(
         ".row.level",
         nameLink(agent.name, link("runs", { agent: agent.name, surface: agent.surface })),
-        agent.surface === "gateway" ? h("span.faint.small.clip.aside.wide-only", agent.model) : h("span.badge.fixed", surfaceName(agent.surface)),
+        agent.surface === "gateway"
+          ? h("span.faint.small.clip.aside.wide-only", agent.model)
+          : h("span.badge.fixed", surfaceName(agent.surface)),
       ),
       health(agent.health),
       trend(agent.buckets.map((bucket) => ({ total: ended(bucket), failed: bucket.failed }))),
@@ -41,7 +45,13 @@ export function agentsCard(agents) {
       lastFailure(agent),
     ],
   });
-  const none = blank("terminal", "No agents yet", ["Add an ", h("code", "[agents.NAME]"), " section to the config, or report from CI with ", h("code", "--report-to"), "."]);
+  const none = blank("terminal", "No agents yet", [
+    "Add an ",
+    h("code", "[agents.NAME]"),
+    " section to the config, or report from CI with ",
+    h("code", "--report-to"),
+    ".",
+  ]);
   return card("Agents", null, agents.length ? table("Agents", columns, agents.map(row)) : none);
 }
 
@@ -53,7 +63,7 @@ export function upstreamsCard(upstreams, window) {
     ["Retries", "number count-column wide-only"],
     ["Fallbacks", "number count-column wide-only"],
     ["Failures", "number count-column phone-last"],
-    ["Last failure", "last-column wide-only"],
+    ["Last failure", "last-column"],
   ];
   const row = (upstream) => ({
     key: upstream.name,
@@ -61,7 +71,8 @@ export function upstreamsCard(upstreams, window) {
       h(
         ".row.level",
         nameLink(upstream.name, link("relay", { upstream: upstream.name, window })),
-        upstream.fallback.length > 0 && h("span.faint.small.clip.aside.wide-only", `falls back to ${upstream.fallback.join(", ")}`),
+        upstream.fallback.length > 0 &&
+          h("span.faint.small.clip.aside.wide-only", `falls back to ${upstream.fallback.join(", ")}`),
       ),
       health(upstream.health),
       trend(upstream.buckets.map((bucket) => ({ total: failures(bucket), failed: bucket.errors }))),
@@ -71,6 +82,10 @@ export function upstreamsCard(upstreams, window) {
       lastFailure(upstream),
     ],
   });
-  const none = blank("relay", "No relay traffic yet", ["Point an SDK or an agent at ", h("code", "/relay/UPSTREAM"), " on this gateway."]);
+  const none = blank("relay", "No relay traffic yet", [
+    "Point an SDK or an agent at ",
+    h("code", "/relay/UPSTREAM"),
+    " on this gateway.",
+  ]);
   return card("Upstreams", null, upstreams.length ? table("Upstreams", columns, upstreams.map(row)) : none);
 }

@@ -21,14 +21,29 @@ export function overview(page) {
   const chart = new Chart(page.redraw);
 
   function outcomes({ runs, buckets, step, since, window }) {
-    const figure = ({ key, text, tone }) => ({ text, tone, value: number(runs[key]), href: link("runs", { state: key, since }) });
+    const figure = ({ key, text, tone }) => ({
+      text,
+      tone,
+      value: number(runs[key]),
+      href: link("runs", { state: key, since }),
+    });
     const [failed, cancelled, succeeded] = SERIES.map(figure);
     return card(
       "Runs by outcome",
-      h("a.link.small", { href: link("runs", { state: "active" }) }, `${number(runs.running)} running`, runs.queued > 0 && `, ${number(runs.queued)} queued`),
+      h(
+        "a.link.small",
+        { href: link("runs", { state: "active" }) },
+        `${number(runs.running)} running`,
+        runs.queued > 0 && `, ${number(runs.queued)} queued`,
+      ),
       h(
         ".card-body.stack",
-        figures([{ text: "Success rate", value: percent(runs.succeeded, runs.succeeded + runs.failed) }, succeeded, failed, cancelled]),
+        figures([
+          { text: "Success rate", value: percent(runs.succeeded, runs.succeeded + runs.failed) },
+          succeeded,
+          failed,
+          cancelled,
+        ]),
         chart.draw({
           name: "Runs by outcome over time",
           buckets,
@@ -68,7 +83,12 @@ function labelsCard({ labels, runs, since, window }) {
       h(
         "a",
         { href: link("runs", { label, since }) },
-        h("span.row.level", h("span.mono.clip", { title: label }, label), h("strong.push", number(count)), h("span.share.faint.small", percent(count, runs.failed))),
+        h(
+          "span.row.level",
+          h("span.mono.clip", { title: label }, label),
+          h("strong.push", number(count)),
+          h("span.share.faint.small", percent(count, runs.failed)),
+        ),
         h("span.meter.bad", h("span", { style: `width:${(100 * count) / labels[0].count}%` })),
       ),
     );

@@ -11,8 +11,14 @@ import { attemptState } from "./run-timeline.js";
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
 export function attemptsCard(run, history) {
-  const dropped = history.verdictsDropped > 0 && h("span.faint.small", `${plural(history.verdictsDropped, "earlier verdict")} not shown`);
-  return card("Attempts", dropped, run.attempts.map((attempt) => attemptSection(attempt, run, history)));
+  const dropped =
+    history.verdictsDropped > 0 &&
+    h("span.faint.small", `${plural(history.verdictsDropped, "earlier verdict")} not shown`);
+  return card(
+    "Attempts",
+    dropped,
+    run.attempts.map((attempt) => attemptSection(attempt, run, history)),
+  );
 }
 
 function attemptSection(attempt, run, history) {
@@ -36,9 +42,19 @@ function attemptSection(attempt, run, history) {
     ),
     h(
       ".stack.tight.attempt-body",
-      entries.length ? h("ol.verdicts", entries.map((entry) => verdictRow(entry, run))) : h("p.faint", attempt.ended_at ? "No failure was reported." : "No failure so far."),
+      entries.length
+        ? h(
+            "ol.verdicts",
+            entries.map((entry) => verdictRow(entry, run)),
+          )
+        : h("p.faint", attempt.ended_at ? "No failure was reported." : "No failure so far."),
       failure?.agent_stated && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
-      attempt.stderr && h("figure", h("figcaption.caption", "stderr"), quote(attempt.stderr.replace(TERMINAL_CODES, ""), `stderr of attempt ${number}`)),
+      attempt.stderr &&
+        h(
+          "figure",
+          h("figcaption.caption", "stderr"),
+          quote(attempt.stderr.replace(TERMINAL_CODES, ""), `stderr of attempt ${number}`),
+        ),
     ),
   );
 }
@@ -49,13 +65,18 @@ export const stated = (failure) => h("p.soft.stated", `(agent stated: ${failure.
 function withEnding(verdicts, { ended_at: at, failure, decision }) {
   if (!failure) return verdicts;
   const last = verdicts.at(-1);
-  const same = last && !last.descendant && last.failure.label === failure.label && last.failure.detail === failure.detail;
+  const same =
+    last &&
+    !last.descendant &&
+    last.failure.label === failure.label &&
+    last.failure.detail === failure.detail;
   return same ? [...verdicts.slice(0, -1), { ...last, decision }] : [...verdicts, { at, failure, decision }];
 }
 
 /** An agent that retries by itself reports the same thing many times over. */
 function grouped(verdicts) {
-  const gist = ({ failure, source, decision, descendant }) => JSON.stringify([failure.label, failure.detail, source, decision, descendant]);
+  const gist = ({ failure, source, decision, descendant }) =>
+    JSON.stringify([failure.label, failure.detail, source, decision, descendant]);
   const groups = [];
   for (const verdict of verdicts) {
     if (groups.length && gist(groups.at(-1)) === gist(verdict)) groups.at(-1).times += 1;
@@ -86,6 +107,11 @@ function verdictRow({ at, failure, source, descendant, decision, times }, run) {
       ),
       excerpt(failure.detail),
     ),
-    look && h("span.row.verdict-decision", h("span.faint.row", icon("next"), h("span.unseen", "Decision:")), badge(look)),
+    look &&
+      h(
+        "span.row.verdict-decision",
+        h("span.faint.row", icon("next"), h("span.unseen", "Decision:")),
+        badge(look),
+      ),
   );
 }

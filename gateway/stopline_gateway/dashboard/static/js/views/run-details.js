@@ -16,9 +16,12 @@ export const sideCards = (run) => [
 
 function details(run) {
   const { origin } = run;
-  const outside = (href, text) => h("a.link.outside", { href, target: "_blank", rel: "noopener noreferrer" }, text, icon("outside"));
+  const outside = (href, text) =>
+    h("a.link.outside", { href, target: "_blank", rel: "noopener noreferrer" }, text, icon("outside"));
   const at = (moment) => moment && time(moment, instant);
-  const job = origin?.job_url && (/^https?:\/\//i.test(origin.job_url) ? outside(origin.job_url, "Open the job") : origin.job_url);
+  const job =
+    origin?.job_url &&
+    (/^https?:\/\//i.test(origin.job_url) ? outside(origin.job_url, "Open the job") : origin.job_url);
   const session = run.attempts.at(-1)?.session;
   return card(
     "Details",
@@ -45,8 +48,12 @@ function descendants(run) {
       { key: id },
       stateIcon(state),
       h("p.wrap", title || id),
-      state === "unknown" && h("p.faint.small", "Outcome unknown: its work may be partly done."),
+      state === "unknown" && h("p.faint.small", "Unknown: its work may be partly done."),
       failure && [h("p", labelBadge(failure.label, "warn")), excerpt(failure.detail)],
     );
-  return card("Descendants", h("span.faint.small", run.descendants.length), h("ul.descendants", run.descendants.map(row)));
+  return card(
+    "Descendants",
+    h("span.faint.small", run.descendants.length),
+    h("ul.descendants", run.descendants.map(row)),
+  );
 }

@@ -27,7 +27,7 @@ export class RunHistory {
   }
 
   #judge(event) {
-    if (!event.descendant) this.standing = event;
+    if (!event.descendant && event.source !== "warning") this.standing = event;
     this.verdicts.push(event);
     if (this.verdicts.length <= MOST_VERDICTS) return;
     this.verdicts.shift();

@@ -7,25 +7,36 @@ import { duration, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { link } from "../lib/router.js";
 import { follow } from "../lib/stream.js";
-import { badge, button, card, excerpt, iconButton, labelBadge, loaded, meta, notice, quote, stateIcon, time } from "../parts/basics.js";
+import {
+  badge,
+  button,
+  excerpt,
+  labelBadge,
+  loaded,
+  meta,
+  notice,
+  quote,
+  stateIcon,
+  time,
+} from "../parts/basics.js";
+import { copier } from "../parts/copying.js";
 import { icon } from "../parts/icons.js";
 import { verdictFacts } from "../parts/verdict.js";
 import { isActive, labelTitle, runTitle, stateLook } from "../parts/words.js";
 import { deadEnd } from "./dead-ends.js";
+import { AnswerCard } from "./run-answer.js";
 import { attemptsCard, stated } from "./run-attempts.js";
 import { sideCards } from "./run-details.js";
 import { RunHistory } from "./run-history.js";
 import { timeline } from "./run-timeline.js";
-
-const COPIED_FOR = 1500;
 
 export function run(page) {
   const id = page.path.slice("runs/".length);
   const record = new Resource(page, (signal) => api.run(id, signal));
   const history = new RunHistory();
   const cancelling = new Action(page.redraw);
-  let copied = null;
-  let followsAnswer = true;
+  const copyButton = copier(page.redraw);
+  const answer = new AnswerCard(history, copyButton);
 
   // The stream replays the run from its start, so its older records are not shown: they only say to fetch.
   const ended = new AbortController();
@@ -42,49 +53,40 @@ export function run(page) {
     },
   });
 
-  function copyButton(what, text) {
-    const copy = async () => {
-      await navigator.clipboard.writeText(text);
-      copied = what;
-      page.redraw();
-      setTimeout(() => (copied = null), COPIED_FOR);
-    };
-    // Browsers offer no clipboard on plain HTTP, other than on localhost.
-    return Boolean(navigator.clipboard) && iconButton(copied === what ? "check" : "copy", `Copy the ${what}`, copy, "little");
-  }
-
   function cancelButton() {
     const { busy } = cancelling;
     const cancel = () => cancelling.run(() => api.cancel(id).then(() => record.refresh()));
-    return button(busy ? "Cancelling…" : "Cancel run", cancel, { look: "bad", iconName: "stop", "aria-disabled": String(busy) });
+    return button(busy ? "Cancelling…" : "Cancel run", cancel, {
+      look: "bad",
+      iconName: "stop",
+      "aria-disabled": String(busy),
+    });
   }
 
   function head(current) {
     const cancellable = isActive(current) && page.mayRun;
     return h(
       ".run-head",
-      h("nav.row.faint.small", { "aria-label": "Breadcrumb" }, h("a.link", { href: link("runs") }, "Runs"), icon("right"), h("span.mono.clip", id), copyButton("id", id)),
+      h(
+        "nav.row.faint.small",
+        { "aria-label": "Breadcrumb" },
+        h("a.link", { href: link("runs") }, "Runs"),
+        icon("right"),
+        h("span.mono.clip", id),
+        copyButton("id", id),
+      ),
       h(".page-head", heading(current), cancellable && cancelButton()),
-    );
-  }
-
-  function answerCard(current) {
-    const live = current.state === "running";
-    const text = current.answer ?? history.answer;
-    if (!text && !live) return null;
-    const partial = current.answer === null;
-    const remark = partial ? history.answerTrimmed && "Only its end is shown" : current.answer_cut && "Only its start was kept";
-    const onscroll = ({ target }) => (followsAnswer = target.scrollHeight - target.scrollTop - target.clientHeight < 24);
-    return card(
-      partial && !live ? "Unfinished answer" : "Answer",
-      h(".row.faint.small", remark, text && copyButton("answer", text)),
-      text ? quote(text, "Text of the answer", { class: `answer ${live ? "live" : ""}`, onscroll }) : h("p.card-body.faint", "Waiting for the agent's first words…"),
     );
   }
 
   function draw() {
     if (record.error?.status === 404) {
-      return deadEnd("search", "No such run", `The journal holds no run ${id}. It may have been pruned.`, h("a.button", { href: link("runs") }, "Show all runs"));
+      return deadEnd(
+        "search",
+        "No such run",
+        `The journal holds no run ${id}. It may have been pruned.`,
+        h("a.button", { href: link("runs") }, "Show all runs"),
+      );
     }
     return loaded(record, (current) => [
       head(current),
@@ -96,7 +98,7 @@ export function run(page) {
           current.failure && why(current),
           isActive(current) && history.standing && latestVerdict(history.standing),
           timeline(current, history),
-          answerCard(current),
+          answer.draw(current),
           current.attempts.length > 0 && attemptsCard(current, history),
         ),
         h(".stack", sideCards(current)),
@@ -104,15 +106,11 @@ export function run(page) {
     ]);
   }
 
-  function drawn() {
-    const answer = followsAnswer && document.querySelector(".answer.live");
-    if (answer) answer.scrollTop = answer.scrollHeight;
-  }
-
   return {
-    title: () => (record.data ? `${stateLook(record.data.state).text}: ${runTitle(record.data).slice(0, 60)}` : "Run"),
+    title: () =>
+      record.data ? `${stateLook(record.data.state).text}: ${runTitle(record.data).slice(0, 60)}` : "Run",
     draw,
-    drawn,
+    drawn: () => answer.keepAtEnd(),
     refresh: () => !ended.signal.aborted && record.error?.status !== 404 && record.refresh(),
   };
 }
@@ -141,7 +139,11 @@ function latestVerdict({ at, failure }) {
     "section.notice.warn",
     { "aria-label": "Latest verdict" },
     icon("alert"),
-    h(".verdict-text", h("p", h("strong", labelTitle(failure.label)), ", ", time(at), ". The run goes on."), excerpt(failure.detail)),
+    h(
+      ".verdict-text",
+      h("p", "Latest verdict: ", h("strong", labelTitle(failure.label)), ", ", time(at)),
+      excerpt(failure.detail),
+    ),
   );
 }
 
@@ -152,7 +154,11 @@ function why({ state, failure, advice }) {
     { class: tone, "aria-label": "Why it ended" },
     h(
       ".card-body.stack.tight",
-      h(".row.wraps", h("h2.wrap", labelTitle(failure.label)), labelTitle(failure.label) !== failure.label && state === "failed" && labelBadge(failure.label, tone)),
+      h(
+        ".row.wraps",
+        h("h2.wrap", labelTitle(failure.label)),
+        labelTitle(failure.label) !== failure.label && state === "failed" && labelBadge(failure.label, tone),
+      ),
       quote(failure.detail, "Detail of the failure"),
       failure.agent_stated && stated(failure),
       failure.kind && verdictFacts(failure),

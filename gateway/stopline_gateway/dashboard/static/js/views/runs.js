@@ -5,14 +5,27 @@ import { h } from "../lib/dom.js";
 import { duration, millis, moment, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { go, link, runLink } from "../lib/router.js";
-import { blank, button, count, labelBadge, loaded, pageHead, stateIcon, table, time } from "../parts/basics.js";
+import {
+  blank,
+  button,
+  count,
+  labelBadge,
+  loaded,
+  pageHead,
+  stateIcon,
+  table,
+  time,
+} from "../parts/basics.js";
 import { periodName } from "../parts/chart.js";
 import { Pager, changed, filter } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { labelTitle, runTitle, stateLook, surfaceName } from "../parts/words.js";
 
 const FILTERS = ["q", "state", "label", "agent", "surface", "since", "until"];
-const STATES = [["active", "Active"], ...["queued", "running", "succeeded", "failed", "cancelled"].map((state) => [state, stateLook(state).text])];
+const STATES = [
+  ["active", "Active"],
+  ...["queued", "running", "succeeded", "failed", "cancelled"].map((state) => [state, stateLook(state).text]),
+];
 const TYPING_PAUSE = 250;
 const COLUMNS = [
   ["Run", "phone-last"],
@@ -61,27 +74,70 @@ export function runs(page) {
   function filterBar() {
     const choices = (...lists) => [...new Set(lists.flat())].map((value) => [value, value]);
     const seen = list.data?.runs ?? [];
-    const agents = choices([...(summary.data?.agents ?? []).map(({ name }) => name), ...seen.map(({ agent }) => agent)].sort());
-    const labels = choices(labelTitle.known, (summary.data?.labels ?? []).map(({ label }) => label));
+    const agents = choices(
+      [...(summary.data?.agents ?? []).map(({ name }) => name), ...seen.map(({ agent }) => agent)].sort(),
+    );
+    const labels = choices(
+      labelTitle.known,
+      (summary.data?.labels ?? []).map(({ label }) => label),
+    );
     const period = periodText(page.query);
     return h(
       ".filters",
       { role: "search" },
-      h("span.search", icon("search"), h("input.control", { type: "search", placeholder: "Search prompts, failures, repositories and ids", "aria-label": "Search", maxlength: 200, value: typed, oninput: search })),
+      h(
+        "span.search",
+        icon("search"),
+        h("input.control", {
+          type: "search",
+          placeholder: "Prompt, failure, repository or id",
+          "aria-label": "Search",
+          maxlength: 200,
+          value: typed,
+          oninput: search,
+        }),
+      ),
       filter(page, "state", "State", "Any state", STATES),
       filter(page, "label", "Label", "Any label", labels),
       filter(page, "agent", "Agent", "Any agent", agents),
-      filter(page, "surface", "Source", "Gateway and CI", surfaceName.known.map((surface) => [surface, surfaceName(surface)])),
-      period && h("a.button", { href: changed(page, { since: null, until: null }), title: "Remove this filter" }, period, icon("close")),
+      filter(
+        page,
+        "surface",
+        "Source",
+        "Any source",
+        surfaceName.known.map((surface) => [surface, surfaceName(surface)]),
+      ),
+      period &&
+        h(
+          "a.button",
+          { href: changed(page, { since: null, until: null }), title: "Remove this filter" },
+          period,
+          icon("close"),
+        ),
     );
   }
 
   const filtered = () => FILTERS.some((name) => page.query[name]);
 
   function nothing() {
-    if (filtered() || page.query.cursor) return blank("search", "No runs match", "Try other words, or fewer filters.", h("a.button", { href: link("runs") }, "Show all runs"));
-    const text = ["Runs appear here as they start. CI jobs report theirs with ", h("code", "stopline run --report-to URL"), "."];
-    return blank("terminal", "No runs yet", text, page.mayRun && h("a.button", { href: link("start") }, "Start the first run"));
+    if (filtered() || page.query.cursor)
+      return blank(
+        "search",
+        "No runs match",
+        "Try other words, or fewer filters.",
+        h("a.button", { href: link("runs") }, "Show all runs"),
+      );
+    const text = [
+      "Runs appear here as they start. CI jobs report theirs with ",
+      h("code", "stopline run --report-to URL"),
+      ".",
+    ];
+    return blank(
+      "terminal",
+      "No runs yet",
+      text,
+      page.mayRun && h("a.button", { href: link("start") }, "Start the first run"),
+    );
   }
 
   const draw = () => [
@@ -91,12 +147,22 @@ export function runs(page) {
       h(
         ".row",
         filtered() && h("a.button.quiet", { href: link("runs") }, "Clear filters"),
-        button(paused ? "Resume updates" : "Pause updates", togglePause, { iconName: paused ? "play" : "pause" }),
+        button(paused ? "Resume updates" : "Pause updates", togglePause, {
+          iconName: paused ? "play" : "pause",
+        }),
       ),
     ),
     filterBar(),
     loaded(list, ({ runs: found, next }) =>
-      h(".card", found.length ? [table("Runs", COLUMNS, found.map(row)), pager.draw(`${plural(found.length, "run")} on this page`, next)] : nothing()),
+      h(
+        ".card",
+        found.length
+          ? [
+              table("Runs", COLUMNS, found.map(row)),
+              pager.draw(`${plural(found.length, "run")} on this page`, next),
+            ]
+          : nothing(),
+      ),
     ),
   ];
 
@@ -113,7 +179,10 @@ function row(run) {
   const { failure } = run;
   const title = runTitle(run);
   const { text, tone } = stateLook(run.state);
-  const outcome = run.state === "failed" && failure ? labelBadge(failure.label) : h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text);
+  const outcome =
+    run.state === "failed" && failure
+      ? labelBadge(failure.label)
+      : h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text);
   const gist = failure?.detail ?? run.answer;
   const where = run.origin?.repository ?? surfaceName(run.surface);
   return {
@@ -123,11 +192,19 @@ function row(run) {
         ".run-cell",
         stateIcon(run.state),
         h("a.row-link.clip", { href: runLink(run.id) }, title),
-        h("p.row.level.small.phone-only", outcome, h("span.faint.clip.aside", run.agent), h("span.faint", time(run.created_at))),
+        h(
+          "p.row.level.small.phone-only",
+          outcome,
+          h("span.faint.clip.aside", run.agent),
+          h("span.faint", time(run.created_at)),
+        ),
         h("p.faint.small.clip", { class: !failure && "wide-only" }, gist?.slice(0, 300) || run.id),
       ),
       outcome,
-      [h("p.clip", run.agent), h("p.row.faint.small.source", run.surface === "action" && icon("branch"), h("span.clip", where))],
+      [
+        h("p.clip", run.agent),
+        h("p.row.faint.small.source", run.surface === "action" && icon("branch"), h("span.clip", where)),
+      ],
       count(run.attempts.length),
       run.started_at ? duration(secondsBetween(run.started_at, run.ended_at)) : count(0),
       h("span.faint", time(run.created_at)),

@@ -21,7 +21,11 @@ export function signIn(page, reason, enter) {
 
   function draw() {
     const problem = action.error ? (REFUSALS[action.error.status] ?? action.error.message) : reason;
-    const hint = ["The gateway's ", h("code", "STOPLINE_TOKEN"), " or its read-only token. If none is set, the gateway prints a sign-in link when it starts."];
+    const hint = [
+      "The gateway's ",
+      h("code", "STOPLINE_TOKEN"),
+      " or its read-only token. If none is set, the gateway prints a sign-in link when it starts.",
+    ];
     return h(
       ".sign-in.stack",
       h("p.brand", brand(30)),
@@ -30,7 +34,14 @@ export function signIn(page, reason, enter) {
         action.form(send),
         h("h1", "Sign in"),
         problem && notice(problem),
-        field("token", "Token", hint, (props) => h("input.control", { ...props, type: "password", required: true, autocomplete: "current-password" })),
+        field("token", "Token", hint, (props) =>
+          h("input.control", {
+            ...props,
+            type: "password",
+            required: true,
+            autocomplete: "current-password",
+          }),
+        ),
         submit("Sign in", action),
       ),
     );

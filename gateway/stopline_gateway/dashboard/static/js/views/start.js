@@ -17,15 +17,28 @@ export function start(page) {
   async function send(fields) {
     // Sending the same form again after a lost answer must not start a second run.
     const content = JSON.stringify(fields);
-    if (sent?.content !== content) sent = { content, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    if (sent?.content !== content)
+      sent = { content, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     const record = await api.start(fields, sent.key);
     if (!page.signal.aborted) go(runLink(record.id));
   }
 
   function form({ agents: offered }) {
-    if (!offered.length) return h(".card", blank("terminal", "No agents are configured", ["Add an ", h("code", "[agents.NAME]"), " section to the config and restart the gateway."]));
+    if (!offered.length)
+      return h(
+        ".card",
+        blank("terminal", "No agents are configured", [
+          "Add an ",
+          h("code", "[agents.NAME]"),
+          " section to the config and restart the gateway.",
+        ]),
+      );
     const agent = offered.find((candidate) => candidate.name === name) ?? offered[0];
-    const about = [agent.kind === "opencode" ? "An OpenCode server" : "A command", agent.model, `${agent.running} running, ${agent.queued} queued`];
+    const about = [
+      agent.kind === "opencode" ? "An OpenCode server" : "A command",
+      agent.model,
+      `${agent.running} running, ${agent.queued} queued`,
+    ];
     const onchange = (event) => {
       name = event.target.value;
       page.redraw();
@@ -35,12 +48,29 @@ export function start(page) {
       action.form(send),
       h(
         ".card-body.stack",
-        field("agent", "Agent", about.filter(Boolean).join(" · "), (props) => select(offered.map((each) => [each.name, each.name]), { ...props, value: agent.name, onchange })),
+        field("agent", "Agent", about.filter(Boolean).join(" · "), (props) =>
+          select(
+            offered.map((each) => [each.name, each.name]),
+            { ...props, value: agent.name, onchange },
+          ),
+        ),
         !agent.healthy && notice(agent.detail ?? "This agent cannot be reached.", "warn"),
-        field("prompt", "Prompt", null, (props) => h("textarea.control", { ...props, rows: 10, required: true, placeholder: "What should the agent do?" })),
+        field("prompt", "Prompt", null, (props) =>
+          h("textarea.control", {
+            ...props,
+            rows: 10,
+            required: true,
+            placeholder: "What should the agent do?",
+          }),
+        ),
         action.error && notice(`The run was not started. ${action.error.message}`),
       ),
-      h(".card-foot", h("span.faint.small.wide-only", "Ctrl+Enter also starts it"), h("span.push"), submit("Start run", action)),
+      h(
+        ".card-foot",
+        h("span.faint.small.wide-only", "Ctrl+Enter also starts it"),
+        h("span.push"),
+        submit("Start run", action),
+      ),
     );
   }
 
@@ -48,7 +78,12 @@ export function start(page) {
     h(
       ".narrow.stack",
       pageHead("Start a run", "The agent works under the limits in the gateway's config."),
-      page.mayRun ? loaded(agents, form) : h(".card", blank("info", "This token is read-only", "Sign in with the gateway's own token to start runs.")),
+      page.mayRun
+        ? loaded(agents, form)
+        : h(
+            ".card",
+            blank("info", "This token is read-only", "Sign in with the gateway's own token to start runs."),
+          ),
     );
 
   return { title: () => "Start a run", draw, refresh: () => agents.refresh() };
