@@ -348,6 +348,21 @@ async def test_a_server_that_is_only_out_of_sorts_is_given_longer(standin, serve
     assert (await Run(server, "Hello")).answer == ANSWER
 
 
+@polling_only
+async def test_a_slow_poll_is_not_taken_for_a_restart(standin, server, monkeypatch):
+    monkeypatch.setattr(opencode_follower, "UNSETTLED_SECONDS", 0)
+    assert (await Run(server, "Hello")).answer == ANSWER
+
+
+@polling_only
+async def test_a_session_that_is_idle_in_mid_answer_was_lost_in_a_restart(standin, server, monkeypatch):
+    async def play(session):
+        session.open_step()
+
+    monkeypatch.setattr(opencode_follower, "UNSETTLED_SECONDS", 0)
+    assert "restarts" in (await Run(server, standin.script(play))).failure.detail
+
+
 async def test_an_adopted_run_goes_on_without_a_second_prompt(standin, server):
     go_on = threading.Event()
     with_tool = plays.in_turn(plays.uses_tool(), plays.fails(OVERLOADED))

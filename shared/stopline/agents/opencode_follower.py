@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
@@ -117,9 +118,10 @@ class Follower:
     async def follow(self, no_response: Callable[[], Awaitable[None]] | None = None) -> None:
         """Return when the turn is over. `no_response` hears of each poll that finds it idle and empty."""
         dialect, turn = self.dialect, self.dialect.turn
-        reached_at = explained_at = time.monotonic()
+        reached_at, unsettled_at = time.monotonic(), math.inf
         while not (dialect.over or self._fault):
             self._wake.clear()
+            asked_at = time.monotonic()
             try:
                 await self._refuse()
                 if self._in_doubt:
@@ -132,15 +134,17 @@ class Follower:
                 patience = UNREACHABLE_SECONDS if error.nobody_listens else UNRESPONSIVE_SECONDS
                 if time.monotonic() - reached_at > patience:
                     raise LostError(str(error)) from error
-            if not dialect.unexplained:
-                explained_at = reached_at
-            elif reached_at - explained_at > UNSETTLED_SECONDS:
+            if turn.settled or not dialect.unexplained:
+                unsettled_at = math.inf
+            elif min(asked_at, reached_at) - unsettled_at > UNSETTLED_SECONDS:  # a slow poll proves nothing
                 self._end_unsettled()
+            else:
+                unsettled_at = min(unsettled_at, time.monotonic())
             if self._in_doubt and not dialect.over:
                 await self._pause()
             elif not dialect.over:
                 await self._wake.wait()
-                reached_at = explained_at = time.monotonic()
+                reached_at = time.monotonic()
         if self._fault:
             raise self._fault
 
@@ -168,7 +172,7 @@ class Follower:
             return
         moment = dialect.moment
         await self._poll_session(dialect.root, await self._server.statuses(), moment, {dialect.root})
-        for topic in _REFUSALS if self._refuses and not dialect.over else ():
+        for topic in _REFUSALS if self._refuses and dialect.turn.status != "idle" else ():
             for request in await self._listed(f"/{topic}"):
                 if text_at(request, "sessionID") in dialect.sessions:
                     self._asked[text_at(request, "id")] = topic
