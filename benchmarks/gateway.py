@@ -20,6 +20,7 @@ import psutil
 from benchmarks import gateway_clients as clients
 from benchmarks.measuring import medians, print_table, seconds
 from tests.support.gateway import Gateway
+from tests.support.opencode_plays import stalls
 from tests.support.opencode_standin import StandIn
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
@@ -59,7 +60,7 @@ def latency(folder):
     with StandIn() as standin, Gateway(folder, config(standin)) as gateway, other_process() as apart:
         script = standin.script(tell_the_time)
         runs = apart.submit(clients.start_runs, [gateway.url], script, RUNS, wait=False).result()
-        eventually(lambda: len(standin.prompts) == RUNS)
+        eventually(lambda: len(standin.prompts) == RUNS, timeout=300)
         audiences = {
             "each follows one run": [f"/v1/runs/{run}/events" for run in runs[:SUBSCRIBERS]],
             "each follows all runs": ["/v1/events"] * SUBSCRIBERS,
@@ -113,11 +114,26 @@ def replicas(folder):
             for number, database in enumerate((alone, shared, shared))
         ]
         found = rates({"1": (clients.start_runs, gateways[:1]), "2": (clients.start_runs, gateways[1:])})
+        taken = failover(standin, *gateways[1:])
     rows = [[name, rate, rate / found["1"][0], cost] for name, (rate, cost) in found.items()]
     title = (
         f"Replicas on PostgreSQL, sharing {psutil.cpu_count()} cores with it, the stand-in and the callers"
     )
     print_table(title, ["Replicas", "Runs a second", "Rate / one replica's", "Gateway CPU ms a run"], rows)
+    print_table(
+        "A replica is killed (goal: 10 s)", ["Seconds until its run ends", "/ goal"], [[taken, taken / 10]]
+    )
+
+
+def failover(standin, doomed, survivor):
+    """Seconds from a replica's death until the other has finished a run whose agent is done."""
+    go_on = threading.Event()
+    script = standin.script(stalls(go_on))
+    run = doomed.submit("bench", script)["id"]
+    eventually(lambda: standin.sessions_of(script))
+    doomed.kill()
+    go_on.set()
+    return seconds(lambda: survivor.events(run))
 
 
 def history(folder):

@@ -34,8 +34,9 @@ class Adoption:
                     return
             except JournalUnavailableError:
                 self._absent_since.clear()  # the others were cut off too: their grace starts anew
+            pause = min(_PAUSE, self._grace) if self._absent_since else _PAUSE
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PAUSE):  # Python 3.11's wait_for can swallow a cancel
+                async with asyncio.timeout(pause):  # Python 3.11's wait_for can swallow a cancel
                     await news.wait()
 
     async def hand_over(self) -> None:

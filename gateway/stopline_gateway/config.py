@@ -1,6 +1,7 @@
 """The gateway's TOML config."""
 
 import math
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -87,6 +88,14 @@ class Config(Section):
     agents: dict[Name, AgentConfig] = Field(default_factory=dict)
     upstreams: dict[Name, UpstreamConfig] = Field(default_factory=dict)
     relay: RelayConfig = Field(default_factory=RelayConfig)
+
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _beyond_doubt(cls, written: Any) -> Any:
+        """Taking 30 for seconds, or 6M for minutes, would delete what its writer meant to keep."""
+        if re.fullmatch(r"[0-9.]+\s*M?", str(written).strip()):
+            raise ValueError(f"{written!r} is ambiguous: write days as 30d, or minutes as 30min")
+        return written
 
     @model_validator(mode="after")
     def _upstreams_fit_together(self) -> Self:

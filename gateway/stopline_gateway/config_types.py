@@ -11,7 +11,7 @@ from stopline.durations import parse_duration
 
 
 class Section(BaseModel):
-    """A TOML table. A key that it does not know is a mistake, never ignored."""
+    """A table whose first unknown key is refused at once, however many more it has."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -19,10 +19,10 @@ class Section(BaseModel):
     @classmethod
     def _known_keys_only(cls, table: Any) -> Any:
         if not isinstance(table, dict):
-            raise ValueError("should be a table of keys")
+            raise ValueError("should be a table or object, with keys and values")
         for key in table:
             if key not in cls.model_fields:
-                near = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
+                near = difflib.get_close_matches(key[:64].lower(), cls.model_fields, n=1)
                 advice = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key[:64]!r} ({advice})")
         return table

@@ -8,10 +8,12 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 
 from stopline.redaction import Redactor
 from stopline.runs.record import CONTRACT, Attempt, Descendant, Failure, Origin, Record, State, Surface
+from stopline.runs.recorder import MAX_ANSWER
 
 RUN_ID = r"[A-Za-z0-9_-]{1,64}"
 RECORD = TypeAdapter(Record)
 _NAME_LENGTH = 200
+_MOST_PARTS = 1000
 
 
 def to_json(value: object) -> bytes:
@@ -30,6 +32,8 @@ class Report(Record):
     state: Literal[State.SUCCEEDED, State.FAILED, State.CANCELLED] = field()  # no default
     created_at: AwareDatetime
     ended_at: AwareDatetime = field()  # no default
+    attempts: Annotated[tuple[Attempt, ...], Field(max_length=_MOST_PARTS)] = ()
+    descendants: Annotated[tuple[Descendant, ...], Field(max_length=_MOST_PARTS)] = ()
 
 
 def admitted(report: Report, redactor: Redactor) -> Record:
@@ -71,7 +75,8 @@ def admitted(report: Report, redactor: Redactor) -> Record:
         Record(**{part.name: getattr(report, part.name) for part in fields(Record)}),
         agent=name(report.agent),
         prompt=report.prompt and redactor.detail(report.prompt),
-        answer=report.answer and redactor.mask_known(report.answer),
+        answer=report.answer and redactor.mask_known(report.answer)[:MAX_ANSWER],
+        answer_cut=report.answer_cut or len(report.answer or "") > MAX_ANSWER,
         advice=report.advice and redactor.detail(report.advice),
         failure=failure(report.failure),
         attempts=tuple(map(attempt, report.attempts)),

@@ -64,7 +64,7 @@ class _JsonLines(logging.Handler):
     def __init__(self, redactor: Redactor) -> None:
         super().__init__()
         self._redactor = redactor
-        self._lines: queue.Queue[bytes] = queue.Queue(_WAITING_LINES)
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._write, name="log", daemon=True)
         self._thread.start()
 
@@ -91,11 +91,14 @@ class _JsonLines(logging.Handler):
         self._thread.join(timeout=1)
 
     def _put(self, line: bytes) -> None:
-        with contextlib.suppress(queue.Full):
-            self._lines.put_nowait(line)
+        if self._lines.qsize() < _WAITING_LINES:
+            self._lines.put(line)
 
     def _write(self) -> None:
-        while line := self._lines.get():
+        lines = [b"\n"]
+        while all(lines):  # an empty one is the sign to finish
+            lines = [self._lines.get() for _ in range(max(1, self._lines.qsize()))]
+            unwritten = memoryview(b"".join(lines))
             with contextlib.suppress(OSError):
-                while line:
-                    line = line[os.write(2, line) :]
+                while unwritten:
+                    unwritten = unwritten[os.write(2, unwritten) :]

@@ -66,6 +66,10 @@ class Runner:
     def busy(self) -> int:
         return sum(1 for run in self._runs.values() if run.task or not run.journaled)
 
+    def unfinished(self, name: str) -> bool:
+        run = self._runs.get(name)
+        return bool(run and not (run.supervisor and run.supervisor.record.state.final))
+
     def held(self) -> dict[str, bool]:
         """Each run here, and whether the journal has it yet."""
         return {name: run.journaled for name, run in self._runs.items()}
@@ -114,9 +118,9 @@ class Runner:
 
     def let_go(self, name: str) -> None:
         """Stop acting on a run without ending it, because it is another replica's to carry."""
-        run = self._runs.get(name)
-        if not run or (run.supervisor and run.supervisor.record.state.final):
+        if not self.unfinished(name):
             return
+        run = self._runs[name]
         log.info("run.released", extra=fields(run=name))
         if not run.task:
             self._forget(run)
@@ -184,7 +188,8 @@ class Runner:
             record = run.supervisor.record if run.supervisor else run.record
             if not record.state.final:
                 failure = own_failure(Label.INTERRUPTED, f"the gateway could not carry the run: {error!r}")
-                Recorder(record, self._journal, self._redactor).run_ended(failure, EndedBy.AGENT)
+                with contextlib.suppress(Exception):  # if even this fails, adoption will try again
+                    Recorder(record, self._journal, self._redactor).run_ended(failure, EndedBy.AGENT)
         await self._journal.flush()
 
     async def _supervise(self, run: _Run) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import math
 import os
 import resource
@@ -49,6 +50,7 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
             adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
             async with _listening(gateway) as url:
                 tasks.create_task(adoption.keep_watch())
+                gc.freeze()  # a full collection would pause every stream to walk the libraries' objects
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
                 if link_token:

@@ -76,6 +76,8 @@ def test_a_config_as_people_save_it_means_the_same(load, saved):
         ("port = = 1", "not valid TOML: Invalid value (at line 1"),
         ("retension = '1d'", "unknown key 'retension' (did you mean 'retention'?)"),
         ("retention = 'soon'", "retention: 'soon' is not a duration"),
+        ("retention = 30", "retention: 30 is ambiguous"),
+        ("retention = '6M'", "retention: '6M' is ambiguous"),
         ("limits = 3", "limits: should be a table"),
         ("[limits]\nruns = 0", "limits.runs: Input should be greater than or equal to 1"),
         ("[agents.a]\nCommand = ['x']", "agents.a: unknown key 'Command' (did you mean 'command'?)"),

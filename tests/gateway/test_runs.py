@@ -1,6 +1,7 @@
 """The runs API, on both databases."""
 
 import json
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tests.support.gateway import REPORT_TOKEN, bearer, failure, record
+from tests.support.gateway import REPORT_TOKEN, Gateway, bearer, failure, record
 from tests.support.opencode_plays import ANSWER, answers, fails, stalls
 from tests.support.programs import eventually
 
@@ -255,3 +256,16 @@ def test_classify_gives_the_verdict(gateway):
         "retry_after": 7,
         "label": "provider-rate-limited",
     }
+
+
+@pytest.mark.slow
+def test_a_tapped_command_is_labelled_by_what_its_provider_said(tmp_path, simulator):
+    call = (
+        "import httpx, os; httpx.post(os.environ['OPENAI_BASE_URL'] + '/chat/completions', json={}); exit(1)"
+    )
+    config = f"""[agents.script]
+        command = {json.dumps([sys.executable, "-c", call])}
+        env = {{ OPENAI_BASE_URL = "{simulator.url("quota")}/v1" }}
+        tap = true"""
+    with Gateway(tmp_path, config) as gateway:
+        assert gateway.run("script")["failure"]["label"] == "provider-quota-exceeded"

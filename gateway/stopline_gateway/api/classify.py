@@ -4,18 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stopline import Evidence, Kind, Label, classify_provider_failure, terminal_signal_from_payload
 from stopline_gateway.access import Permission
 from stopline_gateway.api.routing import Input, Route, json_response, parse_body
 from stopline_gateway.gateway import Gateway
 
+_MOST_HEADERS = 1000
+
 
 class FailureReport(Input):
     payload: Any = Field(description="An error body or frame: parsed, or as a string.")
     status: int | None = Field(None, ge=100, le=599)
     headers: dict[str, str] | None = None
+
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _few(cls, headers: Any) -> Any:
+        """Checked first, since pydantic would describe every fault of a million headers."""
+        if isinstance(headers, dict) and len(headers) > _MOST_HEADERS:
+            raise ValueError(f"should have at most {_MOST_HEADERS} entries")
+        return headers
 
 
 @dataclass(frozen=True)

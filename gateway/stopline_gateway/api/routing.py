@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from stopline_gateway.access import TOKEN_VARIABLES, Permission, Role
 from stopline_gateway.api.problems import Problem
+from stopline_gateway.config_types import Section
 from stopline_gateway.contract import RUN_ID, to_json
 from stopline_gateway.errors import BusyError, JournalUnavailableError, describe_faults
 from stopline_gateway.gateway import GATEWAY, Gateway
@@ -26,10 +27,10 @@ _BODY_SECONDS = 60
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-class Input(BaseModel):
+class Input(Section):
     """A misspelt filter or field is an error: ignoring it would give a wrong answer."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(defer_build=True)
 
 
 @dataclass(frozen=True)

@@ -85,8 +85,9 @@ async def start_run(gateway: Gateway, request: web.Request) -> web.Response:
         raise Problem(422, "this Idempotency-Key was already used for another agent or prompt")
 
     status = 202
+    fresh = isinstance(outcome, Record) and gateway.runner.unfinished(run)
     # A gateway that stops first answers 202: the run goes on, and a 503 would invite a second one.
-    if wait and (final := await gateway.journal.final_record(run)):
+    if wait and (final := await gateway.journal.final_record(run, surely_unfinished=fresh)):
         record, status = final.encode(), _status_of(orjson.loads(final))
     response = json_response(record, status)
     response.headers["Location"] = f"/v1/runs/{run}"
@@ -108,9 +109,9 @@ async def _submit(gateway: Gateway, wanted: NewRun, idempotency: Idempotency | N
         ) from None
     except (Problem, BusyError):  # a repeated request needs no room
         if idempotency:
-            known = await gateway.journal.read(partial(queries.run_with_key, key=idempotency.key))
-            if known:
-                return known
+            first = await gateway.journal.read(partial(queries.run_with_key, key=idempotency.key))
+            if first:
+                return first
         raise
 
 

@@ -1,6 +1,7 @@
 """Entries that wait for the next transaction."""
 
 import asyncio
+import contextlib
 from collections import deque
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from stopline_gateway.journal.entries import Entry, run_entry
 _BATCH_ENTRIES = 1000
 _BATCH_CHARACTERS = 4_000_000
 _ANSWER_CHARACTERS = 64_000
+_ANSWER_PAUSE = 0.01  # nobody waits on a piece of an answer, and each commit wakes every subscriber
 
 
 class _Answer:
@@ -25,14 +27,16 @@ class Backlog:
     def __init__(self) -> None:
         self._entries: deque[Entry] = deque()
         self._answers: dict[str, _Answer] = {}
-        self.filled = asyncio.Event()
+        self._filled = asyncio.Event()
+        self._pressing = asyncio.Event()
 
     def __len__(self) -> int:
         return len(self._entries) + len(self._answers)
 
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
-        self.filled.set()
+        self._filled.set()
+        self._pressing.set()
 
     def add_event(self, event: RunEvent) -> None:
         if event.type is not EventType.ANSWER:
@@ -44,14 +48,19 @@ class Backlog:
         answer.length += len(event.text or "")
         if answer.length >= _ANSWER_CHARACTERS:
             self._close_answer(event.run)
-        self.filled.set()
+        self._filled.set()
 
     def last(self) -> Entry | None:
         """The last entry that cannot be refused."""
         self._close_answers()
         return next((entry for entry in reversed(self._entries) if not entry.opening), None)
 
-    def take(self) -> list[Entry]:
+    async def take(self) -> list[Entry]:
+        """Wait for the next batch."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_PAUSE):
+                await self._pressing.wait()
+        await self._filled.wait()
         self._close_answers()
         batch: list[Entry] = []
         size = 0
@@ -62,7 +71,8 @@ class Backlog:
             if entry.opening and entry.opening.prompt:
                 size += len(entry.opening.prompt.content)
         if not self._entries:
-            self.filled.clear()
+            self._filled.clear()
+            self._pressing.clear()
         return batch
 
     def take_openings(self) -> list[Entry]:

@@ -78,9 +78,11 @@ class Journal:
         await asyncio.shield(_settled(entry))
         return entry.duplicate
 
-    async def final_record(self, run: str) -> str | None:
+    async def final_record(self, run: str, *, surely_unfinished: bool = False) -> str | None:
         """Wait for a run's end, on any replica. `None` if this gateway stops first."""
         with self.feed.ending(run) as ending:
+            if surely_unfinished:
+                return await ending
             with contextlib.suppress(JournalUnavailableError):
                 standing = await self.read(partial(queries.standing_of, run=run))
                 if standing and standing.final:
@@ -112,8 +114,7 @@ class Journal:
 
     async def _keep_writing(self) -> None:
         while True:
-            await self._backlog.filled.wait()
-            self._batch = self._backlog.take()
+            self._batch = await self._backlog.take()
             appended = await self._commit()
             batch, self._batch = self._batch, []
             self._tell(batch, appended)

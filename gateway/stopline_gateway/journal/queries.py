@@ -70,8 +70,8 @@ def list_runs(
 ) -> list[tuple[Position, str]]:
     """Newest first, each with its record."""
     page = select(runs.c.created_at, runs.c.id, runs.c.record_event)
-    if wanted.state == ACTIVE:
-        page = page.where(runs.c.state.in_([State.QUEUED, State.RUNNING]))
+    if wanted.state in (ACTIVE, State.QUEUED, State.RUNNING):
+        page = page.where(runs.c.id.in_(select(jobs.c.run)))  # few, whatever the other filters match
     for name in ("state", "label", "agent", "surface"):
         if (value := getattr(wanted, name)) is not None and (name, value) != ("state", ACTIVE):
             page = page.where(runs.c[name] == value)

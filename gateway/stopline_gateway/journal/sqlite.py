@@ -22,6 +22,8 @@ class Sqlite:
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
         )
+        # One statement for many rows: after each statement the writer must win the GIL back from the loop.
+        self.engine.dialect.use_insertmanyvalues_wo_returning = True
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

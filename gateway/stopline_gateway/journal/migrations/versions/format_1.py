@@ -32,7 +32,8 @@ def upgrade() -> None:
         *_required(Text, "search"),
     )
     op.create_index("runs_by_time", "runs", ["created_at", "id"])
-    for name in ("state", "label", "agent", "surface"):
+    # Of several that fit a query, SQLite takes the last made. So the narrowest come last.
+    for name in ("surface", "state", "agent", "label"):
         op.create_index(f"runs_by_{name}", "runs", [name, "created_at", "id"])
     op.create_table("idempotency_keys", *_key(Text, "key"), *_required(Text, "request", "run"))
     op.create_index("idempotency_keys_by_run", "idempotency_keys", ["run"])
