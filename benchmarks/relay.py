@@ -26,7 +26,7 @@ from benchmarks.relay_load import (
 from benchmarks.relay_peers import GATEWAYS, PATH, ROOT, Lab, install_peers
 
 PACED, BURST, SHORT = Load("tokens-100-10"), Load("tokens-2000", streams=8), Load("tokens-5")
-CROWD, OPEN = Load("tokens-10-500", streams=5000), Load("stall", streams=500)
+CROWD, OPEN = Load("tokens-10-1000", streams=5000), Load("stall", streams=500)
 ROUND_CPU_SECONDS = 0.4  # CPU time moves in steps of 10 ms
 LONG_ROUND_CPU_SECONDS = 3  # a round this long, as only LiteLLM's are, is steady enough by itself
 EVENT, REQUEST = "µs per event", "ms per request"
@@ -75,7 +75,7 @@ def compare(word=""):
             ("added time to first content (ms)", partial(added_delay, lab.direct), ()),
             ("500 open streams (MB)", partial(memory, OPEN), (0.6,)),
             ("5,000 open streams (MB)", partial(memory, OPEN._replace(streams=5000)), (0.6,)),
-            (f"5,000 streams, a delta every 500 ms ({EVENT})", crowd, ()),
+            (f"up to 5,000 streams, a delta a second ({EVENT})", crowd, ()),
         ]
         measured = (row(name, measure(gateways), goals) for name, measure, goals in rows if word in name)
         print_table("The relay beside other gateways", columns, measured)

@@ -39,6 +39,7 @@ class Load(NamedTuple):
 class Caller:
     def __init__(self, server, load):
         self.load = load
+        self.door = asyncio.Semaphore(100)  # thousands of streams open one after another, not in one instant
         self.url, headers, model = server.route(load.scheme, load.scenario, load.wire)
         self.headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json", **headers}
         turns = [{"role": "user", "content": "Mend the failing test. " * 43}] * load.prompt_kb
@@ -58,7 +59,8 @@ class Caller:
 
     async def begin(self, first=b"word0"):
         """A response that has reached its first content, and its bytes so far."""
-        response, received = await self.session.post(self.url, data=self.body, headers=self.headers), b""
+        async with self.door:
+            response, received = await self.session.post(self.url, data=self.body, headers=self.headers), b""
         while first not in received:
             if not (piece := await response.content.readany()):
                 raise BrokenStreamError(f"{response.status} {received[-300:]}")
@@ -99,14 +101,8 @@ async def time_to_first_content(server, load, requests):
 
 async def memory_with_open_streams(server, load):
     """Resident megabytes at a moment when every stream has begun and none has ended."""
-    door = asyncio.Semaphore(50)
-
-    async def begin(caller):
-        async with door:
-            return await caller.begin(b"The ")
-
     async with Caller(server, load) as caller:
-        responses = await asyncio.gather(*(begin(caller) for _ in range(load.streams)))
+        responses = await asyncio.gather(*(caller.begin(b"The ") for _ in range(load.streams)))
         megabytes = server.usage()[1]
         for response, _ in responses:
             response.close()

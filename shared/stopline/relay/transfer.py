@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections.abc import Callable, Mapping
 from time import monotonic
 
@@ -21,7 +22,7 @@ from stopline.verdict import Kind
 from stopline.wires.reading import Fault, Reading
 
 MAX_HELD_BYTES = 4 << 20
-TURN_BYTES = 256 << 10  # after this much, other streams get their turn
+ONE_WRITE_BYTES = 256 << 10  # a larger body is sent piece by piece, at its reader's pace
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -62,7 +63,7 @@ class Transfer:
         self._pending = bytearray()
         self._ended = False
         self._holding = True
-        self._progress = 0
+        self._progress = self._taken = 0
         self._parked: asyncio.Future[None] | None = None
 
     @property
@@ -119,7 +120,7 @@ class Transfer:
         assert self._outbound is not None
         (url, headers, body), self._outbound = self._outbound, None
         data: bytes | io.BytesIO = body
-        if len(body) > TURN_BYTES:  # sent piece by piece, at the upstream's pace
+        if len(body) > ONE_WRITE_BYTES:
             data = io.BytesIO(body)
         return await session.request(
             self.call.request.method,
@@ -144,6 +145,8 @@ class Transfer:
                     await self._begin()
                 elif self.downstream and self._pending:
                     await self._send()
+                    if more:  # a fast caller never makes us wait, and other streams need their turn
+                        await asyncio.sleep(0)
                 elif self._ended:
                     return
                 elif more:
@@ -176,8 +179,8 @@ class Transfer:
         if self._ended and self.fault:
             # Content and a fault in one read are a cut too: how bytes were split must not matter.
             return bool(self._progress)
-        if self._ended:  # a small response goes out in one write
-            return len(self._pending) > TURN_BYTES
+        if self._ended:
+            return len(self._pending) > ONE_WRITE_BYTES
         if self._verbatim or self._progress:
             return True
         released = not self._holding or len(self._pending) > MAX_HELD_BYTES
@@ -235,13 +238,11 @@ class Transfer:
         content, reading = self._content, self.reading
         try:
             chunk = content.read_nowait()
-            # Emptying aiohttp's buffer lets it parse what it had set aside.
-            while len(chunk) < TURN_BYTES and (rest := content.read_nowait()):
-                chunk += rest
         except _BROKEN as error:
             self._break_off(error)
             return False
         if chunk:
+            self._taken += len(chunk)
             passed = reading.feed(chunk) if reading else chunk
             self._pending += chunk if self._verbatim else passed
             if reading is None:
@@ -256,10 +257,10 @@ class Transfer:
             if not self._verbatim:
                 self._ended = True
                 return False
-        if content.at_eof():
-            self._finish()
-        elif len(chunk) >= TURN_BYTES:
+        if content.total_bytes > self._taken:  # with its buffer emptied, aiohttp has decoded more
             return True
+        if content.is_eof():
+            self._finish()
         elif self._intake.lost:
             self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
         return False
@@ -286,9 +287,7 @@ class Transfer:
         if self.stalled:
             detail = f"the upstream stalled: no content for {format_duration(self._watch.seconds)}"
         else:
-            # The text of a ClientResponseError holds the URL, and so perhaps a key.
-            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            detail = f"the connection to the upstream failed: {cause or type(error).__name__}"
+            detail = f"the connection to the upstream failed: {_cause(error)}"
         self.broken = Fault(kind=Kind.NETWORK, detail=detail)
         if self.reading:
             self.reading.break_off(detail)
@@ -302,3 +301,11 @@ class Transfer:
         self._holding = False
         if self._parked is not None and not self._parked.done():
             self._parked.set_result(None)
+
+
+def _cause(error: BaseException) -> str:
+    """Without the request's URL, which aiohttp puts in some texts and which may hold a key."""
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return "it timed out"
+    text = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+    return re.sub(r"https?://\S+", "the upstream", text) or type(error).__name__
