@@ -50,7 +50,7 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
             adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
             async with _listening(gateway) as url:
                 tasks.create_task(adoption.keep_watch())
-                gc.freeze()  # a full collection would pause every stream to walk the libraries' objects
+                _calm_the_collector()
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
                 if link_token:
@@ -149,6 +149,12 @@ async def _sign_off(journal: Journal, adoption: Adoption) -> None:
             await adoption.hand_over()
     except TimeoutError:
         log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
+
+
+def _calm_the_collector() -> None:
+    """By default it rescans the libraries and every open stream, for up to a fifth of the CPU."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 def _allow_many_open_files() -> None:
