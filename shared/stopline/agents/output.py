@@ -1,6 +1,5 @@
 """An agent's stdout and stderr, cut into events and lines for its dialect, in bounded memory."""
 
-import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from stopline import observations as seen
 from stopline.dialects.command import Dialect, Form, without_colour
 from stopline.dialects.text import TextOutput
 from stopline.seam import Traits
+from stopline.wires.wire import parse_json
 
 if TYPE_CHECKING:
     from stopline.agents.long_line import LongLine
@@ -82,7 +82,7 @@ class AgentOutput:
         """Any line but a sound event in a stream that is already open."""
         if self._object is not None or line.rstrip() == b"{":
             self._gather(line)
-        elif not (line.startswith((b"{", b"[{")) and self._take(_leniently(line), (line,))):
+        elif not (line.startswith((b"{", b"[{")) and self._take(parse_json(line), (line,))):
             if self._merged:
                 self._remark_on(line)
             elif self._dialect.form is Form.TEXT and line.strip():  # the bare agent would print it too
@@ -159,7 +159,7 @@ class AgentOutput:
         gathered += line
         if line.startswith(b"}"):
             self._object = None
-            self._take(_leniently(gathered), (bytes(gathered),))
+            self._take(parse_json(bytes(gathered)), (bytes(gathered),))
 
     def _take(self, value: Any, line: Iterable[bytes]) -> bool:
         events = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
@@ -169,11 +169,3 @@ class AgentOutput:
         for event in events:
             self._dialect.event(event, line)
         return True
-
-
-def _leniently(line: bytes | bytearray) -> Any:
-    """orjson refuses invalid UTF-8, and the lone surrogate that JavaScript leaves where it cuts a string."""
-    try:
-        return json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return None

@@ -3,8 +3,6 @@
 import re
 from typing import Protocol
 
-import orjson
-
 from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT
 from stopline.agents.console import Console
@@ -14,6 +12,7 @@ from stopline.dialects.opencode import OpenCodeDialect
 from stopline.dialects.opencode_session import object_at
 from stopline.dialects.text import TextOutput
 from stopline.seam import Traits
+from stopline.wires.wire import parse_json
 
 SERVER = "opencode server"
 _SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w.]+", ?"properties"'
@@ -78,15 +77,10 @@ class _Capture:
 
     def stdout(self, chunk: bytes) -> None:
         for self.lines, line in enumerate(chunk.removesuffix(b"\n").split(b"\n"), self.lines + 1):  # noqa: B020
-            if line.startswith(b"data:"):
-                try:
-                    event = orjson.loads(line[5:])
-                except orjson.JSONDecodeError:
-                    continue
-                if type(event) is dict:
-                    event = object_at(event, "payload") if "payload" in event else event
-                    self._dated = event if event.get("type") == "message.updated" else self._dated
-                    self._dialect.event(event)
+            if line.startswith(b"data:") and type(event := parse_json(line[5:])) is dict:
+                event = object_at(event, "payload") if "payload" in event else event
+                self._dated = event if event.get("type") == "message.updated" else self._dated
+                self._dialect.event(event)
 
     def end(self, code: int | None) -> None:
         self._dialect.close()
