@@ -1,32 +1,33 @@
 """Requests to one directory of an OpenCode server, with errors that name their cause."""
 
-import asyncio
+import base64
 import contextlib
+import os
 import re
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import httpx
-
 from stopline.dialects.opencode_session import object_at, objects_in, text_at
+from stopline.relay.upstream import proxy_for
 from stopline.wires.wire import parse_json
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse, ClientSession
 
 MAX_RESPONSE = 256 << 20
 REQUEST_SECONDS = 30.0
 _QUOTED_CONFIG = "--- JSONC Input ---"
-_REQUESTS_AT_ONCE = 8  # httpx scans its whole queue on every request, so the queue is kept outside it
+_CONNECTIONS = 32
 
 
 class OpenCodeError(Exception):
     """`status` is set when the server answered; without one, the request may or may not have arrived."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, *, nobody_listens: bool = False) -> None:
         super().__init__(message)
         self.status = status
-
-    @property
-    def nobody_listens(self) -> bool:
-        return isinstance(self.__cause__, httpx.ConnectError)
+        self.nobody_listens = nobody_listens
 
 
 def checked_url(url: str) -> str:
@@ -34,10 +35,10 @@ def checked_url(url: str) -> str:
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        httpx.URL(url.strip())
-    except (ValueError, httpx.InvalidURL):
+        (parts.hostname or "").encode("idna")
+    except ValueError:
         usable = False
-    if not usable or parts.query or parts.fragment:
+    if not usable or parts.query or parts.fragment or " " in url.strip() or not url.strip().isprintable():
         raise ValueError("an OpenCode server's URL looks like http://127.0.0.1:4096")
     if "@" in parts.netloc:
         raise ValueError("give the server's password in OPENCODE_SERVER_PASSWORD, not in its URL")
@@ -45,20 +46,34 @@ def checked_url(url: str) -> str:
 
 
 class OpenCodeApi:
+    """Its client is aiohttp, which costs a tenth of httpx's CPU for each request."""
+
     def __init__(self, url: str, directory: str | None, password: str | None, username: str) -> None:
         self.url = checked_url(url)
-        self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
-        self._client = httpx.AsyncClient(
-            base_url=self.url,
-            auth=(username, password) if password else None,
-            params={"directory": directory} if directory else None,
-            headers={"accept-encoding": "identity"},
-            verify=self.url.startswith("https"),  # loading certificates costs 20 ms that http does not need
-            trust_env=urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1"),
+        self._query = {"directory": directory} if directory else {}
+        self._headers = {"accept-encoding": "identity"}
+        if password:
+            credentials = base64.b64encode(os.fsencode(f"{username}:{password}"))
+            self._headers["authorization"] = f"Basic {credentials.decode()}"
+        local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
+        self._proxy = None if local else proxy_for(self.url, os.environ)
+        self._client: ClientSession | None = None
+
+    def open(self) -> "ClientSession":
+        import aiohttp  # late, so that a private server can be starting meanwhile
+
+        self._client = self._client or aiohttp.ClientSession(
+            # A POST on a connection that the server has just closed cannot be repeated, so ours close first.
+            connector=aiohttp.TCPConnector(limit=_CONNECTIONS, keepalive_timeout=4),
+            headers=self._headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
         )
+        return self._client
 
     async def close(self) -> None:
-        await self._client.aclose()
+        if self._client:
+            await self._client.close()
 
     async def get(self, path: str, **query: int) -> object:
         return await self.request("GET", path, query=query)
@@ -72,9 +87,9 @@ class OpenCodeApi:
         query: dict[str, int] | None = None,
         seconds: float = REQUEST_SECONDS,
     ) -> object:
-        async with self._slots, self.stream(method, path, body, query=query, seconds=seconds) as response:
+        async with self.stream(method, path, body, query=query, seconds=seconds) as response:
             content = await _read(response)
-        found = parse_json(content)
+        found = parse_json(content) if content else None
         if found is None and content not in (b"", b"null"):
             raise self._not_opencode(f"did not answer {method} {path} with JSON", response)
         return found
@@ -88,26 +103,38 @@ class OpenCodeApi:
         *,
         query: dict[str, int] | None = None,
         seconds: float,
-    ) -> AsyncIterator[httpx.Response]:
+    ) -> "AsyncIterator[ClientResponse]":
         """A response whose status is a success. `seconds` bounds each silence, not the whole."""
+        from aiohttp import ClientConnectorError, ClientError, ClientTimeout
+        from aiohttp.http import HttpProcessingError
+
         try:
-            async with self._client.stream(
-                method, path, json=body, params=query, timeout=httpx.Timeout(seconds, connect=10)
+            async with self.open().request(
+                method,
+                self.url + path,
+                json=body,
+                params={**self._query, **(query or {})},
+                proxy=self._proxy,
+                allow_redirects=False,
+                timeout=ClientTimeout(sock_connect=10, sock_read=seconds),
             ) as response:
                 if "content-encoding" in response.headers:  # its true size could not be bounded
                     raise self._not_opencode("sent a compressed answer unasked", response)
-                if not response.is_success:
+                if response.status >= 300:
                     raise await self._refusal(response, f"{method} {path}")
                 yield response
-        except httpx.HTTPError as error:
-            reason = "no answer in time" if isinstance(error, httpx.TimeoutException) else _root_cause(error)
-            raise OpenCodeError(f"cannot reach the OpenCode server at {self.url}: {reason}") from error
+        except (ClientError, HttpProcessingError) as error:
+            reason = "no answer in time" if isinstance(error, TimeoutError) else _root_cause(error)
+            raise OpenCodeError(
+                f"cannot reach the OpenCode server at {self.url}: {reason}",
+                nobody_listens=isinstance(error, ClientConnectorError),
+            ) from error
 
-    def _not_opencode(self, what: str, response: httpx.Response) -> OpenCodeError:
-        return OpenCodeError(f"{self.url} {what}; is it an OpenCode server?", response.status_code)
+    def _not_opencode(self, what: str, response: "ClientResponse") -> OpenCodeError:
+        return OpenCodeError(f"{self.url} {what}; is it an OpenCode server?", response.status)
 
-    async def _refusal(self, response: httpx.Response, request: str) -> OpenCodeError:
-        status = response.status_code
+    async def _refusal(self, response: "ClientResponse", request: str) -> OpenCodeError:
+        status = response.status
         if status == 401:
             message = f"the OpenCode server at {self.url} refused the password; set OPENCODE_SERVER_PASSWORD"
             return OpenCodeError(message, status)
@@ -126,9 +153,9 @@ def _reason(error: object) -> str:
     return ": ".join(filter(None, (text_at(data, "path"), message, *issues)))
 
 
-async def _read(response: httpx.Response) -> bytes:
+async def _read(response: "ClientResponse") -> bytes:
     content = bytearray()
-    async for chunk in response.aiter_raw():
+    async for chunk in response.content.iter_any():
         content += chunk
         if len(content) > MAX_RESPONSE:
             raise OpenCodeError(f"the OpenCode server sent over {MAX_RESPONSE >> 20} MiB in one answer")

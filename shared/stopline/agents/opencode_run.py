@@ -217,6 +217,7 @@ class _Attempt:
         await self._unwritten.join()
 
     async def _follow_server(self) -> None:
+        self._server.load()
         await self._listening.wait()
         self._server.subscribe()
         await self._server.await_events()  # only events can name the session, so polling will not do

@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
+import importlib
 import re
 from collections.abc import AsyncIterator, Callable
 from typing import Protocol, Self
-
-import httpx
-from httpx_sse import EventSource
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.tasks import cancel_all
@@ -22,6 +20,7 @@ SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s
 CONNECT_SECONDS = 5.0
 CHECK_SECONDS = 1.0
 STATUS_SECONDS = 10.0  # a request that reaches a server as it starts is never answered
+_SSE = "text/event-stream"
 _FRAME_END = re.compile(rb"(?s:.*)(?:\n\r?\n|\r\r)")
 
 
@@ -53,6 +52,11 @@ class OpenCodeServer:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def load(self) -> None:
+        """Pay for the libraries now, while there is a server to wait for anyway."""
+        self.api.open()
+        importlib.import_module("httpx_sse")
 
     def subscribe(self) -> None:
         self._tasks = [asyncio.create_task(self._stay_subscribed()), asyncio.create_task(self._cross_check())]
@@ -96,9 +100,14 @@ class OpenCodeServer:
             await asyncio.sleep(pause)
 
     async def _read_events(self) -> None:
+        import httpx
+        from httpx_sse import EventSource
+
         async with self.api.stream("GET", "/event", seconds=SILENT_SECONDS) as response:
-            frames = _whole_frames(response.aiter_raw(), self._report_gap)
-            bounded = httpx.Response(response.status_code, headers=response.headers, content=frames)
+            if response.content_type != _SSE:
+                raise OpenCodeError(f"{self.api.url} has no event stream", response.status)
+            frames = _whole_frames(response.content.iter_any(), self._report_gap)
+            bounded = httpx.Response(200, headers={"content-type": _SSE}, content=frames)
             async with contextlib.aclosing(EventSource(bounded).aiter_sse()) as events:
                 async for frame in events:
                     self._route(parse_json(frame.data.encode()))

@@ -16,7 +16,7 @@ async def first_of(*work: Coroutine[Any, Any, None]) -> None:
 
 async def cancel_all(*tasks: asyncio.Task[None]) -> None:
     """Cancel tasks, wait for their end, and raise what any of them had raised."""
-    # httpx can swallow a cancel that lands while it connects, so one is not always enough.
+    # A library's own timeout can swallow a cancel that lands with it, so one is not always enough.
     while pending := [task for task in tasks if task.cancel()]:
         await asyncio.wait(pending, timeout=0.1)
     for task in tasks:
