@@ -49,7 +49,9 @@ class TextOutput:
         if not code:
             self._observe(seen.TurnFinished(self.text.rstrip("\r\n") or None, self._cut))
         else:
-            if words := self._last_words():
+            from stopline.dialects.last_words import provider_error_in
+
+            if words := provider_error_in(self._last_words()):
                 self._observe(seen.FailureReported(words, seen.Source.WARNING))
             self._observe(seen.TurnFailed(stated=self.text.strip() or None))
 
