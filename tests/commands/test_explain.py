@@ -1,5 +1,6 @@
 import io
 import json
+import subprocess
 
 import pytest
 from click.testing import CliRunner
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 from stopline.explain import saved_log
 from stopline.explain.replay import explain
 from stopline_action.cli import main
+from tests.support.programs import program
 from tests.support.recordings import AUTH, QUOTA, RECORDINGS, TIMED_OUT, Recording
 
 STAMP = "2027-01-01T06:24:24.4101234Z"
@@ -18,6 +20,7 @@ SAVED = {
     "from GitLab": lambda text: each_line(f"{STAMP} 01O \x1b[32;1m{{}}\x1b[0;m", text),
     "from Jenkins": lambda text: each_line(f"[{STAMP}] {{}}", text),
     "from Compose": lambda text: each_line("agent-1  | {}", text),
+    "from Compose in GitHub": lambda text: each_line(f"{STAMP} agent-1  | {{}}", text),
 }
 SAMPLES = [
     ("claude", "auth"),
@@ -108,6 +111,19 @@ def test_an_unknown_log_is_judged_only_with_its_exit_code():
     text = 'Traceback\nopenai.RateLimitError: {"error": {"code": "insufficient_quota"}}\n'
     assert "--exit-code" in cli(text).stdout
     assert QUOTA in cli(text, "--exit-code", "1").stdout
+
+
+def test_what_it_quotes_from_a_log_is_no_workflow_command():
+    log = "API Error: 401 ##[add-mask]x\n"
+    printed = shell_in_a_job(log).splitlines()
+    token = printed[0].removeprefix("::stop-commands::")
+    assert ("##[add-mask]" in printed[1], printed[-1]) == (True, f"::{token}::")
+
+
+def shell_in_a_job(log):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    argv = [program("stopline"), "explain", "-"]
+    return subprocess.run(argv, input=log, text=True, env={"GITHUB_ACTIONS": "true"}, **streams).stdout
 
 
 @pytest.mark.parametrize(("data", "cause"), [(b" \n", "empty"), ("log".encode("utf-16"), "UTF-16")])

@@ -14,7 +14,7 @@ from tests.support.action import Action, run
 from tests.support.programs import PATH, eventually, program
 from tests.support.recordings import Recording
 
-FLAKY = "cat >> seen; echo try; test -e tried && exit; touch tried; echo 'Error: read ECONNRESET' >&2; exit 1"
+FLAKY = "cat >> seen; echo try; test -e tried && exit; touch tried; echo 'API Error: 529 Busy' >&2; exit 1"
 PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1], shell=True);"
     "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss;"
@@ -56,6 +56,40 @@ def test_a_failure_with_no_output_still_says_why(argv, code, words):
 def test_stderr_labels_a_text_command_but_only_its_exit_code_fails_it(own, code):
     error = json.dumps({"error": {"code": "insufficient_quota", "message": "No more."}})
     assert run("--", "sh", "-c", f"echo '{error}' >&2; exit {own}").code == code
+
+
+def test_an_ordinary_failure_keeps_its_exit_code():
+    done = run("--", "sh", "-c", "echo 'curl: (22) The requested URL returned error: 503' >&2; exit 22")
+    assert (done.code, done.record["failure"]["label"]) == (22, "agent-failed")
+
+
+@pytest.mark.parametrize(("agent", "line"), [("codex", "ERROR: no patch"), ("opencode", "Error: no patch")])
+def test_a_wrappers_own_error_line_leaves_it_its_exit_code(agent, line):
+    assert run("--agent", agent, "--", "sh", "-c", f"echo {line} >&2; exit 9").code == 9
+
+
+def test_a_script_with_no_interpreter_line_runs_as_it_does_in_a_shell(tmp_path):
+    (script := tmp_path / "job").write_text("echo $1\n")
+    script.chmod(0o755)
+    assert run("--directory", tmp_path, "--", "./job", "ran").stdout == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "words"), [(b"#!/bin/sh\r\n", 127, "CRLF"), (b"\x7fELF\0\0", 126, "format")]
+)
+def test_a_program_that_cannot_start_says_why(tmp_path, content, code, words):
+    (script := tmp_path / "job").write_bytes(content)
+    script.chmod(0o755)
+    done = run("--", script)
+    assert (done.code, words in done.record["failure"]["detail"]) == (code, True)
+
+
+def test_variables_may_stand_before_the_command(tmp_path):
+    Recording("codex", "ok").script(tmp_path / "real")
+    (fake := tmp_path / "codex").write_text('#!/bin/sh\ntest "$A" = b/c && exec ./real\n')
+    fake.chmod(0o755)
+    done = run("--", "A=b/c", fake, "exec", "hi", cwd=tmp_path)
+    assert (done.code, done.record["agent"]) == (0, "codex")
 
 
 def test_a_text_command_is_not_retried_unless_asked(tmp_path):

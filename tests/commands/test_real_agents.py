@@ -3,6 +3,7 @@
 import json
 import signal
 import uuid
+from itertools import zip_longest
 
 import psutil
 import pytest
@@ -62,10 +63,9 @@ def test_claude_on_a_bad_key_stops_after_at_most_three_requests(start):
     assert len(run.requests) <= 3
 
 
-@pytest.mark.parametrize("flags", [(), ("--tap",)])
 @pytest.mark.parametrize("scenario", ["auth-x1", "model-x1"])
-def test_claude_is_left_to_get_over_one_401_or_to_switch_model(start, scenario, flags):
-    done = start("claude", scenario, *flags).finish()
+def test_claude_is_left_to_get_over_one_401_or_to_switch_model(start, scenario):
+    done = start("claude", scenario, "--tap").finish()  # which only adds reasons to stop
     assert (done.code, done.stdout, len(done.record["attempts"])) == (0, ANSWER, 1)
     assert "no traffic" not in done.stderr
 
@@ -118,26 +118,27 @@ def outline(stdout, form):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_decoy_answers_succeed_and_stdout_is_the_bare_agents(start, simulator, tmp_path, agent):
-    for (decoy, answer), form in zip(DECOYS.items(), [*FORMS[agent], "text"], strict=False):
-        run = start(agent, decoy, form=form)
-        bare = launch(agent, simulator.url(decoy), tmp_path / form, form=form).bare()
+    for (decoy, answer), form in zip_longest(DECOYS.items(), FORMS[agent]):
+        run = start(agent, decoy, form=form or "text")
+        bare = launch(agent, simulator.url(decoy), tmp_path / form, form=form).bare().stdout if form else None
         done = run.finish()
         assert (done.code, done.record["answer"]) == (0, answer)
-        assert outline(done.stdout, form) == outline(bare.stdout, form)
+        assert outline(done.stdout, form or "text") == (outline(bare, form) if form else f"{answer}\n")
 
 
-def test_two_rate_limits_then_an_answer_succeed(start):
-    runs = {agent: start(agent, "rate_limit-x2") for agent in AGENTS}
-    for agent, run in runs.items():
-        done = run.finish()
-        assert (done.code, done.stdout, len(run.requests)) == (0, ANSWER, 3), agent
-
-
-def test_a_stall_ends_as_timed_out(start):
-    runs = {agent: start(agent, "stall", "--inactivity", "15s") for agent in AGENTS}
-    for agent, run in runs.items():
+def test_a_stall_ends_as_timed_out_and_two_rate_limits_then_an_answer_succeed(start):
+    """Both do little but wait, so they share that time."""
+    stalled = {}
+    for agent in AGENTS:  # one by one, or on a busy machine a start could take longer than the limit
+        stalled[agent] = run = start(agent, "stall", "--inactivity", "15s")
+        eventually(lambda run=run: run.requests, 120)
+    throttled = {agent: start(agent, "rate_limit-x2") for agent in AGENTS}
+    for agent, run in stalled.items():
         assert (run.finish().code, len(run.requests)) == (124, 1), agent
         eventually(lambda run=run: run.requests[0]["ended_at"])
+    for agent, run in throttled.items():
+        done = run.finish()
+        assert (done.code, done.stdout, len(run.requests)) == (0, ANSWER, 3), agent
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import IO
 
@@ -14,6 +15,7 @@ from stopline.explain.replay import Explanation, explain
 from stopline.redaction import Redactor
 from stopline.runs.advice import advice, describe
 from stopline.runs.record import Decision
+from stopline_action import github
 
 _AFTERWARDS = {
     Decision.RETRY: "tried again",
@@ -42,11 +44,13 @@ def command(file: IO[bytes], agent: str | None, exit_code: int | None, as_json: 
         found = _redacted(explain(file, agent, exit_code))
     except (ValueError, OSError) as error:
         raise click.UsageError(f"cannot explain this file: {error}") from error
-    if as_json:
-        next_step = found.failure and advice(found.failure, found.tools_ran)
-        click.echo(orjson.dumps({**found._asdict(), "advice": next_step}, option=orjson.OPT_INDENT_2))
-    else:
-        click.echo("\n".join(_sentences(found)))
+    job = github.job(os.environ)
+    with job.guard() if job else nullcontext():  # the findings quote the log
+        if as_json:
+            next_step = found.failure and advice(found.failure, found.tools_ran)
+            click.echo(orjson.dumps({**found._asdict(), "advice": next_step}, option=orjson.OPT_INDENT_2))
+        else:
+            click.echo("\n".join(_sentences(found)))
 
 
 def _redacted(found: Explanation) -> Explanation:

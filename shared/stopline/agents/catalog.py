@@ -36,7 +36,8 @@ AGENTS = {
 }
 
 # Programs that run the command after them, and the words of their own that may come between.
-_LAUNCHERS = {"npx", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun", "node", "env", "timeout", "nice", "nohup"}
+_LAUNCHERS = {"npx", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun", "node"}
+_LAUNCHERS |= {"env", "timeout", "time", "nice", "nohup", "stdbuf"}
 _LAUNCHER_WORD = r"(?s)-.*|\w+=.*|[\d.]+[smhd]?|exec|dlx|x"
 _LAUNCHER_VALUED = {"-p", "--package", "--prefix", "--registry", "-u", "--unset", "-C", "-s", "--signal"}
 

@@ -42,26 +42,30 @@ def command_agent(
     environment: Mapping[str, str],
     tap: bool = False,
     console: bool,
+    text_retried: bool = True,
 ) -> CommandAgent:
     """The agent for one run of a command. `agent` names the one behind a wrapper, or is "text".
 
     With `console`, our stdin, stdout and stderr are the command's. Without, its stdin is the turn's
-    prompt and nothing is printed.
+    prompt and nothing is printed. Without `text_retried`, a text command gets our stdin itself, not a copy.
     """
     if not argv or not argv[0]:
         raise ValueError("the command is empty")
     if any("\0" in word for word in argv):
         raise ValueError("the command holds a NUL character")
+    if (variable := argv[0].partition("="))[1] and variable[0].isidentifier():  # as a shell reads it
+        argv = ["env", *argv]
     command = Command([argv[0]], list(argv[1:]), directory, environment, tap, Console(console))
-    if agent is not None:
-        return ProcessAgent(agent_named(agent), command)
-    if not (found := find_agent(argv)):
-        return ProcessAgent(TEXT, command)
+    named = agent_named(agent) if agent is not None else None
+    if named and named != TEXT:
+        return ProcessAgent(named, command)
+    if named or not (found := find_agent(argv)):
+        return ProcessAgent(TEXT, command, retried=text_retried)
     name, at = found
     command = command._replace(launcher=list(argv[:at]), arguments=list(argv[at:]))
     line = AGENTS[name].line(command.arguments)
     if not line.headless(command.console.interactive):
-        return ProcessAgent(TEXT, command._replace(tap=False), aside=True)
+        return ProcessAgent(TEXT, command._replace(tap=False), aside=True, retried=text_retried)
     if name == "opencode" and not line.options.has("--attach"):
         from stopline.agents.opencode_run import OpenCodeRunAgent, can_attach
 
@@ -77,10 +81,17 @@ class ProcessAgent:
     """
 
     def __init__(
-        self, name: str, command: Command, line: CommandLine | None = None, *, aside: bool = False
+        self,
+        name: str,
+        command: Command,
+        line: CommandLine | None = None,
+        *,
+        aside: bool = False,
+        retried: bool = True,
     ) -> None:
         self.name = name
         self._command, self._line, self._aside = command, line, aside
+        self._retried = retried
         self._form = line.form if line else Form.EVENTS
         self._output: TextOutput | AgentOutput | None = None
 
@@ -107,7 +118,6 @@ class ProcessAgent:
 
     async def _run(self, turn: Turn, link: Link, command: Command) -> Exit:
         console = command.console
-        self._output = output = self._new_output(link)
         on_terminal = self._aside and console.interactive
 
         async def stdout(chunk: bytes) -> None:
@@ -127,7 +137,7 @@ class ProcessAgent:
             run=turn.run,
             environment=command.environment,
             directory=command.directory,
-            stdin=None if turn.resume else console.stdin(turn),
+            stdin=None if turn.resume else console.stdin(turn, replayed=self._retried),
             stdout=None if on_terminal else stdout,
             stderr=None if on_terminal else stderr,
             terminal=console.terminal,
@@ -138,6 +148,8 @@ class ProcessAgent:
         if self._line and self._form is Form.EVENTS:
             await console.stdout.end_line()
         async with process:
+            # Loaded while the command starts up. Nothing is read from it before the first `await`.
+            self._output = output = self._new_output(link)
             stopped = await _until_ended(process, link)
         left = process.exit()
         output.end(None if stopped else left.code, stopped=stopped)

@@ -50,11 +50,16 @@ class Console:
         self._stdin = _Stdin() if attached and sys.__stdin__ else None
         self._held: IO[bytes] | None = None
 
-    def stdin(self, turn: Turn) -> Feed:
-        """The input of a fresh attempt: the turn's prompt, else our stdin from its start."""
+    def stdin(self, turn: Turn, *, replayed: bool = True) -> Feed:
+        """The input of a fresh attempt: the turn's prompt, else our stdin from its start.
+
+        To replay a pipe we must read ahead of the command, which would starve a `while read` loop around us.
+        """
         if turn.prompt is not None:
             return _once(turn.prompt.encode(errors="replace"))
-        return self._stdin.replay() if self._stdin else None
+        if not self._stdin:
+            return None
+        return self._stdin.replay() if replayed else 0
 
     def hold(self, data: bytes) -> None:
         """Keep output for `close`, since only the last attempt's is printed."""
@@ -85,7 +90,7 @@ class Console:
 
 
 class _Stdin:
-    """A file or a terminal is handed over as it is. A pipe is read as the command reads, and copied."""
+    """A file or a terminal is handed over as it is. A pipe is passed on as it comes, and copied."""
 
     def __init__(self) -> None:
         mode = os.fstat(0).st_mode

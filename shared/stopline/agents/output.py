@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
 from stopline import observations as seen
 from stopline.dialects.command import Dialect, Form, without_colour
 from stopline.dialects.text import TextOutput
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 LINE_LIMIT = 2 << 20  # a longer line of stdout is kept on disk
 REMARK_LIMIT = 1 << 14  # the rest of a longer line of stderr is not read
 OBJECT_LIMIT = 16 << 20  # of one object printed over many lines
+JSON_STARTS = (b"{", b"[{")
 
 
 class AgentOutput:
@@ -43,12 +45,14 @@ class AgentOutput:
         return self._dialect.traits
 
     def stdout(self, chunk: bytes) -> None:
-        *lines, rest = chunk.split(b"\n")
-        if lines and (self._line or self._long or self._overlong):
-            self._extend(lines.pop(0))
+        start, end = 0, chunk.rfind(b"\n") + 1
+        if end and (self._line or self._long or self._overlong):
+            start = chunk.index(b"\n") + 1
+            self._extend(chunk[: start - 1])
             self._end_line()
-        self._read(lines)
-        self._extend(rest)
+        if start < end:
+            self._read(chunk[start : end - 1])
+        self._extend(chunk[end:])
         if not self.opened:
             self._plain.keep(chunk)
             if not self._asked:
@@ -57,36 +61,64 @@ class AgentOutput:
 
     def stderr(self, chunk: bytes) -> None:
         self._plain.keep_stderr(chunk)
-        *lines, rest = (self._remark + chunk).split(b"\n")
+        lines, ended, rest = (self._remark + chunk).rpartition(b"\n")
         self._remark = rest[:REMARK_LIMIT]
-        for line in lines:
-            self._remark_on(line)
+        if ended and self._dialect.minds(lines):
+            for line in lines.split(b"\n"):
+                self._remark_on(line)
 
     def _remark_on(self, line: bytes) -> None:
         self._dialect.remark(without_colour(line[:REMARK_LIMIT].decode(errors="replace")).rstrip())
 
-    def _read(self, lines: list[bytes]) -> None:
+    def _read(self, lines: bytes) -> None:
+        """Whole lines, without the last one's end."""
+        json = lines.startswith(JSON_STARTS) or any(b"\n" + start in lines for start in JSON_STARTS)
+        if not json and self._object is None:
+            self._prose(lines)
+            return
         loads, event = orjson.loads, self._dialect.event
-        for self.lines, line in enumerate(lines, self.lines + 1):  # noqa: B020
-            if self.opened and line[:2] == b'{"' and self._object is None:
+        prose: list[bytes] = []
+        for line in lines.split(b"\n"):
+            sound = line[:2] == b'{"'
+            if not sound and self._object is None and not line.startswith(JSON_STARTS):
+                prose.append(line)
+                continue
+            if prose:
+                self._prose(b"\n".join(prose))
+                prose.clear()
+            if sound and self.opened and self._object is None:
                 try:
                     value = loads(line)
                 except orjson.JSONDecodeError:
-                    self._other(line)
+                    pass
                 else:
+                    self.lines += 1
                     event(value, (line,))
-            else:
-                self._other(line)
+                    continue
+            self._other(line)
+        if prose:
+            self._prose(b"\n".join(prose))
 
     def _other(self, line: bytes) -> None:
-        """Any line but a sound event in a stream that is already open."""
+        """A line that may be JSON or part of some, and is no sound event in a stream already open."""
+        if self._object is not None and (line[:1] not in b" \t}\r" or len(self._object) > OBJECT_LIMIT):
+            self._object = None
+        self.lines += 1
         if self._object is not None or line.rstrip() == b"{":
             self._gather(line)
-        elif not (line.startswith((b"{", b"[{")) and self._take(parse_json(line), (line,))):
-            if self._merged:
+        elif not (line.startswith(JSON_STARTS) and self._take(parse_json(line), (line,))):
+            self.lines -= 1
+            self._prose(line)
+
+    def _prose(self, lines: bytes) -> None:
+        if self._merged and self._dialect.minds(lines):
+            for line in lines.split(b"\n"):
+                self.lines += 1
                 self._remark_on(line)
-            elif self._dialect.form is Form.TEXT and line.strip():  # the bare agent would print it too
-                self._dialect.printout.hold(line + b"\n")
+            return
+        self.lines += lines.count(b"\n") + 1
+        if self._dialect.form is Form.TEXT and lines.strip():  # the bare agent would print them too
+            self._dialect.printout.hold(lines + b"\n")
 
     def end(self, code: int | None, *, stopped: bool = False) -> None:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
@@ -103,7 +135,9 @@ class AgentOutput:
     def _end_plain(self, code: int | None) -> None:
         output = self._plain.text
         stated = output.strip() or None
-        if failure := self._dialect.plain_failure(without_colour(output), code):
+        failure = self._dialect.plain_failure(without_colour(output), code)
+        # A wrapper's other commands print `ERROR:` lines too, and one that means nothing leaves it its code.
+        if failure and not (code and _means_nothing(failure)):
             self._dialect.say(failure)
             self._dialect.say(seen.TurnFailed(stated=stated))
         elif code or not self._asked:
@@ -146,15 +180,10 @@ class AgentOutput:
             finally:
                 long.close()
         elif not overlong:
-            self._read([line])
+            self._read(line)
 
     def _gather(self, line: bytes) -> None:
         """Gemini CLI prints its object over many lines, and so does `jq`."""
-        if line[:1] not in b" \t}\r" or len(self._object or b"") > OBJECT_LIMIT:
-            self._object = None
-            if line.rstrip() != b"{":
-                self._other(line)
-                return
         self._object = gathered = self._object or bytearray()
         gathered += line
         if line.startswith(b"}"):
@@ -169,3 +198,8 @@ class AgentOutput:
         for event in events:
             self._dialect.event(event, line)
         return True
+
+
+def _means_nothing(failure: seen.FailureReported) -> bool:
+    signal = terminal_signal_from_payload(failure.payload, status=failure.status)
+    return classify_provider_failure(signal).kind is Kind.UNKNOWN

@@ -5,6 +5,7 @@ asyncio's `wait()` does not return while a stray child holds them open.
 """
 
 import asyncio
+import errno
 import fcntl
 import os
 import subprocess
@@ -119,31 +120,59 @@ class Process:
         return Exit(Outcome.ENDED, code, self._tail.decode(errors="replace"))
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        stdin = subprocess.DEVNULL if self._stdin is None else self._stdin
         try:
             with self._tree.marking(self._environment) as environment:
-                child = subprocess.Popen(
-                    self._argv,
-                    bufsize=0,
-                    stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
-                    stdout=subprocess.PIPE if self._stdout else None,
-                    stderr=subprocess.PIPE if self._stderr else None,
-                    close_fds=not self._pass_descriptors,
-                    cwd=self._directory,
-                    env=environment,
-                    start_new_session=not self._terminal,
-                )
+                try:
+                    child = self._spawn(self._argv, environment)
+                except OSError as error:
+                    if error.errno != errno.ENOEXEC or not (script := self._script()):
+                        raise
+                    child = self._spawn(["/bin/sh", script, *self._argv[1:]], environment)  # as shells do
         except ValueError as error:
             raise NotStartedError(f"cannot run {self._argv[0]}: {error}") from error
         except OSError as error:
-            if self._directory is not None and error.filename == self._directory:
-                raise NotStartedError(f"cannot enter {self._directory}: {error.strerror}") from error
-            if isinstance(error, FileNotFoundError):
-                raise NotStartedError(f"{self._argv[0]}: command not found", 127) from error
-            raise NotStartedError(f"cannot run {self._argv[0]}: {error.strerror}") from error
+            raise self._not_started(error) from error
         self._tree.leader = child.pid
         self._tree.session = None if self._terminal else child.pid
         return child
+
+    def _spawn(self, argv: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        stdin = subprocess.DEVNULL if self._stdin is None else self._stdin
+        return subprocess.Popen(
+            argv,
+            bufsize=0,
+            stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
+            stdout=subprocess.PIPE if self._stdout else None,
+            stderr=subprocess.PIPE if self._stderr else None,
+            close_fds=not self._pass_descriptors,
+            cwd=self._directory,
+            env=environment,
+            start_new_session=not self._terminal,
+        )
+
+    def _script(self) -> str | None:
+        """The program's path, if it is there and is text."""
+        from pathlib import Path
+        from shutil import which
+
+        program = self._argv[0]
+        if "/" in program:
+            program = str(Path(self._directory or "", program).absolute())
+        if path := which(program, path=self._environment.get("PATH")):
+            with suppress(OSError), Path(path).open("rb") as file:
+                return None if b"\0" in file.readline(80) else path
+        return None
+
+    def _not_started(self, error: OSError) -> NotStartedError:
+        program = self._argv[0]
+        if self._directory is not None and error.filename == self._directory:
+            return NotStartedError(f"cannot enter {self._directory}: {error.strerror}")
+        if not isinstance(error, FileNotFoundError):
+            return NotStartedError(f"cannot run {program}: {error.strerror}")
+        if self._script():
+            cause = "its #! line names an interpreter that is not there, or ends in CRLF"
+            return NotStartedError(f"cannot run {program}: {cause}", 127)
+        return NotStartedError(f"{program}: command not found", 127)
 
     async def _keep_tail(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk[-TAIL_SIZE:])[-TAIL_SIZE:]

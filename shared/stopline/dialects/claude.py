@@ -103,7 +103,9 @@ class ClaudeLine(CommandLine):
 
 
 class ClaudeDialect(Dialect):
-    event_sign = r'\[?\{ ?"(?:type": ?"(?:system|assistant|result|stream_event)"|[^\n]{0,2000}?"is_error":)'
+    event_sign = (
+        r'(?:\{|\[\{) ?"(?:type": ?"(?:system|assistant|result|stream_event)"|[^\n]{0,2000}?"is_error":)'
+    )
     plain_sign = OWN_ERRORS
     error_line = r"(?P<message>API Error: (?P<status>[45]\d\d)\b.*)"
 
@@ -131,8 +133,16 @@ class ClaudeDialect(Dialect):
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         kind = event.get("type")
         if kind == "stream_event":
-            if type(partial := event.get("event")) is dict:
-                self._partial(partial, event.get("parent_tool_use_id"))
+            if type(partial := event.get("event")) is not dict:
+                return
+            parent = event.get("parent_tool_use_id")
+            if partial.get("type") != "content_block_delta":
+                if not parent:
+                    self._frame(partial)
+            elif parent:
+                self.say(seen.Progress("", text_at(event, "parent_tool_use_id")))
+            else:
+                self.delta(text_at(partial.get("delta"), "text"))
             return
         if kind != "result" and self.traits is not STREAMING:
             self.traits = WHOLE_MESSAGES
@@ -161,14 +171,9 @@ class ClaudeDialect(Dialect):
             return failure
         return seen.FailureReported({"message": message}) if compiled(OWN_ERRORS).match(message) else None
 
-    def _partial(self, event: Event, parent: object) -> None:
+    def _frame(self, event: Event) -> None:
         kind = event.get("type")
-        if parent and isinstance(parent, str):
-            if kind == "content_block_delta":
-                self.say(seen.Progress("", parent))
-        elif kind == "content_block_delta":
-            self.progress(text_at(event.get("delta"), "text"))
-        elif kind == "message_start":
+        if kind == "message_start":
             self._cut_step()
             self._wake()
             self.traits, self._in_step, self._streamed = STREAMING, True, True

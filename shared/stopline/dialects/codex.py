@@ -74,6 +74,7 @@ class CodexDialect(Dialect):
     event_sign = r'\{ ?"type": ?"(?:thread|turn|item)\.'
     plain_sign = r"OpenAI Codex v\d|■ unexpected status "
     error_line = r"■ (?P<message>unexpected status (?P<status>[45]\d\d)\b.*)"
+    remark_signs = (b"ERROR",)
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
@@ -102,6 +103,9 @@ class CodexDialect(Dialect):
                 if message := text_at(event.get("error"), "message") or self._error:
                     self.say(_report(message))
                 self.say(seen.TurnFailed("Codex ended its turn on an error"))
+
+    def minds(self, lines: bytes) -> bool:
+        return bool(self._error) or super().minds(lines)
 
     def remark(self, line: str) -> None:
         """Without `--json`, stderr is a transcript, in which `codex` heads each thing the model says."""

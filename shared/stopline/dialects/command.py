@@ -107,8 +107,11 @@ class Dialect(ABC):
     # How a saved log of this agent is known: the start of a line of its events, or of its plain output.
     event_sign: ClassVar[str]
     plain_sign: ClassVar[str]
+    mid_line_sign: ClassVar[str | None] = None  # of a line of stderr that may follow half an answer
     # Its own error line, which fails a run even at exit 0 when it is all that was printed.
     error_line: ClassVar[str | None] = None
+    # Some of the words in each line of stderr that `remark` acts on, so that a flood can be passed over.
+    remark_signs: ClassVar[tuple[bytes, ...]] = ()
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         self._observe = observe
@@ -116,6 +119,7 @@ class Dialect(ABC):
         self.form = form
         self.traits = OPAQUE  # as far as the output so far shows
         self._progressed: list[str] = []
+        self.delta = self._progressed.append  # `progress` without the cost of a call, for floods of them
 
     @abstractmethod
     def opens(self, event: Event) -> bool:
@@ -124,6 +128,10 @@ class Dialect(ABC):
     @abstractmethod
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         """Any JSON object on stdout, once one has opened the stream. `line` is as it was printed."""
+
+    def minds(self, lines: bytes) -> bool:
+        """Whether `remark` must hear these lines of stderr."""
+        return any(sign in lines for sign in self.remark_signs)
 
     def remark(self, line: str) -> None:  # noqa: B027
         """A line of stderr, without colour codes."""
@@ -147,7 +155,8 @@ class Dialect(ABC):
 
     def flush(self) -> None:
         if self._progressed:
-            text, self._progressed = "".join(self._progressed), []
+            text = "".join(self._progressed)
+            self._progressed.clear()
             self._observe(seen.Progress(text))
 
     def finish(self, answer: str | None) -> None:

@@ -89,7 +89,9 @@ class GeminiDialect(Dialect):
     event_sign = (
         r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\s+"(?:session_id|response)":'
     )
-    plain_sign = r"Error when talking to Gemini API|Attempt \d+ failed|[^[\n]*+\[ERROR\] (?:Model|The model) "
+    plain_sign = r"Error when talking to Gemini API|Attempt \d+ failed"
+    mid_line_sign = r"\[ERROR\] (?:Model|The model) "
+    remark_signs = (b"Attempt ", b"Error when talking", b"[ERROR]")
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
@@ -110,8 +112,12 @@ class GeminiDialect(Dialect):
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         match event.get("type"):
             case "message":
-                if event.get("role") == "assistant" and (text := text_at(event, "content")):
-                    self.progress(text)
+                if (
+                    event.get("role") == "assistant"
+                    and isinstance(text := event.get("content"), str)
+                    and text
+                ):
+                    self.delta(text)
                     self._answer.add(text, event.get("timestamp"))
             case "init":
                 self.traits, self._answer.session = STREAMING, text_at(event, "session_id")
@@ -129,6 +135,9 @@ class GeminiDialect(Dialect):
                 if response := text_at(event, "response"):
                     self._answer.add(response, None)
                 self._conclude(event, failed=bool(event.get("error")))
+
+    def minds(self, lines: bytes) -> bool:
+        return self._throttle is not None or self._in_thrown or super().minds(lines)
 
     def remark(self, line: str) -> None:
         if line.startswith("Attempt "):

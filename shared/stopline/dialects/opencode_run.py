@@ -69,6 +69,7 @@ class OpenCodeRunLine(CommandLine):
 class OpenCodeRunDialect(Dialect):
     event_sign = r'\{ ?"type": ?"\w+", ?"timestamp": ?\d+, ?"sessionID"'
     plain_sign = r"> \S+ · \S+\n|timestamp=\S+ level=ERROR run="
+    remark_signs = (b"Error:", b"permission requested", b"level=ERROR")
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
@@ -107,6 +108,9 @@ class OpenCodeRunDialect(Dialect):
             case "error":
                 self._finish = "error"
                 self.say(seen.FailureReported(event.get("error")))
+
+    def minds(self, lines: bytes) -> bool:
+        return bool(self._logged) or super().minds(lines)
 
     def remark(self, line: str) -> None:
         if line.startswith("Error: "):

@@ -80,7 +80,7 @@ class _Replay:
             text = text[start:]
         if self._step_over:
             return
-        if self._source.opened or not (end := _STEP_END.search(b"\n" + text)):
+        if self._source.opened or not (end := _step_end(text)):
             self._source.stdout(text)
             return
         self._source.stdout(text[: end.start()])
@@ -134,6 +134,11 @@ class _Replay:
             reports=self._reports,
             inactivity=self._source.traits.inactivity,
         )
+
+
+def _step_end(text: bytes) -> re.Match[bytes] | None:
+    signs = (b"##[", b"Process completed", b"Job failed", b"Post job", b"Cleaning up project")
+    return _STEP_END.search(b"\n" + text) if any(sign in text for sign in signs) else None
 
 
 def _step_start(text: bytes, before: int) -> int:

@@ -10,16 +10,18 @@ from typing import IO, NamedTuple
 BLOCK_SIZE = 1 << 18
 LONGEST_BLOCK = 4 << 20  # a longer line comes in pieces
 
-_MOMENT = rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
-_PREFIX = re.compile(
-    rb"\n(?:"
-    # GitHub's, also as `gh run view --log` gives it, and GitLab's, which names the stream too.
-    rb"(?:[^\t\n{]{1,200}\t[^\t\n]{1,200}\t)?(?:\xef\xbb\xbf)?%b(?: \d\d[OE][ +]| |$)"
-    rb"|\[(?:%b|\d\d:\d\d:\d\d(?:\.\d{1,9})?)\] ?|\d\d:\d\d:\d\d(?: {1,2}|$)"  # Jenkins, TeamCity
-    rb"|[\w.-]{1,60}-\d{1,3} {1,40}\| ?"  # Docker Compose
-    rb")" % (_MOMENT, _MOMENT),
-    re.MULTILINE,
-)
+_MOMENT = rb"\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9}+)?+(?:Z|[+-]\d\d:?\d\d)?+"
+_STAMP = rb"(?:\xef\xbb\xbf)?+%b(?: \d\d[OE][ +]| |$)" % _MOMENT  # GitLab's names the stream too
+_PREFIXES = [
+    re.compile(rb"\n" + prefix, re.MULTILINE)
+    for prefix in (
+        rb"[^\t\n{]{1,200}+\t[^\t\n]{1,200}+\t" + _STAMP,  # `gh run view --log`
+        _STAMP,
+        rb"\[(?:%b|\d\d:\d\d:\d\d(?:\.\d{1,9})?)\] ?" % _MOMENT,  # Jenkins, TeamCity
+        rb"\d\d:\d\d:\d\d(?: {1,2}|$)",
+        rb"[\w.-]{1,60}-\d{1,3} {1,40}\| ?",  # Docker Compose
+    )
+]
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
@@ -49,8 +51,9 @@ def blocks(file: IO[bytes]) -> Iterator[Block]:
         text = raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
         text = _COLOUR.sub(b"", text) if b"\x1b" in text else text
         text = text.replace(_NO_BREAK_SPACE, b" ") if b"\xa0" in text else text  # copied from a web page
-        if _PREFIX.search(b"\n" + text[:2048] + b"\n" + text[text.rfind(b"\n", 0, -1) + 1 :][:512]):
-            text = _PREFIX.sub(b"\n", b"\n" + text)[1:]
+        for prefix in _PREFIXES:
+            if prefix.search(b"\n" + text[:2048] + b"\n" + text[text.rfind(b"\n", 0, -1) + 1 :][:512]):
+                text = prefix.sub(b"\n", b"\n" + text)[1:]
         yield Block(text, line, raw)
         line += raw.count(b"\n")
         raw = file.read(BLOCK_SIZE)

@@ -6,7 +6,7 @@ from typing import Protocol
 from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT
 from stopline.agents.console import Console
-from stopline.agents.output import AgentOutput
+from stopline.agents.output import JSON_STARTS, AgentOutput
 from stopline.dialects.command import STREAMING, number_at
 from stopline.dialects.opencode import OpenCodeDialect
 from stopline.dialects.opencode_session import object_at
@@ -35,10 +35,16 @@ def recognise(text: bytes) -> tuple[str, int] | None:
     lines = b"\n" + text
     dialects = {name: known.dialect for name, known in AGENTS.items()}
     events = {SERVER: _SERVER_SIGN} | {name: dialect.event_sign for name, dialect in dialects.items()}
-    for signs in (events, {name: dialect.plain_sign for name, dialect in dialects.items()}):
+    plain = {name: dialect.plain_sign for name, dialect in dialects.items()}
+    # Most of a job's log is no JSON at all, and a search for bytes is many times faster than the pattern.
+    json = b"{" in text and any(b"\n" + start in lines for start in (*JSON_STARTS, b"data:"))
+    for signs in (events, plain) if json else (plain,):
         if found := _at_a_line_start("|".join(signs.values())).search(lines):
             at = found.start()
             return next(name for name, sign in signs.items() if _at_a_line_start(sign).match(lines, at)), at
+    for name, dialect in dialects.items():
+        if dialect.mid_line_sign and (found := re.search(dialect.mid_line_sign.encode(), text)):
+            return name, found.start()
     return None
 
 
