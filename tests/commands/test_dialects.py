@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopline import observations as seen
+from stopline.agents.catalog import AGENTS
 from stopline.dialects.command import Form
 from stopline.runs.record import Decision
 from tests.support.recordings import AUTH, QUOTA, RECORDINGS, REJECTED, THROTTLED, UNAVAILABLE, Recording
@@ -271,3 +272,20 @@ def test_a_field_of_any_type_still_gives_an_ending(recording, form, data):
         for stream, text in recording.lines[-6:]
     ]
     assert replay(recording.agent, *lines, code=1, form=form).ending.failure.detail
+
+
+@pytest.mark.parametrize("stray", ["\ufeff", " ", "\x1b[?25h", "installing..."])
+def test_an_event_counts_after_what_another_program_left_on_its_line(stray):
+    lines = Recording("codex", "tool+ok").text("stdout").splitlines(keepends=True)
+    replayed = replay("codex", *(("stdout", stray + line) for line in lines), form=Form.TEXT)
+    assert (replayed.label, replayed.state.tools_ran) == (None, True)
+
+
+@pytest.mark.parametrize("recording", RECORDINGS, ids=str)
+def test_passing_over_lines_in_bulk_loses_nothing(recording, monkeypatch):
+    def observed():
+        return replay(recording.agent, *recording.lines, code=recording.code).observations
+
+    sieved = observed()
+    monkeypatch.setattr(AGENTS[recording.agent].dialect, "minds", lambda self, lines: True)
+    assert observed() == sieved

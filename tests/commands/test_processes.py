@@ -84,6 +84,14 @@ def test_a_program_that_cannot_start_says_why(tmp_path, content, code, words):
     assert (done.code, words in done.record["failure"]["detail"]) == (code, True)
 
 
+@pytest.mark.parametrize("given", ["", "LC_CTYPE=C.UTF-8"])
+def test_the_command_gets_the_users_locale_and_not_pythons(given):
+    assert (
+        shell(f"{given} stopline run -- printenv LC_CTYPE").stdout
+        == shell(f"{given} printenv LC_CTYPE").stdout
+    )
+
+
 def test_variables_may_stand_before_the_command(tmp_path):
     Recording("codex", "ok").script(tmp_path / "real")
     (fake := tmp_path / "codex").write_text('#!/bin/sh\ntest "$A" = b/c && exec ./real\n')

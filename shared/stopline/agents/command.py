@@ -1,6 +1,7 @@
 """A command as an agent: one process for each attempt."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from stopline import observations as seen
@@ -55,6 +56,8 @@ def command_agent(
         raise ValueError("the command holds a NUL character")
     if (variable := argv[0].partition("="))[1] and variable[0].isidentifier():  # as a shell reads it
         argv = ["env", *argv]
+    if console:
+        environment = _with_the_users_locale(environment)
     command = Command([argv[0]], list(argv[1:]), directory, environment, tap, Console(console))
     named = agent_named(agent) if agent is not None else None
     if named and named != TEXT:
@@ -72,6 +75,15 @@ def command_agent(
         if can_attach(command):
             return OpenCodeRunAgent(command)
     return ProcessAgent(name, command, line)
+
+
+def _with_the_users_locale(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """In the C locale Python sets LC_CTYPE for itself (PEP 538), which would change `grep` or `wc`."""
+    if environment.get("LC_CTYPE") == "C.UTF-8":
+        with suppress(OSError), open("/proc/self/environ", "rb") as file:  # noqa: PTH123
+            if b"\0LC_CTYPE=" not in b"\0" + file.read():
+                return {name: value for name, value in environment.items() if name != "LC_CTYPE"}
+    return environment
 
 
 class ProcessAgent:

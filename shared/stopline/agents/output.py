@@ -19,6 +19,7 @@ LINE_LIMIT = 2 << 20  # a longer line of stdout is kept on disk
 REMARK_LIMIT = 1 << 14  # the rest of a longer line of stderr is not read
 OBJECT_LIMIT = 16 << 20  # of one object printed over many lines
 JSON_STARTS = (b"{", b"[{")
+EVENT_START = b'{"type":'
 
 
 class AgentOutput:
@@ -117,8 +118,15 @@ class AgentOutput:
                 self._remark_on(line)
             return
         self.lines += lines.count(b"\n") + 1
+        if (self._asked or self.opened) and not self._merged and EVENT_START in lines:
+            lines = b"\n".join(map(self._without_event, lines.split(b"\n")))
         if self._dialect.form is Form.TEXT and lines.strip():  # the bare agent would print them too
             self._dialect.printout.hold(lines + b"\n")
+
+    def _without_event(self, line: bytes) -> bytes:
+        """An event can follow a terminal's control code, or a line that another program left open."""
+        before, start, rest = line.partition(EVENT_START)
+        return before if start and self._take(parse_json(start + rest), (start + rest,)) else line
 
     def end(self, code: int | None, *, stopped: bool = False) -> None:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
