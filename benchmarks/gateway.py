@@ -61,8 +61,9 @@ def latency(folder):
         script = standin.script(tell_the_time)
         runs = apart.submit(clients.start_runs, [gateway.url], script, RUNS, wait=False).result()
         eventually(lambda: len(standin.prompts) == RUNS, timeout=300)
+        head = gateway.get("/v1/runs", limit=1)["last_event"]
         audiences = {
-            "each follows one run": [f"/v1/runs/{run}/events" for run in runs[:SUBSCRIBERS]],
+            "each follows one run": [f"/v1/runs/{run}/events?after={head}" for run in runs[:SUBSCRIBERS]],
             "each follows all runs": ["/v1/events"] * SUBSCRIBERS,
         }
         for name, paths in audiences.items():

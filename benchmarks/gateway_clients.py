@@ -59,7 +59,7 @@ def delays(port, paths, duration):
             )
             transports.append(transport)
         await asyncio.sleep(SETTLE_SECONDS)
-        found.clear()  # a run's stream begins with its past
+        found.clear()  # connecting, and catching up
         await asyncio.sleep(duration)
         assert not any(transport.is_closing() for transport in transports), "a subscriber was dropped"
         for transport in transports:

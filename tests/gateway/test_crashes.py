@@ -225,9 +225,11 @@ def test_twenty_kills_under_load_lose_no_run_and_repeat_no_prompt(tmp_path, data
         Gateway(tmp_path, config, {"OPENCODE_SERVER_PASSWORD": PASSWORD}, database) as gateway,
         Subscriber(gateway.url) as subscriber,
     ):
-        with Load(gateway, prompts, pause={"real": 0.5, "scripted": 0.03, "command": 0.08}) as load:
+        with Load(gateway, prompts, pause={"real": 1, "scripted": 0.03, "command": 0.08}) as load:
             for _ in range(20):
-                time.sleep(chance.uniform(0, 0.5))  # the random moment
+                enough = len(load.acknowledged) + 8
+                eventually(lambda enough=enough: len(load.acknowledged) >= enough)
+                time.sleep(chance.uniform(0, 0.3))  # the random moment
                 gateway.process.send_signal(signal.SIGKILL)
                 gateway.process.wait()
                 gateway.start()
