@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ class Backlog:
         self._answers: dict[str, _Answer] = {}
         self._filled = asyncio.Event()
         self._pressing = asyncio.Event()
+        self._taken_at = 0.0
 
     def __len__(self) -> int:
         return len(self._entries) + len(self._answers)
@@ -58,9 +60,10 @@ class Backlog:
     async def take(self) -> list[Entry]:
         """Wait for the next batch."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_ANSWER_PAUSE):
+            async with asyncio.timeout(self._taken_at + _ANSWER_PAUSE - time.monotonic()):
                 await self._pressing.wait()
         await self._filled.wait()
+        self._taken_at = time.monotonic()
         self._close_answers()
         batch: list[Entry] = []
         size = 0
