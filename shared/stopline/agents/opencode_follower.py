@@ -158,7 +158,8 @@ class Follower:
         await asyncio.sleep(POLL_SECONDS / 5)
         if not (self.dialect.unexplained and self.dialect.turn.settled):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._wake.wait()
 
     @property
     def _in_doubt(self) -> bool:

@@ -103,7 +103,8 @@ class _Attempt:
         try:
             left = await self._run_both()
             with contextlib.suppress(TimeoutError):  # after a stop, a stuck reader is not waited for
-                await asyncio.wait_for(self._unwritten.join(), LINGER)
+                async with asyncio.timeout(LINGER):
+                    await self._unwritten.join()
             return left
         finally:
             await cancel_all(writer)

@@ -76,7 +76,8 @@ class OpenCodeServer:
         """Wait for `server.connected`, unless the stream is not to be had and polling must do."""
         if not self._tried.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._tried.wait(), CONNECT_SECONDS)
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    await self._tried.wait()
 
     async def await_events(self) -> None:
         """Wait for the first `server.connected`. Raises if it is refused, as it is for a bad config."""

@@ -86,7 +86,8 @@ class Supervisor:
 
     async def _pause(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._cancelled.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._cancelled.wait()
 
     async def _attempt(self, state: RunState) -> Ending:
         state.begin_attempt(time.monotonic())
