@@ -3,6 +3,8 @@
 import json
 import tempfile
 import time
+from collections import ChainMap
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -25,19 +27,30 @@ FAULTS = [
     ("opencode", "usage_limit"),
     ("opencode", "truncated", "--attempts=1"),
 ]
-ROUNDS = {"claude": 9, "codex": 7, "gemini": 3, "opencode": 3}
+ROUNDS = {"claude": 7, "codex": 7, "gemini": 3, "opencode": 3}
 
 
 def supervised(job, *flags):
     return job._replace(argv=["stopline", "run", *flags, "--", *job.argv])
 
 
-def doomed(simulator, folder, agent, scenario, *flags):
-    url = simulator.url(scenario)
-    started = time.perf_counter()
-    hung = launch(agent, url, folder / agent).bare(timeout=CAP).returncode is None
-    bare = f"over {CAP}" if hung else time.perf_counter() - started, len(simulator.requests(url))
+def left_alone(simulator, folder):
+    """Each fault's seconds and requests without stopline. These runs mostly wait, so two go at a time."""
 
+    def one_agent(agent):
+        figures = {}
+        for fault in (fault for fault in FAULTS if fault[0] == agent):
+            url, started = simulator.url(fault[1]), time.perf_counter()
+            hung = launch(agent, url, folder / agent).bare(timeout=CAP).returncode is None
+            taken = f"over {CAP}" if hung else time.perf_counter() - started
+            figures[fault] = taken, len(simulator.requests(url))
+        return figures
+
+    with ThreadPoolExecutor(2) as pool:
+        return ChainMap(*pool.map(one_agent, reversed(AGENTS)))
+
+
+def doomed(simulator, folder, bare, agent, scenario, *flags):
     url, result = simulator.url(scenario), folder / "result.json"
     job = supervised(launch(agent, url, folder / agent), "--result", str(result), *flags)
     taken = seconds(job.bare)
@@ -81,6 +94,7 @@ def main() -> None:
             ["Agent", "Bare, s", "stopline, s", "Added, ms", "Ratio"],
             (healthy(simulator, folder, agent) for agent in AGENTS),
         )
+        bare = left_alone(simulator, folder)
         print_table(
             "Time to stop, one run each (goal: at most 1 s from the evidence to the record)",
             [
@@ -93,7 +107,7 @@ def main() -> None:
                 "From the evidence, s",
                 "Label",
             ],
-            (doomed(simulator, folder, *fault) for fault in FAULTS),
+            (doomed(simulator, folder, bare[fault], *fault) for fault in FAULTS),
         )
 
 
