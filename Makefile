@@ -9,7 +9,7 @@ demo: .venv/.installed $(OPENCODE)
 	@$(BIN)/python -m demo
 
 test: lint install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --durations 10
 
 quick: .venv/.installed
 	$(BIN)/pytest -n 2 -m "not slow"
