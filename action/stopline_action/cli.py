@@ -1,5 +1,7 @@
 """The `stopline` command line."""
 
+import atexit
+import gc
 from importlib import import_module
 
 import click
@@ -22,6 +24,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        # In so short a life, the collector's passes over our imports, and at exit, cost a quarter of it.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         command: click.Command = import_module(f"stopline_action.commands.{cmd_name}").command
         return command
 

@@ -18,14 +18,22 @@ class Subject(NamedTuple):
     prompt: str | None = None  # with a prompt of ours, the answer is ours to print
 
 
-def command_subject(argv: Sequence[str], name: str | None, directory: str | None, tap: bool) -> Subject:
+def command_subject(
+    argv: Sequence[str], name: str | None, directory: str | None, tap: bool, retried: bool
+) -> Subject:
     from stopline.agents.command import command_agent
 
     if directory is not None and not Path(directory).is_dir():
         raise ValueError(f"--directory: {directory!r} is not a directory")
     environment = {key: value for key, value in os.environ.items() if key != REPORT_TOKEN}
     agent = command_agent(
-        argv, agent=name, directory=directory, environment=environment, tap=tap, console=True
+        argv,
+        agent=name,
+        directory=directory,
+        environment=environment,
+        tap=tap,
+        console=True,
+        text_retried=retried,
     )
 
     @contextlib.asynccontextmanager

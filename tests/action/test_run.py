@@ -173,3 +173,14 @@ def test_running_a_command_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "stopline.runs.supervisor" in loaded.split()
     assert not {"aiohttp", "httpx", "pydantic", "sqlalchemy"} & set(loaded.split())
+
+
+def test_a_command_in_a_shell_loop_leaves_the_loops_input_alone():
+    loop = f'printf "a\\nb\\n" | while read -r word; do {program("stopline")} run -- echo "$word"; done'
+    assert subprocess.run(["sh", "-c", loop], capture_output=True, text=True).stdout == "a\nb\n"
+
+
+def test_a_classified_payload_cannot_hold_a_workflow_command():
+    printed = CliRunner().invoke(main, ["classify"], input="###[error]forged").stdout
+    assert "##[" not in printed
+    assert json.loads(printed)["detail"] == "###[error]forged"

@@ -4,12 +4,12 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.support.payloads import FIXTURES
 
 from tests.parity import harness
 from tests.support import opencode_plays as plays
 from tests.support.gateway import Gateway
 from tests.support.opencode_standin import StandIn
+from tests.support.payloads import FIXTURES
 from tests.support.programs import eventually
 
 pytestmark = pytest.mark.slow

@@ -351,3 +351,9 @@ def test_the_first_reason_to_cancel_holds():
     state.cancel(Label.CANCELLED, "Enough.")
     state.cancel(Label.INTERRUPTED, "Shutting down.")
     assert state.end_attempt(Exit(), 0).failure.label == "cancelled"
+
+
+def test_an_agent_that_lingers_after_its_turn_is_said_to():
+    state = started(inactivity=10)
+    decisions(state, ANSWERED)
+    assert "did not exit" in state.tick(10).failure.detail

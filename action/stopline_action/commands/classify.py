@@ -71,7 +71,8 @@ def command(status: int | None, headers: dict[str, str], file: BinaryIO) -> None
         "retry_after": verdict.retry_after,
         "detail": Redactor.from_environment(os.environ).detail(verdict.detail),
     }
-    click.echo(orjson.dumps(fields, option=orjson.OPT_INDENT_2))
+    # GitHub's runner obeys `##[` anywhere in a line. The escape leaves the JSON's value as it is.
+    click.echo(orjson.dumps(fields, option=orjson.OPT_INDENT_2).replace(b"##[", rb"#\u0023["))
 
 
 def _read(file: BinaryIO) -> str:

@@ -130,7 +130,7 @@ def command(
                 "--restart-on-overflow": restart_on_overflow,
             }
             _refuse(for_a_server, "needs --opencode; a command's own flags go after --")
-            subject = command_subject(argv, agent, directory, tap)
+            subject = command_subject(argv, agent, directory, tap, retried=(attempts or 1) > 1)
         else:
             raise ValueError("name a command after --, or a server with --opencode URL")
         result_file = ResultFile(result) if result else None

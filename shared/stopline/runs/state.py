@@ -90,7 +90,9 @@ class RunState:
         if failing := self._troubles[None].failing:
             failure = _with_remark(provider_failure(failing), f"the run {reached}")
         else:
-            failure = own_failure(Label.TIMED_OUT, f"the run {reached}")
+            lingering = isinstance(self._turn, seen.TurnFinished)
+            who = "the agent finished a turn but did not exit, and the run" if lingering else "the run"
+            failure = own_failure(Label.TIMED_OUT, f"{who} {reached}")
         self.halt = Ruling(failure, Decision.GIVE_UP, EndedBy.LIMIT)
         return self.halt
 

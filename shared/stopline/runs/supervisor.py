@@ -179,6 +179,7 @@ class _Link:
 
     def close(self) -> None:
         self._closed = True
+        del self._agent  # it refers back to us, and would keep the run's output until a rare collection
         if self._timer:
             self._timer.cancel()
 
