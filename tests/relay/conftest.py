@@ -35,6 +35,9 @@ url = "{scripted}/main"
 url = "{scripted}/main"
 [upstreams.secretive]
 url = "{scripted}/main"
+[upstreams.garbled]
+url = "{scripted}/main"
+retries = 0
 [upstreams.down]
 url = "http://127.0.0.1:{closed}"
 [upstreams.sim]

@@ -1,17 +1,19 @@
 """The tap runs on plain asyncio here, and the gateway's relay on uvloop elsewhere."""
 
 import asyncio
+import ssl
 import threading
 
 import httpx
 import pytest
+import trustme
 
 from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
 from stopline.observations import Source, StepFinished
 from stopline.relay.tap import open_tap
 from tests.support.programs import free_port
 from tests.support.relay_frames import CHAT, QUOTA
-from tests.support.relay_upstream import HANG, RESET, reply, stream
+from tests.support.relay_upstream import HANG, RESET, ScriptedUpstream, reply, stream
 
 KEY = "callers0own0key"
 
@@ -118,3 +120,25 @@ async def test_only_a_given_route_leads_anywhere(tapped):
     assert tapped.tap.requests == 0
     with pytest.raises(ValueError, match="http://"):
         tapped.tap.route("localhost:8000")
+
+
+async def test_a_password_in_the_base_url_is_sent_as_the_agent_would_send_it(tapped):
+    tag = tapped.upstream.script(main=[stream(CHAT.healthy)])
+    url = f"http://user:pass@127.0.0.1:{tapped.upstream.port}/main/{tag}"
+    for base in (url, tapped.tap.route(url)):
+        await tapped.client.post(f"{base}/chat/completions", headers={"authorization": f"Bearer {KEY}"})
+    assert [seen.headers["authorization"] for seen in tapped.upstream.seen(tag)] == ["Basic dXNlcjpwYXNz"] * 2
+
+
+async def test_the_tap_trusts_the_authority_that_the_agent_trusts(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    environment = {"NODE_EXTRA_CA_CERTS": str(tmp_path / "ca.pem"), "CURL_CA_BUNDLE": str(tmp_path / "gone")}
+    with ScriptedUpstream(context) as upstream:
+        async with (
+            open_tap([].append, environment) as tap,
+            httpx.AsyncClient(trust_env=False, verify=False) as client,
+        ):
+            response = await Tapped(tap, client, upstream, []).send(stream(CHAT.healthy))
+    assert response.content == CHAT.healthy

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 RESET = object()  # break the connection
 HANG = object()  # send nothing more, until the other side leaves
+HANG_UP = object()  # close the connection politely, but with the response unfinished
 END = b"0\r\n\r\n"
 
 
@@ -124,6 +125,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.rfile.close()
             self.connection.close()
+            self.close_connection = True
+        elif step is HANG_UP:
             self.close_connection = True
         elif step is HANG:
             self.rfile.read(1)

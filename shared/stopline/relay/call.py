@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 from time import monotonic
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from aiohttp import web
@@ -12,11 +11,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from stopline.relay import headers as policy
+from stopline.relay.outbound import Outbound
 from stopline.relay.upstream import Upstream
 from stopline.wires import wire_of_path
 from stopline.wires.wire import parse_json
 
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|signature", re.IGNORECASE)
 # Some servers also split at a backslash, and Tomcat reads "..;x" as "..".
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?\s*(?:[/\\;?#\x00]|$)")
 
@@ -27,12 +26,6 @@ class RefusedError(Exception):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
-
-
-class Outbound(NamedTuple):
-    url: URL
-    headers: CIMultiDict[str]
-    body: bytes
 
 
 class Call:
@@ -63,8 +56,7 @@ class Call:
         return self.wire is None or not isinstance(request, dict) or self.wire.runs_tools(request)
 
     def secrets(self) -> list[str]:
-        named = self.request.headers.items()
-        return [*self.keys, *(policy.key_in(value) for name, value in named if _SECRET_HEADER.search(name))]
+        return [*self.keys, *policy.secrets_in(self.request.headers, self.query)]
 
     def as_tapped(self, upstream: Upstream) -> Outbound:
         headers = policy.without(self.request.headers, policy.NOT_FOR_TAPPED_UPSTREAM)
@@ -93,9 +85,10 @@ class Call:
             return None
         offered = self.request.headers.items()
         headers = CIMultiDict([pair for pair in offered if pair[0].lower() in policy.FOR_FALLBACK])
-        return self._outbound(
-            upstream, request[0], policy.query_without(self.query, self.keys), headers, request[1]
+        outbound = self._outbound(
+            upstream, request[0], policy.query_for_fallback(self.query), headers, request[1]
         )
+        return outbound._replace(to_fallback=True)
 
     def _outbound(
         self, upstream: Upstream, path: str, query: str, headers: CIMultiDict[str], body: bytes

@@ -1,6 +1,7 @@
 """What the relay and the tap share: connections, limits, and the making of one try."""
 
 import math
+import ssl
 from types import TracebackType
 
 import aiohttp
@@ -22,8 +23,12 @@ class Engine:
     """An async context manager. Each call goes through `admit`, any number of `run`, then `release`."""
 
     def __init__(
-        self, max_requests: int = MAX_REQUESTS, max_buffered_bytes: int = MAX_BUFFERED_BYTES
+        self,
+        max_requests: int = MAX_REQUESTS,
+        max_buffered_bytes: int = MAX_BUFFERED_BYTES,
+        trust: ssl.SSLContext | None = None,
     ) -> None:
+        self._trust = trust
         self._max_requests = max_requests
         self._max_buffered_bytes = max_buffered_bytes
         self._buffered_bytes = 0
@@ -33,7 +38,7 @@ class Engine:
     async def __aenter__(self) -> "Engine":
         self._session = aiohttp.ClientSession(
             # aiohttp's defaults allow 100 connections and five minutes for a whole response.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, ssl=self._trust or True),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, ceil_threshold=math.inf),
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=64 << 10,

@@ -1,17 +1,23 @@
 """Which headers cross the relay, and where keys are found."""
 
+import re
 from collections.abc import Collection
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl, unquote_plus
 
 from multidict import CIMultiDict, MultiMapping
 
 TOKEN_HEADER = "x-stopline-token"
 LABEL_HEADER = "x-stopline-label"
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
-KEY_PARAMETERS = ("key", "api_key", "access_token")
+KEY_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
+
+# Gateways in front of providers each have a name of their own for a credential. `code` is Azure's.
+_SECRET_NAME = re.compile(
+    r"auth|key|token|secret|cookie|passw|credential|signature|^sig$|^code$", re.IGNORECASE
+)
 
 _HOP_BY_HOP = frozenset(
     (
@@ -65,6 +71,18 @@ def keys_in(headers: MultiMapping[str], query: str) -> list[str]:
     if query:
         keys += filter(None, map(_parameter_key, query.split("&")))
     return keys
+
+
+def secrets_in(headers: MultiMapping[str], query: str) -> list[str]:
+    """Whatever in a request may be a credential, going by its name."""
+    return [
+        key_in(value) for name, value in (*headers.items(), *parse_qsl(query)) if _SECRET_NAME.search(name)
+    ]
+
+
+def query_for_fallback(query: str) -> str:
+    pairs = query.split("&")
+    return "&".join(pair for pair in pairs if not _SECRET_NAME.search(unquote_plus(pair.partition("=")[0])))
 
 
 def query_without(query: str, keys: Collection[str]) -> str:

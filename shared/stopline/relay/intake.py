@@ -12,12 +12,16 @@ class Intake(asyncio.Protocol):
 
     It calls `arrived` right after aiohttp has parsed each read, so most frames are relayed inside
     that callback. aiohttp still does all the HTTP, and pauses the socket when its buffer is full.
+    `closing` is the last chance to read that buffer, which aiohttp drops when a connection breaks.
     """
 
-    __slots__ = ("_arrived", "_content", "_protocol", "_transport", "lost")
+    __slots__ = ("_arrived", "_closing", "_content", "_protocol", "_transport", "lost")
 
-    def __init__(self, response: ClientResponse, arrived: Callable[[], None]) -> None:
+    def __init__(
+        self, response: ClientResponse, arrived: Callable[[], None], closing: Callable[[], object]
+    ) -> None:
         self._arrived = arrived
+        self._closing = closing
         self._content = response.content
         self._transport = response.connection.transport if response.connection else None
         self.lost = self._transport is None
@@ -39,6 +43,7 @@ class Intake(asyncio.Protocol):
         return self._protocol.eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._closing()
         self._transport, self.lost = None, True
         self._protocol.connection_lost(error)
         self._arrived()

@@ -8,9 +8,10 @@ from aiohttp import web
 
 from stopline.redaction import Redactor
 from stopline.relay import failover
-from stopline.relay.call import Call, Outbound, RefusedError
+from stopline.relay.call import Call, RefusedError
 from stopline.relay.engine import Engine
 from stopline.relay.events import Emit, Outcome, Remedy, RequestEnded, UpstreamFailed, UpstreamRecovered
+from stopline.relay.outbound import Outbound
 from stopline.relay.replies import FailedTry, error_frame, error_response, judge, refusal_response
 from stopline.relay.transfer import CallerLeftError, Transfer
 from stopline.relay.upstream import Health, Upstream

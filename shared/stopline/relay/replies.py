@@ -15,7 +15,7 @@ from stopline.relay.call import RefusedError
 from stopline.relay.headers import LABEL_HEADER
 from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind, Verdict
-from stopline.wires.reading import Fault
+from stopline.wires.faults import Fault
 from stopline.wires.wire import OwnError, Wire, parse_json
 
 # For an error that came inside a 200 and names no status of its own.

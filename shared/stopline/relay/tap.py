@@ -3,9 +3,10 @@
 import math
 import os
 import secrets
+import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from urllib.parse import urlsplit
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit, urlunsplit
 
 from aiohttp import web
 from yarl import URL
@@ -18,6 +19,15 @@ from stopline.relay.replies import judge, refusal_response
 from stopline.relay.transfer import CallerLeftError, Transfer
 from stopline.relay.upstream import Upstream, proxy_for
 from stopline.wires.wire import OwnError
+
+# Where Node, Codex, requests, curl and OpenSSL are told of a company's own certificate authority.
+_AUTHORITY_VARIABLES = (
+    "NODE_EXTRA_CA_CERTS",
+    "CODEX_CA_CERTIFICATE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "SSL_CERT_FILE",
+)
 
 
 class Tap:
@@ -37,12 +47,16 @@ class Tap:
         if url.scheme not in ("http", "https") or not url.host:
             raise ValueError("the provider's base URL must start with http:// or https://")
         # Unguessable, because other users of this machine can reach the port.
-        name, origin = secrets.token_hex(8), str(url.with_path("")).rstrip("/")
+        name, origin = secrets.token_hex(8), str(url.origin())
         proxy = proxy_for(origin, self._environment)
         self._routes[name] = Upstream(url.host, origin, proxy=proxy, stall=math.inf)
         # The path stays in the URL: SDKs and agents look at how it ends, and so do the wires.
         parts = urlsplit(base_url.strip())
-        return f"{self.origin}/{name}{parts.path}" + (f"?{parts.query}" if parts.query else "")
+        # So does a password, which the agent turns into a header in its own way.
+        login = "".join(parts.netloc.rpartition("@")[:2])
+        return urlunsplit(
+            ("http", login + urlsplit(self.origin).netloc, f"/{name}{parts.path}", parts.query, "")
+        )
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         target = request.rel_url.raw_path_qs
@@ -81,10 +95,21 @@ class Tap:
             self._observe(FailureReported(OwnError(502, fault.kind, verdict.detail).fields(), Source.TAP))
 
 
+def _trust_of(environment: Mapping[str, str]) -> ssl.SSLContext | None:
+    """The tap connects in the agent's place, so it must trust what the agent was told to trust."""
+    if not (files := set(filter(None, map(environment.get, _AUTHORITY_VARIABLES)))):
+        return None
+    context = ssl.create_default_context()
+    for file in files:
+        with suppress(OSError):  # Node, too, goes on without a file that it cannot load
+            context.load_verify_locations(file)
+    return context
+
+
 @asynccontextmanager
 async def open_tap(observe: Observe, environment: Mapping[str, str] = os.environ) -> AsyncIterator[Tap]:
-    """`environment` is where the tap looks for HTTPS_PROXY and its kin."""
-    async with Engine() as engine:
+    """`environment` is where the tap looks for HTTPS_PROXY, NODE_EXTRA_CA_CERTS and their kin."""
+    async with Engine(trust=_trust_of(environment)) as engine:
         tap = Tap(engine, observe, environment)
         server = web.Server(tap.handle, handler_cancellation=True, auto_decompress=False, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=0.01)

@@ -1,30 +1,27 @@
 """One try: send a request upstream, and carry its response to the caller."""
 
 import asyncio
-import io
-import re
 from collections.abc import Callable, Mapping
 from time import monotonic
 
 import aiohttp
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 
 from stopline.durations import format_duration
 from stopline.relay import headers as policy
-from stopline.relay.call import Call, Outbound
+from stopline.relay.call import Call
 from stopline.relay.downstream import BUFFER_BYTES, CALLER_SECONDS, Downstream
 from stopline.relay.intake import Intake
+from stopline.relay.outbound import BROKEN, NEVER_SENT, ONE_WRITE_BYTES, Outbound, cause_of
 from stopline.relay.upstream import HOLD_SECONDS, Upstream
 from stopline.relay.watchdog import Watch, Watchdog
 from stopline.verdict import Kind
-from stopline.wires.reading import Fault, Reading
+from stopline.wires.faults import Fault
+from stopline.wires.reading import Reading
 
 MAX_HELD_BYTES = 4 << 20
-ONE_WRITE_BYTES = 256 << 10  # a larger body is sent piece by piece, at its reader's pace
-_BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_REDIRECTED = Fault(kind=Kind.SERVER_ERROR, detail="the fallback redirects; set its url to the final address")
 
 
 class CallerLeftError(Exception):
@@ -58,6 +55,7 @@ class Transfer:
         self.sending = False  # waiting on the caller, perhaps in the middle of a frame
         self.broken: Fault | None = None  # the connection failed
         self._outbound: Outbound | None = outbound
+        self._to_fallback = outbound.to_fallback
         self._tell = tell
         self._tapped = self._verbatim = tell is not None
         self._pending = bytearray()
@@ -82,9 +80,14 @@ class Transfer:
         self._watch = Watch(watchdog, self.upstream.stall)
         try:
             async with self._watch:
-                self.answer = await self._request(session)
-                await self._carry(self.answer)
-        except _BROKEN as error:
+                self.answer = await self._take_outbound().send(
+                    session, self.call.request.method, self.upstream.proxy
+                )
+                if self._to_fallback and 300 <= self.answer.status < 400:
+                    self.broken = _REDIRECTED  # the caller would follow it, with a key that is not for there
+                else:
+                    await self._carry(self.answer)
+        except BROKEN as error:
             if self.sending:
                 if self.downstream:
                     self.downstream.drop()
@@ -110,32 +113,24 @@ class Transfer:
         if self._tapped:
             return policy.for_caller(sent, policy.NOT_FOR_TAPPED_CALLER, verbatim=True)
         headers = policy.for_caller(sent, policy.NOT_FOR_CALLER, verbatim=self._verbatim)
+        if self.call.trusted and self.answer.status >= 300:  # the caller would take our token there
+            headers.popall("location", None)
         if self.reading and self.reading.streaming:
             headers["X-Accel-Buffering"] = "no"
         else:  # an upstream's page must not run on the dashboard's origin
             headers["Content-Security-Policy"] = "sandbox"
         return headers
 
-    async def _request(self, session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
-        assert self._outbound is not None
-        (url, headers, body), self._outbound = self._outbound, None
-        data: bytes | io.BytesIO = body
-        if len(body) > ONE_WRITE_BYTES:
-            data = io.BytesIO(body)
-        return await session.request(
-            self.call.request.method,
-            url,
-            headers=headers,
-            data=data or None,
-            proxy=self.upstream.proxy,
-            allow_redirects=False,
-            skip_auto_headers=[name for name in policy.ADDED_BY_AIOHTTP if name not in headers],
-        )
+    def _take_outbound(self) -> Outbound:
+        """Its body is not kept for the life of a stream."""
+        outbound, self._outbound = self._outbound, None
+        assert outbound is not None
+        return outbound
 
     async def _carry(self, answer: aiohttp.ClientResponse) -> None:
         self._choose_reading(answer)
         self._content = answer.content
-        self._intake = Intake(answer, self._arrived)
+        self._intake = Intake(answer, self._arrived, closing=self._take)
         loop = asyncio.get_running_loop()
         hold: asyncio.TimerHandle | None = None
         try:
@@ -167,7 +162,7 @@ class Transfer:
         wire, status = self.call.wire, answer.status
         self.accepted = status < 400
         readable = answer.headers.get("content-encoding", "gzip").lower() in (*policy.DECODED, "identity", "")
-        if status >= 400 or (wire and status == 200 and readable):
+        if status >= 400 or (wire and status in (200, 201) and readable):  # NestJS answers a POST with 201
             self.reading = Reading(wire, status, answer.headers.get("content-type", ""))
         else:
             self._verbatim = True
@@ -238,7 +233,7 @@ class Transfer:
         content, reading = self._content, self.reading
         try:
             chunk = content.read_nowait()
-        except _BROKEN as error:
+        except BROKEN as error:
             self._break_off(error)
             return False
         if chunk:
@@ -282,12 +277,12 @@ class Transfer:
     def _break_off(self, error: BaseException) -> None:
         self._ended = True
         self.stalled = self._watch.expired
-        if isinstance(error, _NEVER_SENT):
+        if isinstance(error, NEVER_SENT):
             self.accepted = False
         if self.stalled:
             detail = f"the upstream stalled: no content for {format_duration(self._watch.seconds)}"
         else:
-            detail = f"the connection to the upstream failed: {_cause(error)}"
+            detail = f"the connection to the upstream failed: {cause_of(error)}"
         self.broken = Fault(kind=Kind.NETWORK, detail=detail)
         if self.reading:
             self.reading.break_off(detail)
@@ -301,11 +296,3 @@ class Transfer:
         self._holding = False
         if self._parked is not None and not self._parked.done():
             self._parked.set_result(None)
-
-
-def _cause(error: BaseException) -> str:
-    """Without the request's URL, which aiohttp puts in some texts and which may hold a key."""
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return "it timed out"
-    text = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-    return re.sub(r"https?://\S+", "the upstream", text) or type(error).__name__

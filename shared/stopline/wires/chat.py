@@ -1,9 +1,22 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
-from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, Json, Sign, Wire, holds_error, objects_in
+from stopline.wires.wire import (
+    CONTENT,
+    ERROR,
+    GAVE_UP,
+    QUIET,
+    Json,
+    Sign,
+    Wire,
+    holds_error,
+    is_flat_error,
+    objects_in,
+)
 
-# From OpenRouter and Mistral, Z.ai, and DeepSeek (the last two).
-_ABANDONED = ("error", "network_error", "insufficient_system_resource", "aborted")
+# From OpenRouter and Mistral, Z.ai, vLLM, and DeepSeek (the last two).
+_ABANDONED = ("error", "network_error", "abort", "insufficient_system_resource", "aborted")
+# How OpenAI, OpenRouter, xAI and Alibaba are asked to search with no tool listed.
+_SEARCH_FIELDS = ("web_search_options", "plugins", "search_parameters", "enable_search")
 
 
 class Chat(Wire):
@@ -21,14 +34,14 @@ class Chat(Wire):
     @staticmethod
     def runs_tools(request: Json) -> bool:
         tools = objects_in(request.get("tools"))
-        return request.get("web_search_options") is not None or any(
+        return any(request.get(field) not in (None, False, []) for field in _SEARCH_FIELDS) or any(
             tool.get("type", "function") not in ("function", "custom") for tool in tools
         )
 
     def read(self, event: Json) -> Sign:
         choices = event.get("choices")
         if type(choices) is not list:
-            return ERROR if event.get("object") == "error" else QUIET  # vLLM's error
+            return ERROR if is_flat_error(event) else QUIET
         sign = QUIET
         for choice in choices:
             if type(choice) is not dict:
@@ -36,12 +49,16 @@ class Chat(Wire):
             if "error" in choice and holds_error(choice):
                 return ERROR
             reason = choice.get("finish_reason")
-            if reason and reason in _ABANDONED:
-                return GAVE_UP
+            if reason:
+                if reason in _ABANDONED:
+                    return GAVE_UP
+                reason = reason != "null"  # as Alibaba, and servers in front of it, spell "not yet"
             delta = choice.get("delta")
             if reason or (type(delta) is dict and (delta.get("content") or _has_other_content(delta))):
                 sign = CONTENT
                 self._note_choice(choice.get("index"), bool(reason))
+            elif type(delta) is dict and delta.get("role"):  # it has begun, so it must finish too
+                self._note_choice(choice.get("index"), False)
         return sign
 
     def read_text(self, data: bytes) -> Sign:

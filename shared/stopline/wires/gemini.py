@@ -23,7 +23,11 @@ class Gemini(Wire):
 
     @staticmethod
     def runs_tools(request: Json) -> bool:
-        return any(tool.keys() - _CLIENT_TOOLS for tool in objects_in(request.get("tools")))
+        # A cache may hold tools that the request does not list, and the API takes a lone tool for a list.
+        tools = request.get("tools")
+        return any(map(request.get, ("cachedContent", "cached_content"))) or any(
+            tool.keys() - _CLIENT_TOOLS for tool in objects_in(tools if type(tools) is list else [tools])
+        )
 
     def read(self, event: Json) -> Sign:
         candidates = event.get("candidates")

@@ -10,6 +10,7 @@ class Messages(Wire):
     name = "messages"
     key_header = "x-api-key"
     overloaded_status = 529
+    typed_events = True
 
     @staticmethod
     def serves(path: str) -> bool:

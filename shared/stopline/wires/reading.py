@@ -1,42 +1,20 @@
 """Reading one response: bytes in; out come the bytes that are safe to pass on, and any fault."""
 
-import json
 from codecs import BOM_UTF8
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import orjson
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
-from stopline.rule.classifier import verdict_for
 from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError
-from stopline.verdict import Kind, Verdict
+from stopline.verdict import Kind
+from stopline.wires.faults import MAX_ERROR_BYTES, Fault, fault_in_body, fault_in_event, is_readable
 from stopline.wires.gemini import Gemini
 from stopline.wires.json_array import ArrayFramer
-from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, OwnError, Sign, Wire, holds_error, parse_json
+from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Wire, parse_json
 
 MAX_QUIET_BYTES = MAX_FRAME_BYTES  # so also the largest response that is not a stream
 MAX_QUIET_FRAMES = 100_000
-MAX_ERROR_BYTES = 1 << 20
 
 _SSE_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
-
-
-class Fault(NamedTuple):
-    """Why a response is not whole: the provider's report, or else what we saw ourselves."""
-
-    report: bytes = b""
-    status: int | None = None  # set if the report came as an HTTP error
-    frame: bytes = b""  # set if it came as a frame
-    kind: Kind | None = None
-    detail: str = ""
-    oversized: bool = False
-
-    def verdict(self, headers: Mapping[str, str] | None = None) -> Verdict:
-        if self.kind is not None:
-            return verdict_for(self.kind, self.detail)
-        signal = terminal_signal_from_payload(self.report, status=self.status, headers=headers)
-        return classify_provider_failure(signal)
 
 
 class Reading:
@@ -49,7 +27,7 @@ class Reading:
     def __init__(self, wire: type[Wire] | None, status: int = 200, content_type: str = "") -> None:
         self.fault: Fault | None = None
         self.progress = 0  # frames with content so far
-        self.recognised = True  # false for a body that is neither a stream nor JSON
+        self.recognised = True  # false for a body that is no stream, JSON or web page
         self._wire = wire() if wire else None
         self._error_status = status if status >= 400 else None
         self._framer: Framer | ArrayFramer | None = None
@@ -146,9 +124,9 @@ class Reading:
         for name, data, raw in frames:
             event = parse_json(data) if data else _bare_object(raw)
             if type(event) is dict:
+                failed = name == b"error" or ("error" in event and wire.reports_error(event))
                 if name and "type" not in event:  # as the Anthropic SDK reads it
                     event["type"] = name.decode(errors="replace")
-                failed = name == b"error" or ("error" in event and holds_error(event))
                 sign = ERROR if failed else wire.read(event)
             elif data is None:
                 sign = QUIET
@@ -160,7 +138,7 @@ class Reading:
             elif sign is QUIET:
                 self._quiet_frames += 1
             else:
-                self._fail(sign, event, data or raw, raw)
+                self.fault = fault_in_event(wire, sign, event, data or raw, raw)
                 break
             passed.append(raw)
         return b"".join(passed)
@@ -171,36 +149,10 @@ class Reading:
         if self._error_status is not None or self._wire is None:
             self.fault = self.fault or Fault(body, self._error_status)
             return b""
-        text = body.removeprefix(BOM_UTF8).strip()
-        event = parse_json(text)
-        if type(event) is list and event:
-            event = event[0]
-        if type(event) is dict:
-            sign = ERROR if holds_error(event) else self._wire.read(event)
-            if sign in (ERROR, GAVE_UP):
-                self._fail(sign, event, body, b"")
-        elif not text:
-            self.fault = Fault(kind=Kind.EMPTY, detail="the response had no body")
-        elif text.startswith(b"{") and not _is_too_deep(text):
-            self.fault = Fault(kind=Kind.TRUNCATED, detail="the response's JSON is cut short or broken")
-        else:
-            self.recognised = False
+        self.recognised = is_readable(body)
+        self.fault = fault_in_body(self._wire, body) if self.recognised else None
         self._body_whole = self.fault is None
         return body if self._body_whole else b""
-
-    def _fail(self, sign: Sign, event: object, data: bytes, frame: bytes) -> None:
-        assert self._wire is not None
-        if sign is GAVE_UP:
-            self.fault = Fault(
-                kind=Kind.TRUNCATED, detail="the provider abandoned the answer and sent no error"
-            )
-            return
-        if type(event) is dict and (error := self._wire.error_in(event)) is not event:
-            try:
-                data = json.dumps(error).encode()
-            except RecursionError:
-                data = b""
-        self.fault = Fault(data[:MAX_ERROR_BYTES], frame=frame, oversized=len(data) > MAX_ERROR_BYTES)
 
     def _refuse(self, reason: str) -> None:
         detail = f"the response passed a limit: {reason}"
@@ -215,12 +167,3 @@ def _bare_object(raw: bytes) -> object:
 def _is_complete(frame: Frame) -> bool:
     """Whether a frame that no blank line closed was at least sent in full."""
     return frame.data is None or frame.data.strip() == b"[DONE]" or parse_json(frame.data) is not None
-
-
-def _is_too_deep(text: bytes) -> bool:
-    """Whether the JSON could not be read for its nesting alone, which proves no fault."""
-    try:
-        json.loads(text)
-    except (RecursionError, ValueError) as error:
-        return isinstance(error, RecursionError)
-    return False

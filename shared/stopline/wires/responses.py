@@ -25,6 +25,7 @@ _CLIENT_TOOLS = (
 
 class Responses(Wire):
     name = "responses"
+    typed_events = True
 
     @staticmethod
     def serves(path: str) -> bool:
@@ -55,18 +56,24 @@ class Responses(Wire):
             case "response.content_part.added" | "response.reasoning_summary_part.added":
                 return QUIET
             case "response.completed" | "response.incomplete" | "response.done":  # the last: OpenRouter
+                if _has_failed(event.get("response")):
+                    return ERROR
                 self.whole = True
+            case None if _has_failed(event):  # not a stream
+                return ERROR
             case "response.failed" | "response.error" | "error":
                 return ERROR
         return CONTENT
 
     @staticmethod
     def error_in(event: Json) -> Json:
-        response = event.get("response")
+        response = event if _has_failed(event) else event.get("response")
         if type(response) is dict:  # it echoes the prompt, which must go no further
             return {"error": response.get("error") or {"message": "the response failed without detail"}}
         if holds_error(event):
             return {"error": event["error"]}
+        if "type" not in event:
+            return event
         return {"error": {field: event.get(field) for field in ("message", "code", "param")}}
 
     @staticmethod
@@ -74,6 +81,10 @@ class Responses(Wire):
         # The documented frame is flat, but the Python SDK raises only on a nested `error`.
         fields = error.fields()
         return {**fields, "type": "error", "sequence_number": 0, "error": fields}
+
+
+def _has_failed(response: object) -> bool:
+    return type(response) is dict and response.get("status") == "failed"
 
 
 def _is_blank(item: object) -> bool:

@@ -50,6 +50,16 @@ def holds_error(event: Json) -> bool:
     return bool(error) and (type(error) is not dict or any(error.values()))
 
 
+def is_flat_error(event: Json) -> bool:
+    """Whether an object that holds no answer is an error with no `error` field: vLLM's, Z.ai's, MiniMax's."""
+    if event.get("object") == "error" or event.get("success") is False:
+        return True
+    if type(base := event.get("base_resp")) is dict and base.get("status_code"):
+        return True
+    codes = map(event.get, ("code", "status", "status_code", "statusCode"))
+    return any(type(code) is int and 400 <= code <= 599 for code in codes)
+
+
 class OwnError(NamedTuple):
     """A failure in the relay's own words."""
 
@@ -74,6 +84,7 @@ class Wire(ABC):
     key_header: ClassVar[str] = "authorization"
     error_event: ClassVar[bytes] = b"event: error\n"  # the line that opens an error frame
     overloaded_status: ClassVar[int] = 503
+    typed_events: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.whole = False
@@ -97,6 +108,12 @@ class Wire(ABC):
     @abstractmethod
     def read(self, event: Json) -> Sign:
         """Take the next event."""
+
+    def reports_error(self, event: Json) -> bool:
+        """Where events have types, an `error` in any other event is its own affair: a failed tool, say."""
+        return holds_error(event) and not (
+            self.typed_events and "error" not in str(event.get("type", "error"))
+        )
 
     def read_text(self, data: bytes) -> Sign:
         """Take a frame whose data is not a JSON object."""
