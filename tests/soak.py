@@ -145,7 +145,8 @@ async def at_rest(gateway):
     tasks = re.search(r"^stopline_tasks (\S+)", gateway.client.get("/metrics").text, re.MULTILINE)[1]
     return {
         "megabytes": round(process.memory_info().rss / 2**20),
-        "descriptors": process.num_fds(),
+        # The journal's pool opens its five connections as they are first needed.
+        "descriptors": process.num_fds() - sum("journal.db" in file.path for file in process.open_files()),
         "tasks": int(float(tasks)),
         "children": len([p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(gateway.folder)])
         - 1,

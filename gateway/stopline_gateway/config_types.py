@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -53,6 +54,22 @@ def _http_url(text: str) -> str:
     return parts.geturl().rstrip("/")
 
 
+def _host(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+(:[0-9]+)?|\[[0-9A-Fa-f:.]+\](:[0-9]+)?", text):
+        raise ValueError("should be a host's name, like stopline.example.com, with no scheme, path or '*'")
+    return text
+
+
+def local_path(written: str) -> Path:
+    if "\0" in written:
+        raise ValueError("holds a NUL character")
+    try:
+        return Path(written).expanduser()
+    except RuntimeError:
+        raise ValueError(f"starts with {written.partition('/')[0]}, which is nobody's home") from None
+
+
+Host = Annotated[str, AfterValidator(_host)]
 Name = Annotated[str, AfterValidator(_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import math
 import os
 import resource
@@ -28,6 +27,7 @@ from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.queries import last_event
 from stopline_gateway.journal.retention import keep_pruning
 from stopline_gateway.logs import fields, json_logs, log, log_event
+from stopline_gateway.memory import calm_the_collector, keep_tidy
 from stopline_gateway.runner import Runner
 from stopline_gateway.sealing import Sealer
 
@@ -50,7 +50,8 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
             adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
             async with _listening(gateway) as url:
                 tasks.create_task(adoption.keep_watch())
-                _calm_the_collector()
+                tasks.create_task(keep_tidy())
+                calm_the_collector()
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
                 if link_token:
@@ -124,6 +125,9 @@ def _on_signals(draining: asyncio.Event) -> asyncio.Event:
         asyncio.get_running_loop().add_signal_handler(
             number, lambda: (hurry if draining.is_set() else draining).set()
         )
+    # A closed terminal sends this, often twice. Dying of it would leave the commands running unwatched.
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, draining.set)
     return hurry
 
 
@@ -149,12 +153,6 @@ async def _sign_off(journal: Journal, adoption: Adoption) -> None:
             await adoption.hand_over()
     except TimeoutError:
         log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
-
-
-def _calm_the_collector() -> None:
-    """By default it rescans the libraries and every open stream, for up to a fifth of the CPU."""
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
 
 
 def _allow_many_open_files() -> None:

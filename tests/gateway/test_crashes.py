@@ -98,6 +98,18 @@ def test_sigterm_turns_readiness_off_and_lets_runs_finish(tmp_path, standin):
         assert gateway.process.wait(60) == 0
 
 
+def test_a_closed_terminal_leaves_no_command_running(tmp_path):
+    gateway = Gateway(tmp_path, "drain = 0\n" + SPAWNER)
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be under nohup
+    gateway.launch()
+    signal.signal(signal.SIGHUP, inherited)
+    with gateway:
+        gateway.submit("spawner")
+        (tool,) = written(tmp_path / "pid")
+        gateway.process.send_signal(signal.SIGHUP)
+        assert (gateway.process.wait(60), gone(int(tool))) == (0, True)
+
+
 def test_past_the_drain_processes_are_ended_and_sessions_are_left_for_adoption(tmp_path, standin):
     go_on = threading.Event()
     script = standin.script(stalls(go_on))

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from aiohttp import web
-from pydantic import AwareDatetime, BeforeValidator, Field
+from pydantic import AwareDatetime, BeforeValidator, Field, field_validator
 from sqlalchemy import Connection
 
 from stopline.runs.record import Record, State, Surface
@@ -26,7 +26,6 @@ from stopline_gateway.journal.entries import Duplicate, Idempotency
 
 _CANCEL_SECONDS = 10
 _ADMISSION_SECONDS = 15
-_LISTED_ANSWER = 1000
 _KEY = r"[ -~]{1,255}"
 
 
@@ -42,7 +41,14 @@ Time = Annotated[AwareDatetime, BeforeValidator(_rfc_3339)]
 
 class NewRun(Input):
     agent: str = Field(description="The name of an agent in the gateway's config.")
-    prompt: str = Field(pattern=r"\S")
+    prompt: str = Field(json_schema_extra={"pattern": r"\S"})
+
+    @field_validator("prompt")
+    @classmethod
+    def _not_blank(cls, prompt: str) -> str:
+        if not prompt or prompt.isspace():
+            raise ValueError("is blank")
+        return prompt
 
 
 class StartQuery(Input):
@@ -155,19 +161,9 @@ def _page(connection: Connection, query: ListQuery) -> RunPage:
         query.state, query.label, query.agent, query.surface, query.q, query.since, query.until
     )
     last_event = queries.last_event(connection)  # first, so that following it repeats rather than misses
-    found = [
-        (position, _shortened(record))
-        for position, record in queries.list_runs(connection, wanted, before, query.limit + 1)
-    ]
-    following = "{}.{}".format(*found[-2][0]) if len(found) > query.limit else None
-    return RunPage([record for _, record in found[: query.limit]], following, last_event)
-
-
-def _shortened(stored: str) -> Any:
-    record = orjson.loads(stored)
-    if len(record["answer"] or "") > _LISTED_ANSWER:
-        record |= {"answer": record["answer"][:_LISTED_ANSWER], "answer_cut": True}
-    return record
+    records, end = queries.list_runs(connection, wanted, before, query.limit)
+    written: list[Any] = [orjson.Fragment(record) for record in records]
+    return RunPage(written, f"{end.created_at}.{end.id}" if end else None, last_event)
 
 
 async def cancel_run(gateway: Gateway, request: web.Request) -> web.Response:

@@ -62,12 +62,12 @@ async def all_events(gateway: Gateway, request: web.Request) -> web.StreamRespon
 async def run_events(gateway: Gateway, request: web.Request) -> web.StreamResponse:
     run, query = run_id(request), parse_query(request, StreamQuery)
     after = _resume_point(request, query) or 0
+    # The head is read first: an id past it could lie past the end of a run that ends between the reads.
+    head = await gateway.journal.read(queries.last_event) if after else 0
     standing = await standing_of(gateway, run)
     if standing.final and after >= standing.event:
         return web.Response(status=204)  # the one answer that stops an EventSource from reconnecting
-    if after > standing.event:
-        after = min(after, await gateway.journal.read(queries.last_event))
-    return await _Stream(gateway, request, Topic(run, query.answers), after).serve()
+    return await _Stream(gateway, request, Topic(run, query.answers), min(after, head)).serve()
 
 
 def _resume_point(request: web.Request, query: StreamQuery) -> int | None:
@@ -118,8 +118,11 @@ class _Stream:
             wanted = partial(queries.events_after, after=self._after, up_to=up_to, run=run, answers=answers)
             page = await self._journal.read(wanted)
             self._after = page[-1].id if page else up_to
-            await self._response.write(frames(page))
-            if run and page and page[-1].type == EventType.RUN_ENDED:
+            ended = run and page and page[-1].type == EventType.RUN_ENDED
+            chunk = frames(page)
+            del page  # a slow reader may keep us here for long
+            await self._response.write(chunk)
+            if ended:
                 return True
         return False
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Executable, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from stopline.runs.record import Record
 from stopline_gateway.journal.counts import Tally, add_to_counts
@@ -20,6 +20,7 @@ from stopline_gateway.journal.tables import (
 )
 
 _SEARCHED_CHARACTERS = 300  # of the prompt, and of the failure's detail
+_LARGE_VALUE = 16_000
 
 # Built once: making a statement costs more than running it.
 _AMONG: Any = bindparam("among", expanding=True)
@@ -44,7 +45,7 @@ def append(connection: Connection, last_event: int, entries: Sequence[Entry], ow
     kept = (entry for entry in entries if entry not in duplicates and entry.row.run not in lost)
     written = {entry: StoredEvent(n, *entry.row[1:]) for n, entry in enumerate(kept, last_event + 1)}
     if written:
-        connection.execute(_INSERT[events], [row._asdict() for row in written.values()])
+        _insert(connection, events, [row._asdict() for row in written.values()])
         connection.execute(_MOVE_HEAD, {"last_event": last_event + len(written)})
         _index_runs(connection, written, owner)
         relayed = (
@@ -58,6 +59,18 @@ def was_committed(connection: Connection, appended: Appended) -> bool:
     """Settle a commit whose answer never came. An event's data holds its run and its microsecond."""
     row = next(iter(appended.written.values()), None)
     return bool(row and connection.scalar(select(events.c.data).where(events.c.id == row.id)) == row.data)
+
+
+def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    """Large rows go alone: sqlite3 caches a statement for each number of rows, with its last values."""
+    small = []
+    for row in rows:
+        if any(len(row.get(name) or "") > _LARGE_VALUE for name in ("data", "record", "prompt")):
+            connection.execute(_INSERT[table], row)
+        else:
+            small.append(row)
+    if small:
+        connection.execute(_INSERT[table], small)
 
 
 def _duplicates(connection: Connection, openers: list[Entry]) -> dict[Entry, Duplicate]:
@@ -110,15 +123,10 @@ def _index_runs(connection: Connection, written: dict[Entry, StoredEvent], owner
         if record.state.final:
             cell = (record.agent, record.surface, record.state, standing["label"])
             ended.append(Tally(standing["ended_at"], cell, 1, run))
-    changes: list[tuple[Executable, list[dict[str, Any]]]] = [
-        (_INSERT[runs], new_runs),
-        (_INSERT[jobs], new_jobs),
-        (_INSERT[idempotency_keys], new_keys),
-        (_UPDATE_RUN, changed_runs),
-    ]
-    for statement, rows in changes:
-        if rows:
-            connection.execute(statement, rows)
+    for table, rows in ((runs, new_runs), (jobs, new_jobs), (idempotency_keys, new_keys)):
+        _insert(connection, table, rows)
+    if changed_runs:
+        connection.execute(_UPDATE_RUN, changed_runs)
     if ended:
         connection.execute(_END_JOBS, {"among": [tally.reference for tally in ended]})
         add_to_counts(connection, run_counts, ended)

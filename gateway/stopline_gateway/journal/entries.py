@@ -1,7 +1,7 @@
 """Events on their way into the journal, and as they come out of it."""
 
 import asyncio
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from stopline_gateway.contract import to_json
 from stopline_gateway.journal.tables import microseconds
 from stopline_gateway.sealing import StoredPrompt
 
+_BRIEF_ANSWER = 1000
 _EVENT_FIELDS = [field.name for field in fields(RunEvent) if field.name != "record"]
 
 
@@ -26,10 +27,7 @@ class StoredEvent(NamedTuple):
     upstream: str | None
     data: str
     record: str | None
-
-    @property
-    def json(self) -> str:
-        return f'{self.data[:-1]},"record":{self.record}}}' if self.record else self.data
+    brief: str | None = None
 
 
 class Idempotency(NamedTuple):
@@ -67,9 +65,16 @@ class Entry:
 
 def run_entry(event: RunEvent, opening: Opening | None = None) -> Entry:
     data = {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
-    record = to_json(event.record).decode() if event.record else None
-    row = StoredEvent(0, microseconds(event.at), event.type, event.run, None, to_json(data).decode(), record)
+    record, brief = (to_json(it).decode() if it else None for it in (event.record, _brief(event.record)))
+    at = microseconds(event.at)
+    row = StoredEvent(0, at, event.type, event.run, None, to_json(data).decode(), record, brief)
     return Entry(event, row, event.record, opening)
+
+
+def _brief(record: Record | None) -> Record | None:
+    if record and record.answer and len(record.answer) > _BRIEF_ANSWER:
+        return replace(record, answer=record.answer[:_BRIEF_ANSWER], answer_cut=True)
+    return None
 
 
 def relay_entry(kind: str, upstream: str, at: datetime, event: object) -> Entry:

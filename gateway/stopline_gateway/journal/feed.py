@@ -17,7 +17,13 @@ class Topic(NamedTuple):
 
 def frames(events: Iterable[StoredEvent]) -> bytes:
     """JSON holds no raw line break, so each event is one `data` line."""
-    return "".join([f"id: {e.id}\nevent: {e.type}\ndata: {e.json}\n\n" for e in events]).encode()
+    parts: list[bytes] = []
+    for event in events:  # joined as bytes: one emoji would make a joined string four bytes a character
+        parts.append(f"id: {event.id}\nevent: {event.type}\ndata: {event.data[:-1]}".encode())
+        if event.record:
+            parts += (b',"record":', event.record.encode())
+        parts.append(b"}\n\n")
+    return b"".join(parts)
 
 
 class Subscription:

@@ -115,9 +115,7 @@ class Journal:
     async def _keep_writing(self) -> None:
         while True:
             self._batch = await self._backlog.take()
-            appended = await self._commit()
-            batch, self._batch = self._batch, []
-            self._tell(batch, appended)
+            self._tell(await self._commit())  # no local keeps the batch while we wait for the next
 
     async def _commit(self) -> Appended:
         """Try until it works. The first failure may be only a stale connection."""
@@ -162,7 +160,8 @@ class Journal:
         for entry in refused:
             _settled(entry).set_exception(JournalUnavailableError(self._failure))
 
-    def _tell(self, batch: list[Entry], appended: Appended) -> None:
+    def _tell(self, appended: Appended) -> None:
+        batch, self._batch = self._batch, []
         for run in appended.lost:
             self.on_lost(run)
         rows = list(appended.written.values())

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, literal, select, tuple_
+from sqlalchemy import Connection, Row, Select, bindparam, func, literal, select, tuple_
 
 from stopline.runs.events import EventType
 from stopline.runs.record import State
@@ -14,7 +14,9 @@ from stopline_gateway.journal.tables import events, head, idempotency_keys, jobs
 ACTIVE = "active"
 _PAGE_EVENTS = 500
 _PAGE_CHARACTERS = 4_000_000
+_FETCHED_ROWS = 25
 
+_EVENTS = select(*(events.c[name] for name in StoredEvent._fields))
 _WITH_RECORDS = runs.join(events, events.c.id == runs.c.record_event)
 _STANDING = (
     select(runs.c.state, events.c.record, runs.c.record_event)
@@ -67,8 +69,8 @@ def run_with_key(connection: Connection, key: str) -> Duplicate | None:
 
 def list_runs(
     connection: Connection, wanted: RunFilter, before: Position | None, limit: int
-) -> list[tuple[Position, str]]:
-    """Newest first, each with its record."""
+) -> tuple[list[str], Position | None]:
+    """Brief records, newest first, and where the page ended if more may follow."""
     page = select(runs.c.created_at, runs.c.id, runs.c.record_event)
     if wanted.state in (ACTIVE, State.QUEUED, State.RUNNING):
         page = page.where(runs.c.id.in_(select(jobs.c.run)))  # few, whatever the other filters match
@@ -83,13 +85,29 @@ def list_runs(
         page = page.where(runs.c.created_at < microseconds(wanted.until))
     if before:
         page = page.where(tuple_(runs.c.created_at, runs.c.id) < tuple_(*map(literal, before)))
-    found = page.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit).subquery()
-    rows = connection.execute(
-        select(found.c.created_at, found.c.id, events.c.record)
+    found = page.order_by(runs.c.created_at.desc(), runs.c.id.desc()).limit(limit + 1).subquery()
+    rows, cut = _first_rows(
+        connection,
+        select(found.c.created_at, found.c.id, func.coalesce(events.c.brief, events.c.record).label("record"))
         .join(events, events.c.id == found.c.record_event)
-        .order_by(found.c.created_at.desc(), found.c.id.desc())
+        .order_by(found.c.created_at.desc(), found.c.id.desc()),
+        limit,
     )
-    return [(Position(row.created_at, row.id), row.record) for row in rows]
+    return [row.record for row in rows], Position(rows[-1].created_at, rows[-1].id) if cut else None
+
+
+def _first_rows(connection: Connection, query: Select[Any], limit: int) -> tuple[list[Row[Any]], bool]:
+    """As many as make a page, and whether any were left. A single record may take megabytes."""
+    page: list[Row[Any]] = []
+    size = 0
+    # Without yield_per, PostgreSQL's driver loads every row before it gives the first.
+    with connection.execute(query, execution_options={"yield_per": _FETCHED_ROWS}) as rows:
+        for row in iter(rows.fetchone, None):
+            if len(page) == limit or size > _PAGE_CHARACTERS:
+                return page, True
+            page.append(row)
+            size += sum(len(value) for value in row if isinstance(value, str))
+    return page, False
 
 
 def active_runs(connection: Connection) -> Counter[tuple[str, str]]:
@@ -103,28 +121,21 @@ def events_after(
     connection: Connection, after: int, up_to: int | None = None, run: str | None = None, answers: bool = True
 ) -> list[StoredEvent]:
     """The next few, oldest first. None are left once it gives none."""
-    query = select(events).where(events.c.id > after).order_by(events.c.id).limit(_PAGE_EVENTS)
+    query = _EVENTS.where(events.c.id > after).order_by(events.c.id).limit(_PAGE_EVENTS)
     if up_to is not None:
         query = query.where(events.c.id <= up_to)
     if run is not None:
         query = query.where(events.c.run == run)
     if not answers:
         query = query.where(events.c.type != EventType.ANSWER)
-    page, size = [], 0
-    with connection.execute(query) as rows:
-        for row in rows:
-            page.append(StoredEvent(*row))
-            size += len(row.data) + len(row.record or "")
-            if size > _PAGE_CHARACTERS:
-                break
-    return page
+    return [StoredEvent._make(row) for row in _first_rows(connection, query, _PAGE_EVENTS)[0]]
 
 
 def relay_events(
     connection: Connection, upstream: str | None, before: int | None, limit: int
 ) -> list[StoredEvent]:
     """Newest first."""
-    query = select(events).where(events.c.run.is_(None))
+    query = _EVENTS.where(events.c.run.is_(None))
     if upstream is not None:
         query = query.where(events.c.upstream == upstream)
     if before is not None:

@@ -5,19 +5,24 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
+from stopline_gateway.config_types import local_path
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import News
+
+_KEPT_LOG_BYTES = 16 << 20  # else the write-ahead log stays as large as its largest burst
 
 
 class Sqlite:
     shared = False
 
     def __init__(self, path: str) -> None:
-        self.path = Path(path).expanduser().resolve()
+        try:
+            self.path = local_path(path).resolve()
+        except ValueError as error:
+            raise StartupError(f"the database's path {error}") from None
         self.name = str(self.path)
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
@@ -31,6 +36,7 @@ class Sqlite:
             self.path.touch(mode=0o600, exist_ok=False)  # it holds prompts and answers
         connection = sqlite3.connect(self.path, timeout=2, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")  # an acknowledged run outlives a power cut too
+        connection.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}")
         return connection
 
     @contextlib.contextmanager

@@ -35,6 +35,8 @@ events = Table(
     Column("run", Text),
     Column("upstream", Text),
     Column("data", Text, nullable=False),  # the event's JSON, less its record
+    # The record as lists show it, where that differs. It comes first: SQLite reads a row from its start.
+    Column("brief", Text),
     Column("record", Text),
     Index("events_by_run", "run", "id"),
 )

@@ -19,6 +19,7 @@ def upgrade() -> None:
         Column("run", Text),
         Column("upstream", Text),
         *_required(Text, "data"),
+        Column("brief", Text),
         Column("record", Text),
     )
     op.create_index("events_by_run", "events", ["run", "id"])
