@@ -110,7 +110,8 @@ class ProcessAgent(ConfiguredAgent):
         if not directory.is_dir():
             return f"the directory {directory} does not exist"
         if not shutil.which(directory.absolute() / program if "/" in program else program, path=self._path):
-            return f"{program} is not a program that can be run here"
+            advice = ": give each argument as a string of its own" if " " in program else ""
+            return f"{program} is not a program that can be run here{advice}"
         return None
 
 

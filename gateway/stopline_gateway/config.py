@@ -6,15 +6,23 @@ import tomllib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from stopline.runs.limits import Limits
 from stopline_gateway import defaults
-from stopline_gateway.config_types import Count, Duration, HttpUrl, Name, Section, Variable
+from stopline_gateway.config_types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
 from stopline_gateway.errors import StartupError, describe_faults
 from stopline_gateway.relay_config import RelayConfig, UpstreamConfig, check_upstreams
 
 MEBIBYTE = 1024 * 1024
+_TOP_LEVEL_KEYS = {"database", "allowed_hosts", "retention", "drain", "adopt_after"}
 _OPENCODE_KEYS = {"model", "password_env", "username"}
 _COMMAND_KEYS = {"tap", "env", "pass_env"}
 
@@ -53,7 +61,7 @@ class AgentConfig(Section):
     def _beside_the_config(cls, directory: str, info: ValidationInfo) -> str:
         if info.data.get("opencode") or not info.context:  # a path on the server's machine
             return directory
-        return str(info.context["folder"] / Path(directory).expanduser())
+        return str(info.context["folder"] / local_path(directory))
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
@@ -80,7 +88,7 @@ class Config(Section):
     host: str = Field(defaults.HOST, min_length=1)
     port: int = Field(defaults.PORT, ge=0, le=65535)
     database: str = Field(default_factory=defaults.database)
-    allowed_hosts: tuple[str, ...] = ()
+    allowed_hosts: tuple[Host, ...] = ()
     retention: Duration = math.inf
     drain: Duration = 30
     adopt_after: Duration = 5
@@ -88,6 +96,25 @@ class Config(Section):
     agents: dict[Name, AgentConfig] = Field(default_factory=dict)
     upstreams: dict[Name, UpstreamConfig] = Field(default_factory=dict)
     relay: RelayConfig = Field(default_factory=RelayConfig)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settings_before_tables(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """A line added at the end of a file falls into the file's last table."""
+        sections = {name: table.get(name) for name in ("limits", "relay")}
+        for group in ("agents", "upstreams"):
+            if isinstance(table.get(group), dict):
+                sections |= {f"{group}.{name[:64]}": section for name, section in table[group].items()}
+        for name, section in sections.items():
+            if isinstance(section, dict) and (strays := _TOP_LEVEL_KEYS & section.keys()):
+                raise ValueError(f"{min(strays)} is under [{name}]: move it above the file's first table")
+        return table
+
+    @field_validator("drain", mode="wrap")
+    @classmethod
+    def _may_be_skipped(cls, written: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        """No other duration can be zero."""
+        return 0 if re.fullmatch(r"0+\s*s?", str(written).strip().lower()) else parse(written)
 
     @field_validator("retention", mode="before")
     @classmethod

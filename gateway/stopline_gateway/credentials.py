@@ -46,7 +46,14 @@ def kept_token() -> str:
 
 
 def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[str, str]) -> dict[str, str]:
-    withheld = {"STOPLINE_DATABASE", "PGPASSFILE", *_secret_variables(config)} - set(agent.pass_env)
+    withheld = {"STOPLINE_DATABASE", "PGPASSFILE", *_secret_variables(config)}
+    # The same under another name, as after `--database "$DATABASE_URL"`. The relay's token and the
+    # upstreams' keys are not among these, since one in ANTHROPIC_API_KEY is there for the agent.
+    values = {token for role, token in tokens_from(environment).items() if role is not Role.RELAY}
+    if any(_passwords(config.database)):
+        values.add(config.database.strip())
+    withheld |= {name for name, value in environment.items() if value.strip() in values}
+    withheld -= set(agent.pass_env)
     return {name: value for name, value in environment.items() if name not in withheld} | agent.env
 
 

@@ -3,6 +3,10 @@
 from pydantic import ValidationError
 
 _SHOWN_FAULTS = 5
+_IN_PLAIN_WORDS = {  # pydantic names Python's types, which neither TOML nor JSON has
+    "tuple_type": "should be a list, in [brackets]",
+    "dict_type": "should be a table or object, with keys and values",
+}
 
 
 class StartupError(Exception):
@@ -26,7 +30,7 @@ def describe_faults(error: ValidationError) -> str:
     faults = []
     for fault in error.errors(include_url=False, include_input=False)[:_SHOWN_FAULTS]:
         where = ".".join(str(part)[:64] for part in fault["loc"] if part != "[key]")
-        what = fault["msg"].removeprefix("Value error, ")
+        what = _IN_PLAIN_WORDS.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
         faults.append(f"{where}: {what}" if where else what)
     if error.error_count() > _SHOWN_FAULTS:
         faults.append(f"and {error.error_count() - _SHOWN_FAULTS} more")

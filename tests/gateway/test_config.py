@@ -78,6 +78,10 @@ def test_a_config_as_people_save_it_means_the_same(load, saved):
         ("retention = 'soon'", "retention: 'soon' is not a duration"),
         ("retention = 30", "retention: 30 is ambiguous"),
         ("retention = '6M'", "retention: '6M' is ambiguous"),
+        ("[agents.a]\ncommand = ['x']\nretention = '1d'", "retention is under [agents.a]: move it above"),
+        ("allowed_hosts = 'a.example'", "allowed_hosts: should be a list"),
+        ("allowed_hosts = ['https://a.example']", "with no scheme"),
+        ("[agents.a]\ncommand = ['x']\ndirectory = '~no-such-user/x'", "nobody's home"),
         ("limits = 3", "limits: should be a table"),
         ("[limits]\nruns = 0", "limits.runs: Input should be greater than or equal to 1"),
         ("[agents.a]\nCommand = ['x']", "agents.a: unknown key 'Command' (did you mean 'command'?)"),
@@ -104,6 +108,19 @@ def test_a_stored_key_reaches_an_agent_only_when_it_is_passed(load):
     ours = {"BACKUP_KEY": "k", "STOPLINE_DATABASE": "d", "PGPASSWORD": "p", "LANG": "C"}
     assert agent_environment(config, config.agents["fix"], ours) == {"LANG": "C"}
     assert agent_environment(config, config.agents["trusted"], ours) == {"LANG": "C", "BACKUP_KEY": "k"}
+
+
+def test_the_gateways_secrets_reach_no_agent_under_another_name(load):
+    url = "postgresql://me:hunter2@db/journal"
+    config = load(CLEAN, database=url)
+    ours = {"STOPLINE_TOKEN": "t", "COPY": "t\n", "DATABASE_URL": url, "STOPLINE_RELAY_TOKEN": "r"}
+    given = {"ANTHROPIC_API_KEY": "r"}
+    assert agent_environment(config, config.agents["fix"], ours | given) == given
+
+
+@pytest.mark.parametrize(("written", "seconds"), [("0", 0), ("'0s'", 0), ("'none'", math.inf), ("10", 10)])
+def test_the_drain_can_be_skipped(load, written, seconds):
+    assert load(f"drain = {written}").drain == seconds
 
 
 @pytest.mark.parametrize("page", ["gateway", "configuration", "security"])
@@ -142,9 +159,10 @@ def test_check_tries_each_agent_and_changes_nothing(tmp_path, standin):
         ("", "mysql://me:hunter2@127.0.0.1/x", "sqlite:///PATH"),
         ("", "postgresql://me:hunter2%zz@127.0.0.1/x", "malformed"),
         ("# not a database " * 20, "sqlite:///stopline.toml", "not a database"),
+        ("", "sqlite:///~no-such-user/journal.db", "nobody's home"),
         ("", None, "Address already in use"),
     ],
-    ids=["model", "key", "scheme", "url", "file", "port"],
+    ids=["model", "key", "scheme", "url", "file", "home", "port"],
 )
 def test_a_gateway_that_cannot_start_says_why_in_a_line(tmp_path, config, database, cause):
     gateway = Gateway(tmp_path, config, database=database)

@@ -208,6 +208,15 @@ def test_a_report_counts_once_and_cannot_change_a_record(gateway):
     assert gateway.record(own["id"]) == own
 
 
+def test_a_report_without_times_of_its_own_takes_those_of_its_attempts(gateway):
+    start, end = "2020-01-01T00:00:00Z", "2020-01-01T00:00:09Z"
+    attempts = [{"number": 1, "started_at": start, "ended_at": end}]
+    reported = {name: value for name, value in record(attempts=attempts).items() if not name.endswith("_at")}
+    path = f"/v1/runs/{reported['id']}"
+    assert [gateway.client.put(path, json=reported).status_code for _ in range(2)] == [201, 200]
+    assert (gateway.get(path)["created_at"], gateway.get(path)["ended_at"]) == (start, end)
+
+
 def test_a_report_from_a_later_minor_contract_is_taken(gateway):
     run = gateway.report(contract="1.7.0", cost=3, failure=failure("provider-on-strike", "strike"))["id"]
     assert gateway.record(run)["failure"]["label"] == "provider-on-strike"
@@ -219,7 +228,13 @@ def test_a_report_from_a_later_minor_contract_is_taken(gateway):
         {"contract": "2.0.0"},
         {"surface": "gateway"},
         {"state": "running"},
-        {"ended_at": None},
+        {"ended_at": None, "attempts": []},
+        {"ended_at": "9999-01-01T00:00:00Z"},
+        {"created_at": "0001-01-01T00:00:00+14:00"},
+        {"started_at": "2020-01-01T00:00:00"},
+        {"attempts": [{"number": 1, "started_at": "2020-01-01T00:00:00"}]},
+        {"failure": failure()},
+        {"failure": None, "state": "failed"},
         {"created_at": "2020-01-01T00:00:00"},
         {"id": "another"},
     ],
@@ -244,8 +259,9 @@ def test_a_report_is_bounded_and_redacted_like_our_own_records(gateway):
     assert len(stored["failure"]["detail"]) <= 2000
 
 
-def test_classify_gives_the_verdict(gateway):
-    body = {"payload": {"error": {"message": "Slow down"}}, "status": 429, "headers": {"Retry-After": "7"}}
+@pytest.mark.parametrize("wait", ["7", 7])
+def test_classify_gives_the_verdict(gateway, wait):
+    body = {"payload": {"error": {"message": "Slow down"}}, "status": 429, "headers": {"Retry-After": wait}}
     verdict = gateway.client.post("/v1/classify", json=body).json()
     assert "Slow down" in verdict.pop("detail")
     assert verdict == {

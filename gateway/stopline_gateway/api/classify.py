@@ -17,7 +17,7 @@ _MOST_HEADERS = 1000
 class FailureReport(Input):
     payload: Any = Field(description="An error body or frame: parsed, or as a string.")
     status: int | None = Field(None, ge=100, le=599)
-    headers: dict[str, str] | None = None
+    headers: dict[str, str | float] | None = None
 
     @field_validator("headers", mode="before")
     @classmethod
@@ -43,7 +43,8 @@ class Verdict:
 
 async def classify(gateway: Gateway, request: web.Request) -> web.Response:
     report = await parse_body(request, FailureReport)
-    signal = terminal_signal_from_payload(report.payload, status=report.status, headers=report.headers)
+    headers = {name: str(value) for name, value in (report.headers or {}).items()}
+    signal = terminal_signal_from_payload(report.payload, status=report.status, headers=headers)
     verdict = classify_provider_failure(signal)
     answer = {name: getattr(verdict, name) for name in Verdict.__dataclass_fields__}
     return json_response(answer | {"detail": gateway.redactor.detail(verdict.detail)})

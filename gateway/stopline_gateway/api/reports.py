@@ -27,12 +27,16 @@ async def report_run(gateway: Gateway, request: web.Request) -> web.Response:
     report = await parse_body(request, Report)
     if report.id != run:
         raise Problem(422, f"the record's id is {report.id}, but the path names {run}")
-    record = admitted(report, gateway.redactor)
     try:
+        record = admitted(report, gateway.redactor)
         written = to_json(record).decode()
+    except ValueError as error:
+        raise Problem(422, str(error)) from None
     except orjson.JSONEncodeError:
         raise Problem(422, "the record holds an integer of more than 64 bits") from None
-    ended = RunEvent(type=EventType.RUN_ENDED, run=run, at=report.ended_at, record=record)
+    ended = RunEvent(
+        type=EventType.RUN_ENDED, run=run, at=record.ended_at or record.created_at, record=record
+    )
     if await gateway.journal.open_run(ended, Opening()) is None:
         return json_response(Receipt(run), 201)
     if (await standing_of(gateway, run)).record != written:
