@@ -10,6 +10,8 @@ from tests.support.relay import PATHS, relay_events
 from tests.support.relay_frames import CHAT, choice
 from tests.support.relay_upstream import END, HANG_UP, chunk, head, reply, stream
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "body",
