@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from stopline.proxies import proxy_for
 from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
-from stopline.relay.upstream import proxy_for
 from stopline.rule.classifier import verdict_for
 from stopline.verdict import Kind
 from stopline_gateway.config import load_config

@@ -9,7 +9,7 @@ from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_follower import Follower, LostError, obey, session_path
 from stopline.agents.opencode_server import OpenCodeServer
 from stopline.agents.tasks import first_of
-from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
+from stopline.json_values import Object, object_at, objects_in, text_at
 from stopline.observations import SessionKnown
 from stopline.seam import Exit, Link, Outcome, Traits, Turn
 

@@ -8,9 +8,8 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from stopline.dialects.opencode_session import object_at, objects_in, text_at
-from stopline.relay.upstream import proxy_for
-from stopline.wires.wire import parse_json
+from stopline.json_values import object_at, objects_in, parse_json, text_at
+from stopline.proxies import proxy_for
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession

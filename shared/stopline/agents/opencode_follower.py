@@ -10,7 +10,7 @@ from urllib.parse import quote
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer, status_type
 from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of, subagents_in
-from stopline.dialects.opencode_session import Object, object_at, objects_in, text_at
+from stopline.json_values import Object, object_at, objects_in, text_at
 from stopline.observations import Observe
 from stopline.seam import AbortDescendant, Link
 

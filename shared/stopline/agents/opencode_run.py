@@ -19,7 +19,7 @@ from stopline.agents.tasks import cancel_all, first_of
 from stopline.agents.threads import in_thread
 from stopline.dialects.opencode_printout import RunPrintout
 from stopline.dialects.opencode_run import OpenCodeRunLine
-from stopline.dialects.opencode_session import Object, object_at
+from stopline.json_values import Object, object_at
 from stopline.seam import Exit, Link, Outcome, Traits, Turn
 
 MAX_ATTACHED_FILE = 10 << 20

@@ -10,8 +10,7 @@ from typing import Protocol, Self
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.tasks import cancel_all
 from stopline.dialects.opencode import parent_of, session_of
-from stopline.dialects.opencode_session import Object, object_at, text_at
-from stopline.wires.wire import parse_json
+from stopline.json_values import Object, object_at, parse_json, text_at
 
 __all__ = ["OpenCodeError", "OpenCodeServer"]
 

@@ -9,8 +9,8 @@ from stopline import Kind, classify_provider_failure, terminal_signal_from_paylo
 from stopline import observations as seen
 from stopline.dialects.command import Dialect, Form, without_colour
 from stopline.dialects.text import TextOutput
+from stopline.json_values import parse_json
 from stopline.seam import Traits
-from stopline.wires.wire import parse_json
 
 if TYPE_CHECKING:
     from stopline.agents.long_line import LongLine

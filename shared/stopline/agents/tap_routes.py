@@ -14,7 +14,7 @@ import orjson
 
 from stopline.agents.command import Command
 from stopline.dialects.codex import CodexLine
-from stopline.dialects.opencode_session import object_at, text_at
+from stopline.json_values import object_at, text_at
 
 Route: TypeAlias = Callable[[str], str]
 LOOPBACK = "127.0.0.1"

@@ -19,8 +19,8 @@ from stopline.dialects.command import (
     sole_message,
     status_at,
 )
-from stopline.dialects.opencode_session import object_at, objects_in, text_at
 from stopline.dialects.options import Grammar, Options
+from stopline.json_values import object_at, objects_in, text_at
 from stopline.patterns import compiled
 from stopline.seam import Traits
 

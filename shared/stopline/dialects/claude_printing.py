@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from json import dumps
 
 from stopline.dialects.command import Event, Form, Printout, pieces
-from stopline.dialects.opencode_session import text_at
+from stopline.json_values import text_at
 
 STREAM_ONLY = ("written_at", "begun_message_ids", "model_usage_since_last_result")
 PLAIN_WORDS = {  # how its text output puts the errors of a result

@@ -5,8 +5,8 @@ from itertools import chain
 
 from stopline import observations as seen
 from stopline.dialects.command import WHOLE_MESSAGES, CommandLine, Dialect, Event, Form, Printout, pieces
-from stopline.dialects.opencode_session import object_at, text_at
 from stopline.dialects.options import Grammar, Options
+from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 
 GRAMMAR = Grammar(

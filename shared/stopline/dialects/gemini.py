@@ -13,8 +13,8 @@ from stopline.dialects.command import (
     status_at,
 )
 from stopline.dialects.gemini_answer import Answer
-from stopline.dialects.opencode_session import object_at, text_at
 from stopline.dialects.options import Grammar, Options
+from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.seam import Traits
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from json import dumps
 
 from stopline.dialects.command import ANSWER_LIMIT, Event, Form, LongText, Printout, pieces
-from stopline.dialects.opencode_session import object_at
+from stopline.json_values import object_at
 
 RETRY_PAUSE = 0.9  # it waits a second or more before it asks again for a broken stream
 SHORTEST_REPEAT = 8

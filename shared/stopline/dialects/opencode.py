@@ -3,15 +3,8 @@
 from collections.abc import Callable
 
 from stopline import observations as seen
-from stopline.dialects.opencode_session import (
-    CUT,
-    SUBAGENT_TOOL,
-    Object,
-    SessionTurn,
-    object_at,
-    objects_in,
-    text_at,
-)
+from stopline.dialects.opencode_session import CUT, SUBAGENT_TOOL, SessionTurn
+from stopline.json_values import Object, object_at, objects_in, text_at
 
 IsEarlier = Callable[[Object], bool]
 

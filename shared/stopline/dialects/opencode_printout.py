@@ -6,7 +6,7 @@ events. It then prints half an answer, or none, so its own stdout cannot be used
 
 import json
 
-from stopline.dialects.opencode_session import Object, object_at, text_at
+from stopline.json_values import Object, object_at, text_at
 
 _EVENT_OF_PART = {
     "step-start": "step_start",

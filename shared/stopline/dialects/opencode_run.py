@@ -15,8 +15,9 @@ from stopline.dialects.command import (
     Form,
     Printout,
 )
-from stopline.dialects.opencode_session import CUT, REFUSED, UNFINISHED, object_at, text_at
+from stopline.dialects.opencode_session import CUT, REFUSED, UNFINISHED
 from stopline.dialects.options import Grammar
+from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.seam import Traits
 

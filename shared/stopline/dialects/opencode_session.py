@@ -5,12 +5,10 @@ here says a thing once, however often and however late it is told.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from stopline import observations as seen
 from stopline.dialects.opencode_step import Part, Step
-
-Object = dict[str, Any]
+from stopline.json_values import Object, object_at, objects_in, text_at
 
 CUT = "unknown"  # the finish of a stream that just stopped; OpenCode asks again at once, without limit
 ABORTED = "MessageAbortedError"
@@ -24,20 +22,6 @@ UNFINISHED = {
     "error": "the model's response ended in an error",
     "content-filter": "the provider's content filter ended the response",
 }
-
-
-def object_at(value: object, key: str) -> Object:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def text_at(value: object, key: str) -> str:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else ""
-
-
-def objects_in(value: object) -> list[Object]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 class SessionTurn:

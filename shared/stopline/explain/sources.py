@@ -9,10 +9,9 @@ from stopline.agents.console import Console
 from stopline.agents.output import JSON_STARTS, AgentOutput
 from stopline.dialects.command import STREAMING, number_at
 from stopline.dialects.opencode import OpenCodeDialect
-from stopline.dialects.opencode_session import object_at
 from stopline.dialects.text import TextOutput
+from stopline.json_values import object_at, parse_json
 from stopline.seam import Traits
-from stopline.wires.wire import parse_json
 
 SERVER = "opencode server"
 _SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w.]+", ?"properties"'

@@ -10,11 +10,11 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+from stopline.json_values import parse_json
 from stopline.relay import headers as policy
 from stopline.relay.outbound import Outbound
 from stopline.relay.upstream import Upstream
 from stopline.wires import wire_of_path
-from stopline.wires.wire import parse_json
 
 # Some servers also split at a backslash, and Tomcat reads "..;x" as "..".
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?\s*(?:[/\\;?#\x00]|$)")

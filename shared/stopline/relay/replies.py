@@ -10,13 +10,14 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from stopline import terminal_signal_from_payload
+from stopline.json_values import parse_json
 from stopline.redaction import Redactor
 from stopline.relay.call import RefusedError
 from stopline.relay.headers import LABEL_HEADER
 from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind, Verdict
 from stopline.wires.faults import Fault
-from stopline.wires.wire import OwnError, Wire, parse_json
+from stopline.wires.wire import OwnError, Wire
 
 # For an error that came inside a 200 and names no status of its own.
 _STATUS_OF_KIND = {

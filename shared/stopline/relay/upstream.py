@@ -1,9 +1,7 @@
 """Upstreams, and what the relay remembers of how they have been doing."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 BUILT_IN = {
     "anthropic": "https://api.anthropic.com",
@@ -35,26 +33,6 @@ class Upstream:
     hold: float = HOLD_SECONDS
     stall: float = STALL_SECONDS
     retries: int = RETRIES
-
-
-def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
-    """The proxy that HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY choose for a URL.
-
-    aiohttp's `trust_env` would look this up in a thread for every request, and also read ~/.netrc.
-    """
-
-    def setting(name: str) -> str:
-        return environment.get(f"{name}_proxy") or environment.get(f"{name.upper()}_PROXY") or ""
-
-    parts = urlsplit(url)
-    general = "" if setting("all").startswith("socks") else setting("all")  # aiohttp speaks no SOCKS
-    if not (proxy := setting(parts.scheme) or general):
-        return None
-    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-    if proxy_bypass_environment(parts.netloc, {"no": setting("no").replace("*.", ".")}):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class Health:

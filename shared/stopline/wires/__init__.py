@@ -2,12 +2,13 @@
 
 from urllib.parse import unquote
 
+from stopline.json_values import parse_json
 from stopline.sse import Frame
 from stopline.wires.chat import Chat
 from stopline.wires.gemini import Gemini
 from stopline.wires.messages import Messages
 from stopline.wires.responses import Responses
-from stopline.wires.wire import Wire, parse_json
+from stopline.wires.wire import Wire
 
 WIRES: tuple[type[Wire], ...] = (Chat, Messages, Responses, Gemini)
 

@@ -1,17 +1,7 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
-from stopline.wires.wire import (
-    CONTENT,
-    ERROR,
-    GAVE_UP,
-    QUIET,
-    Json,
-    Sign,
-    Wire,
-    holds_error,
-    is_flat_error,
-    objects_in,
-)
+from stopline.json_values import Object, objects_in
+from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, Sign, Wire, holds_error, is_flat_error
 
 # From OpenRouter and Mistral, Z.ai, vLLM, and DeepSeek (the last two).
 _ABANDONED = ("error", "network_error", "abort", "insufficient_system_resource", "aborted")
@@ -28,17 +18,17 @@ class Chat(Wire):
         return path.endswith("/chat/completions")
 
     @staticmethod
-    def speaks(event: Json) -> bool:
+    def speaks(event: Object) -> bool:
         return "choices" in event
 
     @staticmethod
-    def runs_tools(request: Json) -> bool:
+    def runs_tools(request: Object) -> bool:
         tools = objects_in(request.get("tools"))
         return any(request.get(field) not in (None, False, []) for field in _SEARCH_FIELDS) or any(
             tool.get("type", "function") not in ("function", "custom") for tool in tools
         )
 
-    def read(self, event: Json) -> Sign:
+    def read(self, event: Object) -> Sign:
         choices = event.get("choices")
         if type(choices) is not list:
             return ERROR if is_flat_error(event) else QUIET
@@ -68,7 +58,7 @@ class Chat(Wire):
         return CONTENT
 
     @staticmethod
-    def error_in(event: Json) -> Json:
+    def error_in(event: Object) -> Object:
         if not holds_error(event):
             for choice in objects_in(event.get("choices")):
                 if holds_error(choice):
@@ -76,6 +66,6 @@ class Chat(Wire):
         return event
 
 
-def _has_other_content(delta: Json) -> bool:
+def _has_other_content(delta: Object) -> bool:
     """Any field may carry it: reasoning under several names, tool calls, a refusal, audio."""
     return any(value for field, value in delta.items() if field != "role")

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
+from stopline.json_values import parse_json
 from stopline.rule.classifier import verdict_for
 from stopline.verdict import Kind, Verdict
-from stopline.wires.wire import ERROR, GAVE_UP, Sign, Wire, holds_error, is_flat_error, parse_json
+from stopline.wires.wire import ERROR, GAVE_UP, Sign, Wire, holds_error, is_flat_error
 
 MAX_ERROR_BYTES = 1 << 20
 _ANSWER_FIELDS = ("choices", "content", "output", "candidates")

@@ -3,7 +3,8 @@
 import re
 from urllib.parse import quote
 
-from stopline.wires.wire import CONTENT, QUIET, Json, OwnError, Sign, Wire, objects_in
+from stopline.json_values import Object, objects_in
+from stopline.wires.wire import CONTENT, QUIET, OwnError, Sign, Wire
 
 _CLIENT_TOOLS = {"functionDeclarations", "function_declarations", "computerUse", "computer_use"}
 
@@ -18,18 +19,18 @@ class Gemini(Wire):
         return path.endswith((":generateContent", ":streamGenerateContent"))
 
     @staticmethod
-    def speaks(event: Json) -> bool:
+    def speaks(event: Object) -> bool:
         return "candidates" in event or "promptFeedback" in event
 
     @staticmethod
-    def runs_tools(request: Json) -> bool:
+    def runs_tools(request: Object) -> bool:
         # A cache may hold tools that the request does not list, and the API takes a lone tool for a list.
         tools = request.get("tools")
         return any(map(request.get, ("cachedContent", "cached_content"))) or any(
             tool.keys() - _CLIENT_TOOLS for tool in objects_in(tools if type(tools) is list else [tools])
         )
 
-    def read(self, event: Json) -> Sign:
+    def read(self, event: Object) -> Sign:
         candidates = event.get("candidates")
         if not candidates or type(candidates) is not list:
             if type(event.get("response")) is dict:  # Code Assist wraps each event
@@ -50,7 +51,7 @@ class Gemini(Wire):
         return sign
 
     @staticmethod
-    def error_body(error: OwnError) -> Json:
+    def error_body(error: OwnError) -> Object:
         name = "DEADLINE_EXCEEDED" if error.status == 504 else "UNAVAILABLE"
         return {"error": {"code": error.status, "message": error.message, "status": name}}
 

@@ -1,6 +1,7 @@
 """Anthropic Messages, direct or on Vertex."""
 
-from stopline.wires.wire import CONTENT, ERROR, QUIET, Json, OwnError, Sign, Wire, objects_in
+from stopline.json_values import Object, objects_in
+from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Sign, Wire
 
 # Anthropic defines these tools but the caller runs them. Versions follow the name.
 _CLIENT_TOOLS = ("custom", "bash_", "computer_", "memory_", "text_editor_")
@@ -20,17 +21,17 @@ class Messages(Wire):
         return path.endswith("/messages") and "/threads/" not in path
 
     @staticmethod
-    def speaks(event: Json) -> bool:
+    def speaks(event: Object) -> bool:
         return event.get("type") in ("message_start", "content_block_start", "content_block_delta")
 
     @staticmethod
-    def runs_tools(request: Json) -> bool:
+    def runs_tools(request: Object) -> bool:
         tools = objects_in(request.get("tools"))
         return bool(request.get("mcp_servers")) or any(
             not str(tool.get("type") or "custom").startswith(_CLIENT_TOOLS) for tool in tools
         )
 
-    def read(self, event: Json) -> Sign:
+    def read(self, event: Object) -> Sign:
         match event.get("type"):
             case "content_block_delta":
                 return CONTENT
@@ -45,7 +46,7 @@ class Messages(Wire):
         return CONTENT
 
     @staticmethod
-    def error_body(error: OwnError) -> Json:
+    def error_body(error: OwnError) -> Object:
         return {"type": "error", "error": {"type": "api_error", "message": error.message}}
 
 

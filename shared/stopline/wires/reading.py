@@ -4,12 +4,13 @@ from codecs import BOM_UTF8
 
 import orjson
 
+from stopline.json_values import parse_json
 from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError
 from stopline.verdict import Kind
 from stopline.wires.faults import MAX_ERROR_BYTES, Fault, fault_in_body, fault_in_event, is_readable
 from stopline.wires.gemini import Gemini
 from stopline.wires.json_array import ArrayFramer
-from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Wire, parse_json
+from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Wire
 
 MAX_QUIET_BYTES = MAX_FRAME_BYTES  # so also the largest response that is not a stream
 MAX_QUIET_FRAMES = 100_000

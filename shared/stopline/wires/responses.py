@@ -1,16 +1,7 @@
 """OpenAI Responses."""
 
-from stopline.wires.wire import (
-    CONTENT,
-    ERROR,
-    QUIET,
-    Json,
-    OwnError,
-    Sign,
-    Wire,
-    holds_error,
-    objects_in,
-)
+from stopline.json_values import Object, objects_in
+from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Sign, Wire, holds_error
 
 _CLIENT_TOOLS = (
     "function",
@@ -32,12 +23,12 @@ class Responses(Wire):
         return path.endswith("/responses")
 
     @staticmethod
-    def speaks(event: Json) -> bool:
+    def speaks(event: Object) -> bool:
         kind = event.get("type")
         return isinstance(kind, str) and kind.startswith("response.")
 
     @staticmethod
-    def runs_tools(request: Json) -> bool:
+    def runs_tools(request: Object) -> bool:
         # A background response keeps running without us, a conversation would get the input twice,
         # and a stored prompt may bring tools that the request does not list.
         return any(request.get(field) for field in ("background", "conversation", "prompt")) or any(
@@ -45,7 +36,7 @@ class Responses(Wire):
             for tool in objects_in(request.get("tools"))
         )
 
-    def read(self, event: Json) -> Sign:
+    def read(self, event: Object) -> Sign:
         match event.get("type"):
             case "response.output_text.delta":
                 return CONTENT
@@ -66,7 +57,7 @@ class Responses(Wire):
         return CONTENT
 
     @staticmethod
-    def error_in(event: Json) -> Json:
+    def error_in(event: Object) -> Object:
         response = event if _has_failed(event) else event.get("response")
         if type(response) is dict:  # it echoes the prompt, which must go no further
             return {"error": response.get("error") or {"message": "the response failed without detail"}}
@@ -77,7 +68,7 @@ class Responses(Wire):
         return {"error": {field: event.get(field) for field in ("message", "code", "param")}}
 
     @staticmethod
-    def error_body(error: OwnError) -> Json:
+    def error_body(error: OwnError) -> Object:
         # The documented frame is flat, but the Python SDK raises only on a nested `error`.
         fields = error.fields()
         return {**fields, "type": "error", "sequence_number": 0, "error": fields}

@@ -3,13 +3,10 @@
 import json
 from abc import ABC, abstractmethod
 from enum import Enum, auto
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
-import orjson
-
+from stopline.json_values import Object, parse_json
 from stopline.verdict import Kind
-
-Json: TypeAlias = dict[str, Any]
 
 
 class Sign(Enum):
@@ -25,32 +22,13 @@ class Sign(Enum):
 QUIET, CONTENT, ERROR, GAVE_UP = Sign
 
 
-def parse_json(data: bytes) -> object:
-    """The value, or None if this is not JSON or is nested too deeply to read."""
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        if data == b"[DONE]":
-            return None
-    # Models do emit lone surrogates, and servers NaN or half a character. orjson refuses those;
-    # the SDKs do not, so a closing frame that holds one must still close its stream.
-    try:
-        return json.loads(data.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return None
-
-
-def objects_in(value: object) -> list[Json]:
-    return [item for item in value if type(item) is dict] if type(value) is list else []
-
-
-def holds_error(event: Json) -> bool:
+def holds_error(event: Object) -> bool:
     """Some servers put a null or all-blank `error` in every healthy response."""
     error = event.get("error")
     return bool(error) and (type(error) is not dict or any(error.values()))
 
 
-def is_flat_error(event: Json) -> bool:
+def is_flat_error(event: Object) -> bool:
     """Whether an object that holds no answer is an error with no `error` field: vLLM's, Z.ai's, MiniMax's."""
     if event.get("object") == "error" or event.get("success") is False:
         return True
@@ -67,7 +45,7 @@ class OwnError(NamedTuple):
     kind: Kind
     message: str
 
-    def fields(self) -> Json:
+    def fields(self) -> Object:
         """As OpenAI's error object. The classifier knows these codes."""
         return {
             "message": self.message,
@@ -97,19 +75,19 @@ class Wire(ABC):
 
     @staticmethod
     @abstractmethod
-    def speaks(event: Json) -> bool:
+    def speaks(event: Object) -> bool:
         """Whether this event can only be from this wire."""
 
     @staticmethod
     @abstractmethod
-    def runs_tools(request: Json) -> bool:
+    def runs_tools(request: Object) -> bool:
         """Whether the request lets the provider act by itself, so that a replay could act twice."""
 
     @abstractmethod
-    def read(self, event: Json) -> Sign:
+    def read(self, event: Object) -> Sign:
         """Take the next event."""
 
-    def reports_error(self, event: Json) -> bool:
+    def reports_error(self, event: Object) -> bool:
         """Where events have types, an `error` in any other event is its own affair: a failed tool, say."""
         return holds_error(event) and not (
             self.typed_events and "error" not in str(event.get("type", "error"))
@@ -128,12 +106,12 @@ class Wire(ABC):
             self.whole = all(self._finished.values())
 
     @staticmethod
-    def error_in(event: Json) -> Json:
+    def error_in(event: Object) -> Object:
         """An event that was read as an error, in the shape of this wire's HTTP errors."""
         return event
 
     @staticmethod
-    def error_body(error: OwnError) -> Json:
+    def error_body(error: OwnError) -> Object:
         """An error of the relay's own, fit for both an HTTP body and a frame."""
         return {"error": error.fields()}
 

@@ -1,0 +1,37 @@
+"""Reading JSON that another program wrote. A value of the wrong type reads as an empty one."""
+
+import json
+from typing import Any, TypeAlias
+
+import orjson
+
+Object: TypeAlias = dict[str, Any]
+
+
+def parse_json(data: bytes) -> object:
+    """The value, or None if this is not JSON or is nested too deeply to read."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        if data == b"[DONE]":
+            return None
+    # Models do emit lone surrogates, and servers NaN or half a character. orjson refuses those;
+    # the SDKs do not, so a closing frame that holds one must still close its stream.
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def object_at(value: object, key: str) -> Object:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def text_at(value: object, key: str) -> str:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else ""
+
+
+def objects_in(value: object) -> list[Object]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []
