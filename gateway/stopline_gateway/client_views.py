@@ -136,7 +136,7 @@ def _verdict(failure: Json) -> str:
     evidence = _EVIDENCE.get(failure["evidence"], failure["evidence"])
     facts = [f"{failure['kind']}, on {evidence}", "retryable" if failure["retryable"] else "not retryable"]
     if failure.get("retry_after"):
-        facts.append(f"the provider asked for a wait of {format_duration(failure['retry_after'])}")
+        facts.append(f"announced wait: {format_duration(failure['retry_after'])}")
     return "; ".join(facts)
 
 

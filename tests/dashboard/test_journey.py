@@ -26,6 +26,7 @@ def gateway(tmp_path, simulator):
 
 def start(page, agent, prompt):
     page.get_by_role("link", name="Start a run").click()
+    expect(page.get_by_role("button", name="Start run")).to_be_visible()  # other views label an agent too
     page.get_by_label("Agent").select_option(agent)
     page.get_by_label("Prompt", exact=True).fill(prompt)
     page.get_by_role("button", name="Start run").click()
