@@ -227,9 +227,7 @@ class ClaudeDialect(Dialect):
         if status is None and code == "unknown":
             notice.update(code="ConnectionError", message="no whole response came from the provider")
         else:
-            notice["message"] = (
-                f"Claude Code is retrying after {f'HTTP {status}' if status else 'an error'}, {code}"
-            )
+            notice["message"] = f"Claude Code got {f'HTTP {status}' if status else 'an error'}, {code}"
         if delay := number_at(event, "retry_delay_ms"):
             notice["retry_after"] = delay / 1000
         self.say(seen.FailureReported(notice, seen.Source.RETRY_NOTICE, status))
