@@ -1,4 +1,4 @@
-"""What `stopline run` tells the CI system that it runs in."""
+"""What `stopline run` tells the GitHub Actions job that it runs in."""
 
 import math
 import os
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from stopline.runs.advice import headline
-from stopline.runs.record import Origin, Record
+from stopline.runs.record import Record
 from stopline_action.job_log import JobLog
 
 # A job's outputs may total 1 MB. The safe way to use one is through `env`, though, and Linux starts no
@@ -57,22 +57,6 @@ class Job:
 
 def job(environ: Mapping[str, str]) -> Job | None:
     return Job(environ) if environ.get("GITHUB_ACTIONS") == "true" else None
-
-
-def origin(environ: Mapping[str, str]) -> Origin | None:
-    """The GitHub or GitLab job that we run in."""
-    if environ.get("GITHUB_ACTIONS") == "true":
-        server, repository, run, attempt = (
-            environ.get(f"GITHUB_{name}") or None
-            for name in ("SERVER_URL", "REPOSITORY", "RUN_ID", "RUN_ATTEMPT")
-        )
-        if not (server and repository and run):
-            return Origin(repository)
-        url = f"{server}/{repository}/actions/runs/{run}"
-        return Origin(repository, f"{url}/attempts/{attempt}" if attempt else url)
-    if environ.get("GITLAB_CI") == "true":
-        return Origin(environ.get("CI_PROJECT_PATH") or None, environ.get("CI_JOB_URL") or None)
-    return None
 
 
 def _outputs(record: Record, result_file: Path | None) -> dict[str, str]:

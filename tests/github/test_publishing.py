@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from stopline.runs.record import Attempt, Decision, Failure, Origin, Record, State, Surface
+from stopline.runs.record import Attempt, Decision, Failure, Record, State, Surface
 from stopline.verdict import Evidence, Kind, Label
 from stopline_action import github
 from stopline_action.step_summary import step_summary
@@ -144,25 +144,9 @@ def test_no_text_changes_the_summarys_structure(markup):
     assert structure(failed(text, agent=text)) == structure(failed("x"))
 
 
-GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_SERVER_URL": "https://git.example", "GITHUB_REPOSITORY": "a/b"}
-
-
 @pytest.mark.parametrize(
-    ("environ", "origin"),
-    [
-        ({"CI": "true", "GITHUB_REPOSITORY": "a/b"}, None),
-        (GITHUB, Origin("a/b", None)),
-        (GITHUB | {"GITHUB_RUN_ID": "7"}, Origin("a/b", "https://git.example/a/b/actions/runs/7")),
-        (
-            GITHUB | {"GITHUB_RUN_ID": "7", "GITHUB_RUN_ATTEMPT": "2"},
-            Origin("a/b", "https://git.example/a/b/actions/runs/7/attempts/2"),
-        ),
-        (
-            {"GITLAB_CI": "true", "CI_PROJECT_PATH": "a/b", "CI_JOB_URL": "https://git.example/j/1"},
-            Origin("a/b", "https://git.example/j/1"),
-        ),
-    ],
+    ("environ", "found"),
+    [({"GITHUB_ACTIONS": "true"}, True), ({"CI": "true", "GITHUB_REPOSITORY": "a/b"}, False)],
 )
-def test_the_origin_names_the_job(environ, origin):
-    assert github.origin(environ) == origin
-    assert (github.job(environ) is not None) == ("GITHUB_ACTIONS" in environ)
+def test_only_github_actions_is_taken_for_a_github_job(environ, found):
+    assert (github.job(environ) is not None) == found

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stopline.sse import Framer
 from stopline.verdict import Kind
-from stopline.wires import WIRES, wire_of_frame, wire_of_path
+from stopline.wires import WIRES, wire_of_path
 from stopline.wires.json_array import ArrayFramer
 from stopline.wires.reading import MAX_QUIET_FRAMES, Reading
 from stopline.wires.wire import OwnError
@@ -228,11 +227,6 @@ def test_a_flood_of_frames_without_content_is_refused():
 )
 def test_the_path_tells_the_wire(path, name):
     assert wire_of_path(path) is WIRE.get(name)
-
-
-@each_wire
-def test_a_saved_frame_tells_its_wire(wire):
-    assert wire_of_frame(Framer().feed(FRAMES[wire].content)[0]) is WIRE[wire]
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,6 @@ class Chat(Wire):
         return path.endswith("/chat/completions")
 
     @staticmethod
-    def speaks(event: Object) -> bool:
-        return "choices" in event
-
-    @staticmethod
     def runs_tools(request: Object) -> bool:
         tools = objects_in(request.get("tools"))
         return any(request.get(field) not in (None, False, []) for field in _SEARCH_FIELDS) or any(

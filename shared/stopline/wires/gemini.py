@@ -19,10 +19,6 @@ class Gemini(Wire):
         return path.endswith((":generateContent", ":streamGenerateContent"))
 
     @staticmethod
-    def speaks(event: Object) -> bool:
-        return "candidates" in event or "promptFeedback" in event
-
-    @staticmethod
     def runs_tools(request: Object) -> bool:
         # A cache may hold tools that the request does not list, and the API takes a lone tool for a list.
         tools = request.get("tools")

@@ -21,10 +21,6 @@ class Messages(Wire):
         return path.endswith("/messages") and "/threads/" not in path
 
     @staticmethod
-    def speaks(event: Object) -> bool:
-        return event.get("type") in ("message_start", "content_block_start", "content_block_delta")
-
-    @staticmethod
     def runs_tools(request: Object) -> bool:
         tools = objects_in(request.get("tools"))
         return bool(request.get("mcp_servers")) or any(

@@ -23,11 +23,6 @@ class Responses(Wire):
         return path.endswith("/responses")
 
     @staticmethod
-    def speaks(event: Object) -> bool:
-        kind = event.get("type")
-        return isinstance(kind, str) and kind.startswith("response.")
-
-    @staticmethod
     def runs_tools(request: Object) -> bool:
         # A background response keeps running without us, a conversation would get the input twice,
         # and a stored prompt may bring tools that the request does not list.

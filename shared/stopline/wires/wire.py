@@ -75,11 +75,6 @@ class Wire(ABC):
 
     @staticmethod
     @abstractmethod
-    def speaks(event: Object) -> bool:
-        """Whether this event can only be from this wire."""
-
-    @staticmethod
-    @abstractmethod
     def runs_tools(request: Object) -> bool:
         """Whether the request lets the provider act by itself, so that a replay could act twice."""
 
