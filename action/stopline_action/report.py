@@ -5,12 +5,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stopline.gateway_api import ApiError, GatewayApi, check_url
+from stopline.gateway_api import ApiError, GatewayApi
 from stopline.runs.advice import one_line
 from stopline.runs.record import Origin, Record
 from stopline_action.subjects import REPORT_TOKEN
-
-__all__ = ["check_url", "send"]
 
 BUDGET_SECONDS = 4.0
 PAUSE_SECONDS = 0.5

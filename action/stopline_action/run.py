@@ -10,7 +10,8 @@ from stopline.agents.console import Console
 from stopline.redaction import Redactor
 from stopline.runs.limits import Limits
 from stopline.runs.record import Record, Surface
-from stopline.runs.supervisor import Supervisor, new_record
+from stopline.runs.recorder import new_record
+from stopline.runs.supervisor import Supervisor
 from stopline_action.exit_codes import CANNOT_WRITE, exit_code
 from stopline_action.progress import Progress, say, say_ending
 from stopline_action.result_file import ResultFile

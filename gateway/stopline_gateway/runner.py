@@ -10,8 +10,8 @@ from stopline.runs.events import EventType, RunEvent
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.record import EndedBy, Record, State, Surface
-from stopline.runs.recorder import Recorder
-from stopline.runs.supervisor import Supervisor, new_record
+from stopline.runs.recorder import Recorder, new_record
+from stopline.runs.supervisor import Supervisor
 from stopline.verdict import Label
 from stopline_gateway.agents import ConfiguredAgent, RemovedAgent
 from stopline_gateway.config import LoadLimits

@@ -13,7 +13,8 @@ from stopline.redaction import Redactor
 from stopline.runs import policy
 from stopline.runs.limits import Limits
 from stopline.runs.record import Surface
-from stopline.runs.supervisor import CONTINUE, Supervisor, new_record
+from stopline.runs.recorder import new_record
+from stopline.runs.supervisor import CONTINUE, Supervisor
 from tests.support import opencode_plays as plays
 from tests.support.opencode_plays import ANSWER
 from tests.support.opencode_standin import StandIn

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from aiohttp import web
 
+from stopline.gateway_api import check_url
 from stopline.runs.record import Origin, Record, State, Surface
 from stopline_action import report
 from tests.support.gateway import READ_TOKEN, REPORT_TOKEN, Gateway
@@ -43,7 +44,7 @@ def answering(aiohttp_server, monkeypatch):
 
 @pytest.mark.parametrize("url", ["http://127.0.0.1:7867", "HTTPS://ci.example/stopline/", "http://[::1]:80"])
 def test_a_gateways_address_is_accepted(url):
-    assert report.check_url(url) is None
+    assert check_url(url) is None
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_gateways_address_is_accepted(url):
 )
 def test_a_bad_address_is_refused_without_being_quoted(url, cause):
     with pytest.raises(ValueError, match=cause) as refusal:
-        report.check_url(url)
+        check_url(url)
     assert "hush" not in str(refusal.value)
 
 

@@ -28,7 +28,7 @@ def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parame
 
 
 def _gateway_url(url: str) -> str:
-    from stopline_action.report import check_url
+    from stopline.gateway_api import check_url
 
     check_url(url)
     return url

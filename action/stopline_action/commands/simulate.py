@@ -5,8 +5,7 @@ import os
 import signal
 
 import click
-
-from stopline import eventloop
+import uvloop
 
 
 @click.command("simulate")
@@ -32,7 +31,7 @@ def command(port: int, show_keys: bool, list_only: bool) -> None:
         click.echo(listing(), nl=False)
         return
     try:
-        eventloop.run(_serve(port, show_keys))
+        uvloop.run(_serve(port, show_keys))
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise click.ClickException(

@@ -23,7 +23,8 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
     private file and prints a link that signs you in. SIGTERM or Ctrl-C lets runs and streams finish
     first; a second one cuts that wait short.
     """
-    from stopline import eventloop
+    import uvloop
+
     from stopline_gateway.config import load_config
     from stopline_gateway.errors import StartupError
 
@@ -31,6 +32,6 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
         config = load_config(config_file, host=host, port=port, database=database)
         from stopline_gateway.server import serve  # after the config, so that a typo is reported at once
 
-        eventloop.run(serve(config, dict(os.environ)))
+        uvloop.run(serve(config, dict(os.environ)))
     except StartupError as error:
         raise click.ClickException(str(error)) from None

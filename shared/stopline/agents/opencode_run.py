@@ -50,7 +50,7 @@ class OpenCodeRunAgent:
         self._command.console.drop_held()
         try:
             async with tapped(self.name, self._command, link.observe) as tap:
-                left = await _Attempt(self._command, tap.environment, turn, link).run()
+                left = await _Attempt(self._command, tap.command.environment, turn, link).run()
         except NotStartedError as error:
             return error.exit
         return left._replace(detail=left.detail or tap.remark)

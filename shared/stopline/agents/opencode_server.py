@@ -12,8 +12,6 @@ from stopline.agents.tasks import cancel_all
 from stopline.dialects.opencode import parent_of, session_of
 from stopline.json_values import Object, object_at, parse_json, text_at
 
-__all__ = ["OpenCodeError", "OpenCodeServer"]
-
 MAX_FRAME = 16 << 20
 SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s
 CONNECT_SECONDS = 5.0

@@ -15,7 +15,6 @@ NO_TRAFFIC = "the tap saw no traffic: the agent sent no request, or its own conf
 class Tapped:
     def __init__(self, command: "Command") -> None:
         self.command = command
-        self.environment = command.environment
         self.remark = ""  # set afterwards, for a failure's detail
 
 

@@ -13,12 +13,10 @@ from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State
-from stopline.runs.recorder import Recorder, new_record
+from stopline.runs.recorder import Recorder
 from stopline.runs.state import Ending, Ruling, RunState
 from stopline.seam import AbortDescendant, Agent, Exit, Outcome, Stop, Turn
 from stopline.verdict import Label
-
-__all__ = ["Supervisor", "new_record"]
 
 CONTINUE = (
     "The model provider failed and interrupted you. Continue the task from where you stopped. "
