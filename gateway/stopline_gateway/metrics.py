@@ -22,6 +22,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from stopline.agents.catalog import AGENTS, TEXT
 from stopline.observations import Source
 from stopline.relay.events import Outcome, RelayEvent, Remedy, RequestEnded, UpstreamFailed
 from stopline.runs.events import EventType, RunEvent
@@ -33,7 +34,7 @@ from stopline_gateway.gateway import Gateway
 from stopline_gateway.relay_config import upstream_names
 
 OTHER = "other"
-CI_AGENTS = ("claude", "codex", "gemini", "opencode", "text")
+CI_AGENTS = (*AGENTS, TEXT)
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 _LABELS = frozenset(Label)
