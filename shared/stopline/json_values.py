@@ -33,5 +33,19 @@ def text_at(value: object, key: str) -> str:
     return found if isinstance(found, str) else ""
 
 
+def number_at(value: Object, key: str) -> float | None:
+    """A count, a wait or an epoch, so never negative or out of all proportion."""
+    found = value.get(key)
+    if isinstance(found, bool) or not isinstance(found, int | float):
+        return None
+    return found if 0 <= found < 1e15 else None
+
+
+def status_at(value: Object, key: str) -> int | None:
+    """An HTTP error status."""
+    found = value.get(key)
+    return found if isinstance(found, int) and 400 <= found <= 599 else None
+
+
 def objects_in(value: object) -> list[Object]:
     return [item for item in value if type(item) is dict] if type(value) is list else []

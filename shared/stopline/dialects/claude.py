@@ -15,12 +15,10 @@ from stopline.dialects.command import (
     Event,
     Form,
     Printout,
-    number_at,
     sole_message,
-    status_at,
 )
 from stopline.dialects.options import Grammar, Options
-from stopline.json_values import object_at, objects_in, text_at
+from stopline.json_values import number_at, object_at, objects_in, status_at, text_at
 from stopline.patterns import compiled
 from stopline.seam import Traits
 

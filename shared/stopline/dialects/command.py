@@ -48,20 +48,6 @@ def pieces(text: str) -> Iterator[bytes]:
         yield piece.encode(errors="replace")
 
 
-def number_at(event: Event, key: str) -> float | None:
-    found = event.get(key)
-    return (
-        found
-        if isinstance(found, int | float) and not isinstance(found, bool) and 0 <= found < 1e15
-        else None
-    )
-
-
-def status_at(event: Event, key: str) -> int | None:
-    found = event.get(key)
-    return found if isinstance(found, int) and 400 <= found <= 599 else None
-
-
 class CommandLine(ABC):
     """The user's arguments, and those that each attempt really gets."""
 

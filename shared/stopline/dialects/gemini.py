@@ -10,11 +10,10 @@ from stopline.dialects.command import (
     Event,
     Form,
     Printout,
-    status_at,
 )
 from stopline.dialects.gemini_answer import Answer
 from stopline.dialects.options import Grammar, Options
-from stopline.json_values import object_at, text_at
+from stopline.json_values import object_at, status_at, text_at
 from stopline.patterns import compiled
 from stopline.seam import Traits
 

@@ -7,10 +7,10 @@ from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT
 from stopline.agents.console import Console
 from stopline.agents.output import JSON_STARTS, AgentOutput
-from stopline.dialects.command import STREAMING, number_at
+from stopline.dialects.command import STREAMING
 from stopline.dialects.opencode import OpenCodeDialect
 from stopline.dialects.text import TextOutput
-from stopline.json_values import object_at, parse_json
+from stopline.json_values import number_at, object_at, parse_json
 from stopline.seam import Traits
 
 SERVER = "opencode server"

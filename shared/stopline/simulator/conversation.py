@@ -2,11 +2,11 @@
 
 import orjson
 
-from stopline.simulator.errors import Json
+from stopline.json_values import Object
 from stopline.simulator.replies import Call
 
 _TOOL_COMMAND = "sh ./tool.sh"
-_SHELL_TOOLS: dict[str, Json] = {
+_SHELL_TOOLS: dict[str, Object] = {
     "Bash": {"command": _TOOL_COMMAND},  # Claude Code
     "bash": {"command": _TOOL_COMMAND, "description": "Run the tool"},  # OpenCode
     "run_shell_command": {"command": _TOOL_COMMAND},  # Gemini CLI
@@ -17,7 +17,7 @@ _SHELL_TOOLS: dict[str, Json] = {
 _SUBAGENT_TITLE = "Ask a simulated subagent"
 _SUBAGENT_PROMPT = "You are the simulator's subagent. What is the answer?"
 _ERRAND = {"description": _SUBAGENT_TITLE, "prompt": _SUBAGENT_PROMPT}
-_SUBAGENT_TOOLS: dict[str, Json] = {
+_SUBAGENT_TOOLS: dict[str, Object] = {
     "task": {**_ERRAND, "subagent_type": "general"},  # OpenCode
     "Agent": {**_ERRAND, "subagent_type": "general-purpose", "run_in_background": False},  # Claude Code
 }
@@ -26,7 +26,7 @@ _SUBAGENT_TOOLS: dict[str, Json] = {
 class Conversation:
     """The body of one request, on any wire."""
 
-    def __init__(self, body: Json) -> None:
+    def __init__(self, body: Object) -> None:
         self.body = body
         try:
             self._text = orjson.dumps(body).decode()  # one spelling to search, whatever the client's was
@@ -50,6 +50,6 @@ class Conversation:
         # Codex takes `exec_command` without listing it; only its wire has `input`.
         return self._call("shell", _SHELL_TOOLS, unlisted="exec_command" if "input" in self.body else None)
 
-    def _call(self, purpose: str, tools: dict[str, Json], unlisted: str | None = None) -> Call | None:
+    def _call(self, purpose: str, tools: dict[str, Object], unlisted: str | None = None) -> Call | None:
         name = next((name for name in tools if f'"name":"{name}"' in self._text), unlisted)
         return Call(f"call_{purpose}_{len(self.messages)}", name, tools[name]) if name else None

@@ -2,9 +2,9 @@
 
 import time
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Json = dict[str, Any]
+from stopline.json_values import Object
 
 PLAN_RESET_SECONDS = 5 * 3600
 ECHOED_KEY = "sk-proj-" + "Zz9" * 16  # OpenAI repeats a rejected key in its message
@@ -19,7 +19,7 @@ class Vendor(StrEnum):
 
 class Error(NamedTuple):
     status: int
-    body: Json
+    body: Object
 
 
 def _anthropic(status: int, type_: str, message: str) -> Error:
@@ -32,7 +32,7 @@ def _openai(status: int, type_: str, code: str | None, message: str, **extra: ob
     return Error(status, {"error": {"message": message, "type": type_, "param": None, "code": code, **extra}})
 
 
-def _google(status: int, name: str, message: str, **details: Json) -> Error:
+def _google(status: int, name: str, message: str, **details: Object) -> Error:
     typed = [
         {"@type": f"type.googleapis.com/google.rpc.{type_}", **fields} for type_, fields in details.items()
     ]

@@ -5,7 +5,8 @@ from typing import ClassVar, NamedTuple
 
 import orjson
 
-from stopline.simulator.errors import Json, Vendor
+from stopline.json_values import Object
+from stopline.simulator.errors import Vendor
 
 _INPUT_TOKENS, _OUTPUT_TOKENS = 9, 7
 _TOTAL_TOKENS = _INPUT_TOKENS + _OUTPUT_TOKENS
@@ -16,7 +17,7 @@ class Call(NamedTuple):
 
     id: str
     name: str
-    arguments: Json
+    arguments: Object
 
     @property
     def encoded(self) -> str:
@@ -50,14 +51,14 @@ class Reply(ABC):
     def finish_with_call(self, call: Call) -> bytes: ...
 
     @abstractmethod
-    def fail(self, error: Json) -> bytes: ...
+    def fail(self, error: Object) -> bytes: ...
 
     @abstractmethod
-    def whole(self, content: str | Call, refused: bool = False) -> Json:
+    def whole(self, content: str | Call, refused: bool = False) -> Object:
         """The body of a response that is not streamed."""
 
 
-def _data(value: Json) -> bytes:
+def _data(value: Object) -> bytes:
     return b"data: %b\n\n" % orjson.dumps(value)
 
 
@@ -92,15 +93,15 @@ class MessagesReply(Reply):
             + self._stop("tool_use")
         )
 
-    def fail(self, error: Json) -> bytes:
+    def fail(self, error: Object) -> bytes:
         return _event("error", **error)
 
-    def whole(self, content: str | Call, refused: bool = False) -> Json:
+    def whole(self, content: str | Call, refused: bool = False) -> Object:
         if isinstance(content, Call):
             return self._message([self._tool_use(content)], "tool_use")
         return self._message([{"type": "text", "text": content}], "refusal" if refused else "end_turn")
 
-    def _message(self, content: list[Json], stop_reason: str | None) -> Json:
+    def _message(self, content: list[Object], stop_reason: str | None) -> Object:
         return {
             "id": f"msg_{self.turn}",
             "type": "message",
@@ -112,7 +113,7 @@ class MessagesReply(Reply):
             "usage": {"input_tokens": _INPUT_TOKENS, "output_tokens": _OUTPUT_TOKENS if stop_reason else 1},
         }
 
-    def _tool_use(self, call: Call) -> Json:
+    def _tool_use(self, call: Call) -> Object:
         return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
 
     def _stop(self, reason: str) -> bytes:
@@ -146,11 +147,11 @@ class ChatReply(Reply):
             "tool_calls"
         )
 
-    def fail(self, error: Json) -> bytes:
+    def fail(self, error: Object) -> bytes:
         return _data(error)
 
-    def whole(self, content: str | Call, refused: bool = False) -> Json:
-        message: Json
+    def whole(self, content: str | Call, refused: bool = False) -> Object:
+        message: Object
         if isinstance(content, Call):
             message, reason = {"content": None, "tool_calls": [self._tool_call(content)]}, "tool_calls"
         else:
@@ -158,7 +159,7 @@ class ChatReply(Reply):
         choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
         return self._envelope("chat.completion", choice) | {"usage": self._USAGE}
 
-    def _envelope(self, object_: str, choice: Json) -> Json:
+    def _envelope(self, object_: str, choice: Object) -> Object:
         return {
             "id": f"chatcmpl-{self.turn}",
             "object": object_,
@@ -167,10 +168,10 @@ class ChatReply(Reply):
             "choices": [choice],
         }
 
-    def _chunk(self, delta: Json, reason: str | None = None) -> Json:
+    def _chunk(self, delta: Object, reason: str | None = None) -> Object:
         return self._envelope("chat.completion.chunk", {"index": 0, "delta": delta, "finish_reason": reason})
 
-    def _tool_call(self, call: Call) -> Json:
+    def _tool_call(self, call: Call) -> Object:
         return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.encoded}}
 
     def _stop(self, reason: str) -> bytes:
@@ -213,11 +214,11 @@ class ResponsesReply(Reply):
         item = self._item(call) | {"status": "in_progress", "arguments": ""}
         return self._next("output_item.added", output_index=0, item=item) + self._stop(call, refused=False)
 
-    def fail(self, error: Json) -> bytes:
+    def fail(self, error: Object) -> bytes:
         cause = {key: error["error"][key] for key in ("code", "message")}
         return self._next("failed", response=self._response("failed", error=cause))
 
-    def whole(self, content: str | Call, refused: bool = False) -> Json:
+    def whole(self, content: str | Call, refused: bool = False) -> Object:
         return self._response(
             "incomplete" if refused else "completed",
             output=[self._item(content)],
@@ -229,7 +230,7 @@ class ResponsesReply(Reply):
         self._sequence += 1
         return _event(f"response.{name}", sequence_number=self._sequence, **fields)
 
-    def _response(self, status: str, **fields: object) -> Json:
+    def _response(self, status: str, **fields: object) -> Object:
         return {
             "id": f"resp_{self.turn}",
             "object": "response",
@@ -242,10 +243,10 @@ class ResponsesReply(Reply):
             **fields,
         }
 
-    def _part(self, text: str) -> Json:
+    def _part(self, text: str) -> Object:
         return {"type": "output_text", "text": text, "annotations": []}
 
-    def _item(self, content: str | Call) -> Json:
+    def _item(self, content: str | Call) -> Object:
         if isinstance(content, Call):
             call = {"call_id": content.id, "name": content.name, "arguments": content.encoded}
             return {"id": f"fc_{self.turn}", "type": "function_call", "status": "completed", **call}
@@ -275,21 +276,21 @@ class GeminiReply(Reply):
     def finish_with_call(self, call: Call) -> bytes:
         return self._frame(self.whole(call), last=True)
 
-    def fail(self, error: Json) -> bytes:
+    def fail(self, error: Object) -> bytes:
         return self._frame(error, last=True)
 
-    def whole(self, content: str | Call, refused: bool = False) -> Json:
+    def whole(self, content: str | Call, refused: bool = False) -> Object:
         if isinstance(content, Call):
             return self._candidate(
                 {"functionCall": {"name": content.name, "args": content.arguments}}, finishReason="STOP"
             )
         return self._candidate({"text": content}, finishReason="SAFETY" if refused else "STOP")
 
-    def _candidate(self, part: Json, **fields: str) -> Json:
+    def _candidate(self, part: Object, **fields: str) -> Object:
         candidate = {"content": {"role": "model", "parts": [part]}, "index": 0, **fields}
         return {"candidates": [candidate], "usageMetadata": self._USAGE}
 
-    def _frame(self, value: Json, last: bool = False) -> bytes:
+    def _frame(self, value: Object, last: bool = False) -> bytes:
         return b"data: %b\r\n\r\n" % orjson.dumps(value)  # Google ends its lines with CRLF
 
 
@@ -300,6 +301,6 @@ class GeminiArrayReply(GeminiReply):
     keep_alive = b"\n"
     _separator = b"["
 
-    def _frame(self, value: Json, last: bool = False) -> bytes:
+    def _frame(self, value: Object, last: bool = False) -> bytes:
         before, self._separator = self._separator, b"\n,\r\n"
         return before + orjson.dumps(value, option=orjson.OPT_INDENT_2) + (b"\n]" if last else b"")

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 import orjson
 from aiohttp import web
 
+from stopline.json_values import Object
 from stopline.simulator.conversation import Conversation
-from stopline.simulator.errors import Json
 from stopline.simulator.playback import json_response, play, play_call
 from stopline.simulator.replies import (
     Call,
@@ -85,7 +85,7 @@ class _Provider:
         streamed = bool(body.get("stream")) or request.path.endswith(":streamGenerateContent")
         reply = reply_type(str(body.get("model", "test-model")), turn=len(conversation.messages))
         served, step = self._next_step(scenario, tag, conversation)
-        entry: Json = {"served": served, "model": body.get("model"), "stream": streamed, "ended_at": None}
+        entry: Object = {"served": served, "model": body.get("model"), "stream": streamed, "ended_at": None}
         if isinstance(step, Call) or step.tokens is None:  # load tests pay for no log
             entry |= self._describe(request)
             self._log.add(tag, entry)
@@ -109,7 +109,7 @@ class _Provider:
             return answer
         return scenario.name, scenario.script
 
-    def _describe(self, request: web.Request) -> Json:
+    def _describe(self, request: web.Request) -> Object:
         return {
             "at": time.time(),
             "path": _printable("/" + request.match_info["path"]),
@@ -134,7 +134,7 @@ def _reply_type(request: web.Request) -> type[Reply] | None:
     return next((reply for suffix, reply in _REPLIES.items() if request.path.endswith(suffix)), None)
 
 
-async def _read_object(request: web.Request) -> Json:
+async def _read_object(request: web.Request) -> Object:
     try:
         body = orjson.loads(await request.read())
     except orjson.JSONDecodeError as error:
