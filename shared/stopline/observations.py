@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
+MAX_ANSWER = 1 << 20  # characters, in the record and in each attempt's live answer; printing is never cut
+
 
 class Source(StrEnum):
     """How a failure report reached us, which bounds what it may do to a run."""

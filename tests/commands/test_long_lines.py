@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from stopline.agents import long_line
 from stopline.agents.long_line import LongLine
-from stopline.dialects.command import ANSWER_LIMIT, Form, pieces
+from stopline.dialects.command import Form, pieces
+from stopline.observations import MAX_ANSWER
 from tests.support.recordings import Recording
 from tests.support.replay import replay
 
@@ -45,7 +46,7 @@ def test_a_huge_answer_is_printed_whole_and_recorded_in_part(agent):
     assert run.printed.decode() == HUGE + "\n"
     assert run.ending.answer_cut
     assert HUGE.startswith(run.ending.answer)
-    assert 0 < len(run.ending.answer) <= ANSWER_LIMIT
+    assert 0 < len(run.ending.answer) <= MAX_ANSWER
 
 
 @pytest.mark.parametrize(("agent", "field"), [("claude", "result"), ("gemini", "response")])

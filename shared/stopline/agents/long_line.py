@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from stopline.dialects.command import ANSWER_LIMIT, LongText
+from stopline.dialects.command import LongText
+from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
 
 LONG_STRING = 1 << 12
@@ -34,7 +35,7 @@ class LongLine:
         self._outline = bytearray()
         self._unread = b""  # the end of the last chunk, which means nothing without the next
         self._string_at: int | None = None
-        self._room = 4 * ANSWER_LIMIT  # for the starts of all its long strings
+        self._room = 4 * MAX_ANSWER  # for the starts of all its long strings
 
     def feed(self, chunk: bytes) -> None:
         """Raises OSError if there is no room for it."""

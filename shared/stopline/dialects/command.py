@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Protocol
 
 from stopline import observations as seen
 from stopline.dialects.options import Grammar, Options
+from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
 from stopline.seam import Traits
 
 Event = dict[str, Any]
 
-ANSWER_LIMIT = 1 << 20  # characters kept for the record; what is printed is never cut
 ERROR_OUTPUT_LIMIT = 512  # plain output any longer is an answer, whatever it starts with
 
 STREAMING = Traits()
@@ -146,8 +146,8 @@ class Dialect(ABC):
             self._observe(seen.Progress(text))
 
     def finish(self, answer: str | None) -> None:
-        cut = answer is not None and (len(answer) > ANSWER_LIMIT or isinstance(answer, LongText))
-        self.say(seen.TurnFinished(answer and answer[:ANSWER_LIMIT], cut))
+        cut = answer is not None and (len(answer) > MAX_ANSWER or isinstance(answer, LongText))
+        self.say(seen.TurnFinished(answer and answer[:MAX_ANSWER], cut))
 
 
 def sole_message(output: str) -> str:

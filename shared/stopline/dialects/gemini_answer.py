@@ -4,8 +4,9 @@ from contextlib import suppress
 from datetime import datetime
 from json import dumps
 
-from stopline.dialects.command import ANSWER_LIMIT, Event, Form, LongText, Printout, pieces
+from stopline.dialects.command import Event, Form, LongText, Printout, pieces
 from stopline.json_values import object_at
+from stopline.observations import MAX_ANSWER
 
 RETRY_PAUSE = 0.9  # it waits a second or more before it asks again for a broken stream
 SHORTEST_REPEAT = 8
@@ -45,7 +46,7 @@ class Answer:
         deltas.append(delta)
         self._size += len(delta)
         self._stamp = stamp
-        if self._size > ANSWER_LIMIT:
+        if self._size > MAX_ANSWER:
             self._settle()
 
     def end_response(self) -> None:
@@ -84,8 +85,8 @@ class Answer:
             self._printout.hold(f'{{\n  "session_id": {dumps(self.session)},\n  "response": "'.encode())
         self._begun = True
         if not self.cut:
-            self.cut = len(self.text) + len(text) > ANSWER_LIMIT or isinstance(text, LongText)
-            self.text = (self.text + text)[:ANSWER_LIMIT]
+            self.cut = len(self.text) + len(text) > MAX_ANSWER or isinstance(text, LongText)
+            self.text = (self.text + text)[:MAX_ANSWER]
         if text and self._form is not Form.EVENTS:
             for piece in pieces(text):
                 self._mid_line = not piece.endswith(b"\n")

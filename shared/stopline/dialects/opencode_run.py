@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from stopline import observations as seen
 from stopline.dialects.command import (
-    ANSWER_LIMIT,
     OPAQUE,
     CommandLine,
     Dialect,
@@ -18,6 +17,7 @@ from stopline.dialects.command import (
 from stopline.dialects.opencode_session import CUT, REFUSED, UNFINISHED
 from stopline.dialects.options import Grammar
 from stopline.json_values import object_at, text_at
+from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
 from stopline.seam import Traits
 
@@ -94,7 +94,7 @@ class OpenCodeRunDialect(Dialect):
                 (text := text_at(part, "text")) and self._finish is None and not part.get("synthetic")
             ):
                 self.progress(text)
-                self._answer = f"{self._answer}\n\n{text}"[: ANSWER_LIMIT + 1] if self._answer else text
+                self._answer = f"{self._answer}\n\n{text}"[: MAX_ANSWER + 1] if self._answer else text
             case "reasoning":
                 self.progress()
             case "tool_use":

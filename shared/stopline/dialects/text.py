@@ -3,7 +3,8 @@
 import codecs
 
 from stopline import observations as seen
-from stopline.dialects.command import ANSWER_LIMIT, OPAQUE, without_colour
+from stopline.dialects.command import OPAQUE, without_colour
+from stopline.observations import MAX_ANSWER
 
 LAST_WORDS = 1500  # bytes; what a command printed earlier is not why it ended
 
@@ -15,7 +16,7 @@ class TextOutput:
         self._observe = observe
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pieces: list[str] = []
-        self._room = ANSWER_LIMIT
+        self._room = MAX_ANSWER
         self._cut = False
         self._stderr = b""
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from stopline.observations import MAX_ANSWER
 from stopline.redaction import Redactor
 from stopline.runs.advice import advice
 from stopline.runs.events import EventType, RunEvent, Sink
@@ -23,7 +24,6 @@ from stopline.runs.state import Ending, Ruling
 from stopline.seam import Exit
 from stopline.verdict import Label
 
-MAX_ANSWER = 1 << 20  # characters, in the record and in each attempt's live answer
 MAX_DESCENDANTS = 100
 MAX_WAITING_VERDICTS = 1000
 
