@@ -42,7 +42,7 @@ TOKEN_VARIABLES = {
 class Access:
     def __init__(self, tokens: Mapping[Role, str], allowed_hosts: Iterable[str] = ()) -> None:
         self._digests = {role: _digest(token) for role, token in tokens.items()}
-        self._allowed_hosts = {_host_name(host.lower()) for host in allowed_hosts}
+        self._allowed_hosts = {host_name(host.lower()) for host in allowed_hosts}
 
     def role_of(self, token: str) -> Role | None:
         offered = _digest(token)  # of one length, so that not even a token's length shows in the timing
@@ -79,7 +79,7 @@ class Access:
         """Why this request may be another site's doing. Other sites may still link to a `page`."""
         headers = request.headers
         host = headers.get("Host", "").lower()
-        if not _cannot_be_rebound(host) and _host_name(host) not in self._allowed_hosts:
+        if not _cannot_be_rebound(host) and host_name(host) not in self._allowed_hosts:
             local = request.get_extra_info("sockname")
             if not local or ipaddress.ip_address(local[0]).is_loopback:
                 return f"the host {host[:100]!r} is not this gateway's: add it to allowed_hosts if it is"
@@ -97,14 +97,15 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 
-def _host_name(host: str) -> str:
+def host_name(host: str) -> str:
+    """A Host header without its port or brackets."""
     return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
 @lru_cache(maxsize=64)
 def _cannot_be_rebound(host: str) -> bool:
     """A site can point its own DNS name at our loopback port, but it cannot own these."""
-    name = _host_name(host)
+    name = host_name(host)
     try:
         ipaddress.ip_address(name)
     except ValueError:

@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode
 
 import click
 
-from stopline.gateway_api import ApiError, GatewayApi, check_url, is_local
+from stopline.gateway_api import ApiError, GatewayApi, check_url
+from stopline.proxies import is_local
 from stopline.runs.advice import one_line
 from stopline.runs.record import CONTRACT
 from stopline_gateway import defaults

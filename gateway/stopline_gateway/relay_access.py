@@ -8,7 +8,7 @@ from aiohttp import web
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
 from stopline.relay.upstream import Upstream
-from stopline_gateway.access import Access, Permission
+from stopline_gateway.access import Access, Permission, host_name
 
 _HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
 
@@ -46,7 +46,7 @@ def _is_local(request: web.Request) -> bool:
 
 @lru_cache(maxsize=64)
 def _names_this_machine(host: str) -> bool:
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+    name = host_name(host.lower())
     return name in ("localhost", "0.0.0.0") or name.endswith(".localhost") or _is_loopback(name)
 
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from stopline.proxies import is_local
 from stopline.version import __version__
 
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024
@@ -36,10 +37,6 @@ def check_url(url: str) -> None:
         raise ValueError(f"the gateway's address must be an http:// or https:// URL, {example}")
     if "@" in parts.netloc or "?" in url or "#" in url:
         raise ValueError("the gateway's address takes no password or query; the token goes in a variable")
-
-
-def is_local(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
 class GatewayApi(NamedTuple):

@@ -1,7 +1,11 @@
-"""Which proxy the environment names for a URL."""
+"""Whether a URL is on this machine, and which proxy the environment names for it."""
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
+
+
+def is_local(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
 def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:

@@ -88,9 +88,7 @@ class Redactor:
 
     def detail(self, text: str) -> str:
         """The start of a text, as the reason for a failure. Never empty."""
-        return (
-            _head(self._readable(_head(self.mask_known(text).strip(), _WINDOW)), LONGEST_DETAIL) or NO_DETAIL
-        )
+        return _head(self._readable_start(text), LONGEST_DETAIL) or NO_DETAIL
 
     def tail(self, text: str) -> str:
         """The end of a text, as of an agent's stderr."""
@@ -101,11 +99,13 @@ class Redactor:
 
     def stated(self, text: str) -> str:
         """The start of what a failed agent left where its answer would be."""
-        readable = self._readable(_head(self.mask_known(text).strip(), _WINDOW))
-        return readable.encode()[:LONGEST_STATED].decode(errors="ignore")
+        return self._readable_start(text).encode()[:LONGEST_STATED].decode(errors="ignore")
 
     def stream(self) -> "StreamMask":
         return StreamMask(self._secrets, self._pattern)
+
+    def _readable_start(self, text: str) -> str:
+        return self._readable(_head(self.mask_known(text).strip(), _WINDOW))
 
     def _readable(self, text: str) -> str:
         if not text.isprintable():

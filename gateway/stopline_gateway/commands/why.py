@@ -7,7 +7,8 @@ from contextlib import suppress
 import click
 import orjson
 
-from stopline.gateway_api import GatewayApi, is_local
+from stopline.gateway_api import GatewayApi
+from stopline.proxies import is_local
 from stopline.runs.events import EventType
 from stopline.runs.record import State
 from stopline_gateway.client import Client, Json, json_option, show, show_json, url_option

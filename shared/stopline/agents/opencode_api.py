@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from stopline.json_values import object_at, objects_in, parse_json, text_at
-from stopline.proxies import proxy_for
+from stopline.proxies import is_local, proxy_for
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
@@ -54,8 +54,7 @@ class OpenCodeApi:
         if password:
             credentials = base64.b64encode(os.fsencode(f"{username}:{password}"))
             self._headers["authorization"] = f"Basic {credentials.decode()}"
-        local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
-        self._proxy = None if local else proxy_for(self.url, os.environ)
+        self._proxy = None if is_local(self.url) else proxy_for(self.url, os.environ)
         self._client: ClientSession | None = None
 
     def open(self) -> "ClientSession":
