@@ -7,9 +7,12 @@ import subprocess
 import click
 import pytest
 
+from stopline.verdict import LABELS
 from stopline_action.cli import main as action
 from stopline_action.exit_codes import EXIT_CODES
 from stopline_gateway.cli import main as gateway
+from stopline_gateway.config import AgentConfig, Config, LoadLimits, load_config
+from stopline_gateway.relay_config import RelayConfig, UpstreamConfig
 from tests.support.programs import PATH, ROOT
 
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -68,6 +71,26 @@ def test_the_actions_page_has_every_option_and_exit_code():
     ] == []
     for label, code in EXIT_CODES.items():
         assert re.search(rf"(?m)^\| {code} \|[^|]*`{label}`", page), label
+
+
+def test_the_rules_page_gives_each_kind_its_label():
+    for kind, label in LABELS.items():
+        assert re.search(rf"(?m)^\| `{label}` \|[^|]*`{kind}`", PAGES[ROOT / "docs/rule.md"]), kind
+
+
+def test_the_configuration_page_has_every_key():
+    page = PAGES[ROOT / "docs/configuration.md"]
+    named = set(re.findall(r"`\[?(\w+)", " ".join(re.findall(r"(?m)^(?:## .*|\|[^|]*)", page))))
+    sections = (Config, AgentConfig, LoadLimits, RelayConfig, UpstreamConfig)
+    assert {key for section in sections for key in section.model_fields} - named == set()
+
+
+def test_the_relays_configs_are_valid(tmp_path):
+    examples = blocks(PAGES[ROOT / "docs/relay.md"], "toml")
+    assert examples
+    for example in examples:
+        (tmp_path / "stopline.toml").write_text(example)
+        assert load_config(tmp_path / "stopline.toml").upstreams
 
 
 def test_the_rules_examples_run():
