@@ -11,8 +11,7 @@ from stopline.verdict import LABELS
 from stopline_action.cli import main as action
 from stopline_action.exit_codes import EXIT_CODES
 from stopline_gateway.cli import main as gateway
-from stopline_gateway.config import AgentConfig, Config, LoadLimits, load_config
-from stopline_gateway.relay_config import RelayConfig, UpstreamConfig
+from stopline_gateway.config import Config, load_config
 from tests.support.programs import PATH, ROOT
 
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -81,8 +80,9 @@ def test_the_rules_page_gives_each_kind_its_label():
 def test_the_configuration_page_has_every_key():
     page = PAGES[ROOT / "docs/configuration.md"]
     named = set(re.findall(r"`\[?(\w+)", " ".join(re.findall(r"(?m)^(?:## .*|\|[^|]*)", page))))
-    sections = (Config, AgentConfig, LoadLimits, RelayConfig, UpstreamConfig)
-    assert {key for section in sections for key in section.model_fields} - named == set()
+    schema = Config.model_json_schema()
+    sections = (schema, *schema["$defs"].values())
+    assert {key for section in sections for key in section["properties"]} - named == set()
 
 
 def test_the_relays_configs_are_valid(tmp_path):
