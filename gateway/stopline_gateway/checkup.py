@@ -12,7 +12,7 @@ from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import backend_for
 from stopline_gateway.journal.database import stored_format
 from stopline_gateway.journal.sqlite import Sqlite
-from stopline_gateway.relay_config import resolve_upstreams
+from stopline_gateway.relay.config import resolve_upstreams
 
 
 class Finding(NamedTuple):

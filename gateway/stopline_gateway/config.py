@@ -19,7 +19,7 @@ from stopline.runs.limits import Limits
 from stopline_gateway import defaults
 from stopline_gateway.config_types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
 from stopline_gateway.errors import StartupError, describe_faults
-from stopline_gateway.relay_config import RelayConfig, UpstreamConfig, check_upstreams
+from stopline_gateway.relay.config import RelayConfig, UpstreamConfig, check_upstreams
 
 MEBIBYTE = 1024 * 1024
 _TOP_LEVEL_KEYS = {"database", "allowed_hosts", "retention", "drain", "adopt_after"}

@@ -31,7 +31,7 @@ from stopline.verdict import LABELS, Evidence, Kind, Label
 from stopline.version import __version__
 from stopline_gateway.api.routing import Route, add_routes
 from stopline_gateway.gateway import Gateway
-from stopline_gateway.relay_config import upstream_names
+from stopline_gateway.relay.config import upstream_names
 
 OTHER = "other"
 CI_AGENTS = (*AGENTS, TEXT)

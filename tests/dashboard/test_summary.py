@@ -16,7 +16,7 @@ from stopline_gateway.journal.appending import append
 from stopline_gateway.journal.backend import backend_for
 from stopline_gateway.journal.database import open_database
 from stopline_gateway.journal.entries import Opening, relay_entry, run_entry
-from stopline_gateway.relay_journal import RelayFailure, RelayRecovery
+from stopline_gateway.relay.notes import RelayFailure, RelayRecovery
 from stopline_gateway.summary.assembly import summarise
 from stopline_gateway.summary.models import Window
 from tests.support.postgres import Postgres

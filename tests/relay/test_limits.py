@@ -17,7 +17,7 @@ from stopline.relay.events import Outcome, RequestEnded
 from stopline.relay.relay import Relay
 from stopline.relay.upstream import Upstream
 from stopline_gateway.access import Access
-from stopline_gateway.relay_access import authorize
+from stopline_gateway.relay.access import authorize
 from tests.support.relay_frames import CHAT, choice
 from tests.support.relay_upstream import HANG, reply, stream
 

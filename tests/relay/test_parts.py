@@ -10,8 +10,8 @@ from stopline.rule.classifier import verdict_for
 from stopline.verdict import Kind
 from stopline_gateway.config import load_config
 from stopline_gateway.errors import StartupError
-from stopline_gateway.relay_config import resolve_upstreams
-from stopline_gateway.relay_journal import Coalescer
+from stopline_gateway.relay.config import resolve_upstreams
+from stopline_gateway.relay.notes import Coalescer
 
 
 def upstreams(tmp_path, text, **environment):

@@ -10,9 +10,9 @@ from stopline.relay.events import Outcome, RelayEvent, RequestEnded
 from stopline.relay.relay import Relay
 from stopline.relay.replies import refusal_response
 from stopline_gateway.gateway import Gateway
-from stopline_gateway.relay_access import authorize
-from stopline_gateway.relay_config import resolve_upstreams
-from stopline_gateway.relay_journal import Coalescer, Entry
+from stopline_gateway.relay.access import authorize
+from stopline_gateway.relay.config import resolve_upstreams
+from stopline_gateway.relay.notes import Coalescer, Note
 
 PREFIX = "/relay/"
 
@@ -69,5 +69,5 @@ class _Mount:
         if not isinstance(event, RequestEnded):
             self._coalescer.take(event)
 
-    def _write(self, entry: Entry) -> None:
-        self._gateway.journal.note(entry.type, entry.upstream, entry.at, entry)
+    def _write(self, note: Note) -> None:
+        self._gateway.journal.note(note.type, note.upstream, note.at, note)

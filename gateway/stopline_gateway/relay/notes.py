@@ -22,7 +22,7 @@ class RelayFailure:
     remedy: Remedy
     status: int | None
     fallback: str | None
-    count: int = 1  # like failures that this entry stands for; the rest is of the latest
+    count: int = 1  # like failures that this note stands for; the rest is of the latest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,33 +32,33 @@ class RelayRecovery:
     upstream: str
 
 
-Entry = RelayFailure | RelayRecovery
+Note = RelayFailure | RelayRecovery
 
 
 class Coalescer:
-    """Writes the first of its kind at once, and sums the like ones that follow into one entry a window.
+    """Writes the first of its kind at once, and sums the like ones that follow into one note a window.
 
-    Entries are written in the order of their times, so an upstream's last one tells how it stands.
+    Notes are written in the order of their times, so an upstream's last one tells how it stands.
     """
 
-    def __init__(self, write: Callable[[Entry], None], window: float = WINDOW_SECONDS) -> None:
+    def __init__(self, write: Callable[[Note], None], window: float = WINDOW_SECONDS) -> None:
         self._write = write
         self._window = window
         self._seen: set[tuple[object, ...]] = set()
-        self._held: dict[tuple[object, ...], Entry] = {}
+        self._held: dict[tuple[object, ...], Note] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     def take(self, event: UpstreamFailed | UpstreamRecovered) -> None:
-        key, entry = _entry(event)
+        key, note = _note(event)
         if key in self._seen:
             earlier = self._held.pop(key, None)
-            if isinstance(earlier, RelayFailure) and isinstance(entry, RelayFailure):
-                entry = replace(entry, count=earlier.count + 1)
-            self._held[key] = entry
+            if isinstance(earlier, RelayFailure) and isinstance(note, RelayFailure):
+                note = replace(note, count=earlier.count + 1)
+            self._held[key] = note
         else:
             self._seen.add(key)
             self._write_held()
-            self._write(entry)
+            self._write(note)
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(self._window, self._turn)
 
@@ -76,12 +76,12 @@ class Coalescer:
 
     def _write_held(self) -> None:
         held, self._held = self._held, {}
-        for entry in held.values():
-            self._write(entry)
+        for note in held.values():
+            self._write(note)
 
 
-def _entry(event: UpstreamFailed | UpstreamRecovered) -> tuple[tuple[object, ...], Entry]:
-    """The entry, and what makes two of them alike. Details differ in request ids, so they don't count."""
+def _note(event: UpstreamFailed | UpstreamRecovered) -> tuple[tuple[object, ...], Note]:
+    """The note, and what makes two of them alike. Details differ in request ids, so they don't count."""
     now = datetime.now(UTC)
     if isinstance(event, UpstreamRecovered):
         return (event.upstream,), RelayRecovery(at=now, upstream=event.upstream)
