@@ -18,7 +18,7 @@ from stopline.runs.record import (
     Surface,
 )
 from stopline.verdict import Evidence
-from stopline_gateway.client_views import explanation, table
+from stopline_gateway.commands.views import explanation, table
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 OVERLOADED = Failure(

@@ -8,8 +8,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from stopline_gateway import client
 from stopline_gateway.cli import main
+from stopline_gateway.commands import client
 from tests.support.gateway import READ_TOKEN, TOKEN, Gateway
 from tests.support.opencode_plays import fails, retries
 from tests.support.opencode_standin import StandIn

@@ -3,8 +3,10 @@
 import click
 
 from stopline.runs.record import State
-from stopline_gateway.client import Client, json_option, show, show_json, url_option
-from stopline_gateway.client_views import title
+from stopline_gateway.commands.client import Client
+from stopline_gateway.commands.options import json_option, url_option
+from stopline_gateway.commands.output import show, show_json
+from stopline_gateway.commands.views import title
 
 
 @click.command("cancel")

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from stopline_gateway.commands.options import config_option, database_option
+from stopline_gateway.commands.output import show
 
 
 @click.command("check")
@@ -30,9 +31,7 @@ def command(config_file: Path | None, database: str | None) -> None:
     except StartupError as error:
         raise click.ClickException(str(error)) from None
     for finding in findings:
-        mark = "ok    " if finding.sound else "FAILED"
-        if not os.environ.get("NO_COLOR"):
-            mark = click.style(mark, fg="green" if finding.sound else "red")
-        click.echo(f"{mark}  {finding.subject}: {finding.detail}")
+        mark = click.style("ok    ", fg="green") if finding.sound else click.style("FAILED", fg="red")
+        show([f"{mark}  {finding.subject}: {finding.detail}"])
     if not all(finding.sound for finding in findings):
         raise SystemExit(1)

@@ -1,8 +1,11 @@
-"""The options that `serve` and `check` share."""
+"""The options that several subcommands share."""
 
 from pathlib import Path
 
 import click
+
+from stopline.gateway_api import check_url
+from stopline_gateway import defaults
 
 config_option = click.option(
     "--config",
@@ -19,3 +22,24 @@ database_option = click.option(
     show_envvar=True,
     help="sqlite:///PATH or postgresql://USER@HOST/NAME. By default, a file in ~/.local/state/stopline.",
 )
+
+
+def _checked_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
+    try:
+        check_url(url.strip())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return url.strip().rstrip("/")
+
+
+url_option = click.option(
+    "--url",
+    metavar="URL",
+    envvar="STOPLINE_URL",
+    default=f"http://{defaults.HOST}:{defaults.PORT}",
+    callback=_checked_url,
+    show_default=True,
+    show_envvar=True,
+    help="The gateway. Its token comes from STOPLINE_TOKEN, STOPLINE_READ_TOKEN or the local token file.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -9,8 +9,10 @@ import click
 from stopline.durations import parse_duration
 from stopline.runs.record import State, Surface
 from stopline.verdict import Label
-from stopline_gateway.client import Client, json_option, show, show_json, url_option
-from stopline_gateway.client_views import table
+from stopline_gateway.commands.client import Client
+from stopline_gateway.commands.options import json_option, url_option
+from stopline_gateway.commands.output import show, show_json
+from stopline_gateway.commands.views import table
 
 
 def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:

@@ -8,11 +8,14 @@ import click
 import orjson
 
 from stopline.gateway_api import GatewayApi
+from stopline.json_values import Object
 from stopline.proxies import is_local
 from stopline.runs.events import EventType
 from stopline.runs.record import State
-from stopline_gateway.client import Client, Json, json_option, show, show_json, url_option
-from stopline_gateway.client_views import explanation
+from stopline_gateway.commands.client import Client
+from stopline_gateway.commands.options import json_option, url_option
+from stopline_gateway.commands.output import show, show_json
+from stopline_gateway.commands.views import explanation
 
 WIDEST = 110
 QUIET_SECONDS = 0.3
@@ -42,12 +45,12 @@ def command(run: str | None, as_json: bool, url: str) -> None:
     show(explanation(record, waiting_on, min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)))
 
 
-def _last_verdict(api: GatewayApi, record: Json) -> list[Json]:
+def _last_verdict(api: GatewayApi, record: Object) -> list[Object]:
     """What an open attempt last reported, which only its events hold. Their stream has no end to wait for."""
     import httpx
     from httpx_sse import connect_sse
 
-    found: list[Json] = []
+    found: list[Object] = []
     give_up = time.monotonic() + LISTEN_SECONDS
     timeout = httpx.Timeout(LISTEN_SECONDS, read=QUIET_SECONDS)
     url = f"{api.url}/v1/runs/{record['id']}/events"

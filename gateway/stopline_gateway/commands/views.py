@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import click
 
 from stopline.durations import format_duration
+from stopline.json_values import Object
 from stopline.runs.record import Decision, DescendantState, EndedBy, State
 from stopline.verdict import Evidence, Label
-from stopline_gateway.client import Json
 
 STDERR_LINES = 8
 WIDE = 120
@@ -38,7 +38,7 @@ _ENDINGS: dict[str, str] = {
 }
 
 
-def table(runs: Sequence[Json], width: int | None) -> Iterator[str]:
+def table(runs: Sequence[Object], width: int | None) -> Iterator[str]:
     """One line a run. The last column is cut to `width`, or left out where it has no room."""
     rows = [["RUN", "AGENT", "STATE", "AGE", "TOOK", "LABEL", "DETAIL"], *map(_row, runs)]
     if width is not None and width < WIDE:  # an id's end is its random part, and `why` takes that
@@ -53,7 +53,7 @@ def table(runs: Sequence[Json], width: int | None) -> Iterator[str]:
         yield click.style(line, bold=True) if row is rows[0] else line
 
 
-def explanation(run: Json, waiting_on: Sequence[Json], width: int) -> Iterator[str]:
+def explanation(run: Object, waiting_on: Sequence[Object], width: int) -> Iterator[str]:
     """The outcome and what to do first, then how it came about."""
     # Words stay whole, so that a link can be followed.
     wrapper = textwrap.TextWrapper(max(width - _MARGIN, 30), break_long_words=False, break_on_hyphens=False)
@@ -65,13 +65,13 @@ def explanation(run: Json, waiting_on: Sequence[Json], width: int) -> Iterator[s
             yield click.style(f"  {'' if number else name}".ljust(_MARGIN), dim=True) + line
 
 
-def title(run: Json) -> str:
+def title(run: Object) -> str:
     state = click.style(_plain(run["state"]), fg=_COLOURS.get(run["state"]), bold=True)
     took = f" {'after' if run['ended_at'] else 'for'} {_took(run)}" if run["started_at"] else ""
     return f"{_plain(run['id'])} {state}{took}"
 
 
-def _sections(run: Json, waiting_on: Sequence[Json]) -> Iterator[tuple[str | None, str]]:
+def _sections(run: Object, waiting_on: Sequence[Object]) -> Iterator[tuple[str | None, str]]:
     """Named fields of raw text; a field without a name is a finished line."""
     yield None, title(run)
     if run["failure"]:
@@ -94,7 +94,7 @@ def _sections(run: Json, waiting_on: Sequence[Json]) -> Iterator[tuple[str | Non
     yield from _descendants(run["descendants"])
 
 
-def _attempt(attempt: Json, cause: Json | None) -> Iterator[tuple[str | None, str]]:
+def _attempt(attempt: Object, cause: Object | None) -> Iterator[tuple[str | None, str]]:
     failure, decision = attempt["failure"], attempt["decision"]
     outcome = "failed after" if failure else "succeeded after" if attempt["ended_at"] else "running for"
     if failure and failure["label"] == Label.CANCELLED:
@@ -113,7 +113,7 @@ def _attempt(attempt: Json, cause: Json | None) -> Iterator[tuple[str | None, st
         yield "" if number else "Stderr", line
 
 
-def _descendants(descendants: Sequence[Json]) -> Iterator[tuple[str | None, str]]:
+def _descendants(descendants: Sequence[Object]) -> Iterator[tuple[str | None, str]]:
     if not descendants:
         return
     unfinished = [each for each in descendants if each["state"] != DescendantState.SUCCEEDED]
@@ -125,12 +125,12 @@ def _descendants(descendants: Sequence[Json]) -> Iterator[tuple[str | None, str]
         yield _plain(each["state"]).capitalize(), f"{each['title'] or each['id']}{cause}"
 
 
-def _cause(failure: Json) -> str:
+def _cause(failure: Object) -> str:
     stated = f" (agent stated: {failure['agent_stated']})" if failure.get("agent_stated") else ""
     return f"{failure['label']}: {failure['detail']}{stated}"
 
 
-def _verdict(failure: Json) -> str:
+def _verdict(failure: Object) -> str:
     if not failure.get("kind"):
         return ""
     evidence = _EVIDENCE.get(failure["evidence"], failure["evidence"])
@@ -144,7 +144,7 @@ def _decision(decision: str) -> str:
     return _DECISIONS.get(decision, decision)
 
 
-def _row(run: Json) -> list[str]:
+def _row(run: Object) -> list[str]:
     failure = run["failure"] or {}
     about = failure.get("detail") or run["prompt"] or (run["origin"] or {}).get("repository") or ""
     agent = _cut(_plain(run["agent"]), 24)
@@ -161,7 +161,7 @@ def _age(moment: str) -> str:
     return format_duration(round(_seconds(moment, None)))
 
 
-def _took(span: Json) -> str:
+def _took(span: Object) -> str:
     return format_duration(_seconds(span["started_at"], span["ended_at"]))
 
 

@@ -1,46 +1,21 @@
-"""What the terminal commands share: finding a gateway, its token and a run, and saying what went wrong."""
+"""Asking a gateway about its runs: finding its token and a run, and saying what went wrong."""
 
-import json
 import os
-import sys
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
 import click
 
-from stopline.gateway_api import ApiError, GatewayApi, check_url
+from stopline.gateway_api import ApiError, GatewayApi
+from stopline.json_values import Object
 from stopline.proxies import is_local
 from stopline.runs.advice import one_line
 from stopline.runs.record import CONTRACT
 from stopline_gateway import defaults
 
-Json: TypeAlias = dict[str, Any]
-
 TIMEOUT_SECONDS = 20  # a cancel waits up to ten for the run to end
 PAGE = 500
 SHORTEST_PART_OF_AN_ID = 6
-
-
-def _checked_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
-    try:
-        check_url(url.strip())
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-    return url.strip().rstrip("/")
-
-
-url_option = click.option(
-    "--url",
-    metavar="URL",
-    envvar="STOPLINE_URL",
-    default=f"http://{defaults.HOST}:{defaults.PORT}",
-    callback=_checked_url,
-    show_default=True,
-    show_envvar=True,
-    help="The gateway. Its token comes from STOPLINE_TOKEN, STOPLINE_READ_TOKEN or the local token file.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
 class NotFoundError(click.ClickException):
@@ -52,9 +27,9 @@ class Client:
         token, self._token_source = _find_token(url)
         self.api = GatewayApi(url, token)
 
-    def runs(self, filters: Mapping[str, str | None], limit: int) -> Json:
+    def runs(self, filters: Mapping[str, str | None], limit: int) -> Object:
         """Up to `limit` runs, newest first, as one page."""
-        found: Json = {"runs": [], "next": None}
+        found: Object = {"runs": [], "next": None}
         while True:
             query = {**filters, "limit": min(PAGE, limit - len(found["runs"])), "cursor": found["next"]}
             given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
@@ -65,7 +40,7 @@ class Client:
             if not found["next"] or len(found["runs"]) >= limit:
                 return found
 
-    def run(self, name: str) -> Json:
+    def run(self, name: str) -> Object:
         """The run whose id is `name`, or the only one whose id holds it."""
         name = name.strip()
         if not name:
@@ -82,13 +57,13 @@ class Client:
             raise click.ClickException(f"{name!r} fits several runs, such as {some}; give more of the id")
         return self._record("GET", matches[0])
 
-    def cancel(self, run: str) -> Json:
+    def cancel(self, run: str) -> Object:
         return self._record("POST", run, "/cancel")
 
-    def _record(self, method: str, run: str, action: str = "") -> Json:
+    def _record(self, method: str, run: str, action: str = "") -> Object:
         return self._readable(self._call(method, f"/v1/runs/{quote(run, safe='', errors='replace')}{action}"))
 
-    def _readable(self, record: Json) -> Json:
+    def _readable(self, record: Object) -> Object:
         contract = str(record.get("contract"))
         if contract.partition(".")[0] != CONTRACT.partition(".")[0]:
             raise click.ClickException(
@@ -97,7 +72,7 @@ class Client:
             )
         return record
 
-    def _call(self, method: str, path: str) -> Json:
+    def _call(self, method: str, path: str) -> Object:
         try:
             return self.api.call(method, path, timeout=TIMEOUT_SECONDS)
         except ApiError as error:
@@ -114,18 +89,6 @@ class Client:
                 case _:
                     reason = f"{url}: {reason}"
             raise click.ClickException(reason) from None
-
-
-def show(lines: Iterable[str]) -> None:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    encoding = sys.stdout.encoding
-    text = "\n".join(lines).encode(encoding, "replace").decode(encoding)
-    click.echo(text, color=False if plain else None)
-
-
-def show_json(document: Json) -> None:
-    # Unlike orjson, this escapes the C1 and direction controls too, which a terminal would obey.
-    click.echo(json.dumps(document, indent=2))
 
 
 def _find_token(url: str) -> tuple[str, str]:
