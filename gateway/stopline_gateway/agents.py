@@ -43,7 +43,7 @@ class ConfiguredAgent(ABC):
         """Why it could not take a run now."""
 
 
-class ServerAgent(ConfiguredAgent):
+class ConfiguredServer(ConfiguredAgent):
     kind = "opencode"
 
     def __init__(self, config: AgentConfig, server: "OpenCodeServer") -> None:
@@ -74,7 +74,7 @@ class ServerAgent(ConfiguredAgent):
         return None
 
 
-class ProcessAgent(ConfiguredAgent):
+class ConfiguredCommand(ConfiguredAgent):
     kind = "command"
 
     def __init__(self, config: AgentConfig, environment: Mapping[str, str]) -> None:
@@ -144,9 +144,9 @@ async def open_agents(
                     )
                     if key not in servers:
                         servers[key] = await stack.enter_async_context(opencode_server.OpenCodeServer(*key))
-                    agents[name] = ServerAgent(agent, servers[key])
+                    agents[name] = ConfiguredServer(agent, servers[key])
                 else:
-                    agents[name] = ProcessAgent(agent, agent_environment(config, agent, environment))
+                    agents[name] = ConfiguredCommand(agent, agent_environment(config, agent, environment))
             except ValueError as error:
                 raise StartupError(f"agents.{name}: {error}") from None
         yield agents

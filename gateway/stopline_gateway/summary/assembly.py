@@ -11,7 +11,7 @@ from stopline.runs.record import Surface
 from stopline_gateway.config import Config
 from stopline_gateway.journal.queries import active_runs
 from stopline_gateway.journal.tables import moment
-from stopline_gateway.summary.health import Checkup
+from stopline_gateway.summary.health import Assessment
 from stopline_gateway.summary.ledgers import (
     DAY,
     HOUR,
@@ -60,7 +60,7 @@ def summarise(
     """`troubles` says, for each agent that cannot take a run, why not. `now` is in seconds."""
     window = window or _fitting_window(connection, now)
     periods = _periods(window, now)
-    agents, upstreams = Checkup(connection, RUNS, now), Checkup(connection, RELAY, now)
+    agents, upstreams = Assessment(connection, RUNS, now), Assessment(connection, RELAY, now)
     for name, why in troubles.items():
         agents.alarms[name, Surface.GATEWAY] = Alarm(
             subject="agent", name=name, surface=Surface.GATEWAY, detail=why
@@ -95,7 +95,7 @@ def _fitting_window(connection: Connection, now: int) -> Window:
 
 
 def _add_runs(
-    summary: Summary, connection: Connection, config: Config, periods: Periods, checkup: Checkup
+    summary: Summary, connection: Connection, config: Config, periods: Periods, assessment: Assessment
 ) -> None:
     ended: dict[Subject, list[tuple[str, int, int]]] = defaultdict(list)
     for subject, state, index, number in RUNS.over_time(connection, periods):
@@ -107,7 +107,7 @@ def _add_runs(
 
     configured: set[Subject] = {(name, Surface.GATEWAY) for name in config.agents}
     busiest = sorted(ended.keys() - configured, key=lambda it: (-sum(cell[2] for cell in ended[it]), it))
-    for subject in {*configured, *busiest[:MOST_CI_AGENTS], *checkup.alarms}:
+    for subject in {*configured, *busiest[:MOST_CI_AGENTS], *assessment.alarms}:
         name, surface = subject
         ours = surface == Surface.GATEWAY
         agent = AgentSummary(
@@ -117,7 +117,7 @@ def _add_runs(
             queued=active[name, "queued"] if ours else 0,
             running=active[name, "running"] if ours else 0,
             buckets=[Outcomes() for _ in range(periods.number)],
-            **_condition(checkup, subject),
+            **_condition(assessment, subject),
         )
         for state, index, number in ended[subject]:
             _add(number, state, agent, agent.buckets[index])
@@ -126,17 +126,17 @@ def _add_runs(
 
 
 def _upstreams(
-    connection: Connection, config: Config, periods: Periods, checkup: Checkup
+    connection: Connection, config: Config, periods: Periods, assessment: Assessment
 ) -> list[UpstreamSummary]:
     """Those in the config, and those of the built-in ones that are in use."""
     cells = RELAY.over_time(connection, periods)
-    used = {*checkup.standings, *(cell[0] for cell in cells)}
+    used = {*assessment.standings, *(cell[0] for cell in cells)}
     upstreams = {
         name: UpstreamSummary(
             name=name,
             fallback=list(config.upstreams[name].fallback) if name in config.upstreams else [],
             buckets=[Remedies() for _ in range(periods.number)],
-            **_condition(checkup, (name,)),
+            **_condition(assessment, (name,)),
         )
         for name in {*config.upstreams, *(name for (name,) in used)}
     }
@@ -146,10 +146,10 @@ def _upstreams(
     return sorted(upstreams.values(), key=_worst_first)
 
 
-def _condition(checkup: Checkup, subject: Subject) -> dict[str, Any]:
-    standing = checkup.standings.get(subject, Standing())
+def _condition(assessment: Assessment, subject: Subject) -> dict[str, Any]:
+    standing = assessment.standings.get(subject, Standing())
     return {
-        "health": checkup.health(subject),
+        "health": assessment.health(subject),
         "last_label": standing.label,
         "last_failed_at": moment(standing.failed_at) if standing.failed_at else None,
     }

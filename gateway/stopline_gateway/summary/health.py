@@ -31,7 +31,7 @@ MOST_ALARMS = 50  # for each ledger; CI jobs choose their agents' names
 _LONGEST_WAIT = 3650 * DAY  # a longer one may not fit in a date
 
 
-class Checkup:
+class Assessment:
     """One ledger's subjects, as they stand at `now` (in seconds)."""
 
     def __init__(self, connection: Connection, ledger: Ledger, now: int) -> None:

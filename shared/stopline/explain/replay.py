@@ -7,8 +7,8 @@ from typing import IO, NamedTuple
 from stopline import observations as seen
 from stopline.agents.catalog import TEXT
 from stopline.dialects.command import OPAQUE
+from stopline.explain.readers import SERVER, Reader, open_reader, recognise
 from stopline.explain.saved_log import Block, blocks
-from stopline.explain.sources import SERVER, Source, open_source, recognise
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.record import Decision, Failure
@@ -63,7 +63,7 @@ class _Replay:
 
     def _open(self, name: str) -> None:
         self._name = name
-        self._source: Source = open_source(name, self._observe)
+        self._reader: Reader = open_reader(name, self._observe)
         self._state.begin_attempt(0)
         self._state.number = 1
 
@@ -76,44 +76,44 @@ class _Replay:
             if self._named is None or name == SERVER:
                 self._open(name)
             start = _step_start(text, at)
-            self._source.lines = block.first_line - 1 + text.count(b"\n", 0, start)
+            self._reader.lines = block.first_line - 1 + text.count(b"\n", 0, start)
             text = text[start:]
         if self._step_over:
             return
-        if self._source.opened or not (end := _step_end(text)):
-            self._source.stdout(text)
+        if self._reader.opened or not (end := _step_end(text)):
+            self._reader.stdout(text)
             return
-        self._source.stdout(text[: end.start()])
-        self._step_over = not self._source.opened and (self._recognised or bool(end[1]))
+        self._reader.stdout(text[: end.start()])
+        self._step_over = not self._reader.opened and (self._recognised or bool(end[1]))
         if not self._step_over:
-            self._source.stdout(text[end.start() :])
+            self._reader.stdout(text[end.start() :])
         elif end[1] and self._code is None:
             self._code = int(end[1])
 
     def _observe(self, observation: seen.Observation) -> None:
         state = self._state
         if type(observation) is not seen.Progress:
-            state.learn(self._source.traits)
+            state.learn(self._reader.traits)
             self._reports += isinstance(observation, seen.FailureReported | seen.StepCut)
             if isinstance(observation, seen.TurnFinished | seen.TurnFailed):
                 self._concluded = observation != seen.TurnFailed()
                 self._recovered = state.halt is not None and isinstance(observation, seen.TurnFinished)
         ruling = state.observe(observation, 0)
         if ruling and ruling.ended_by and self._block:
-            self._stop_line = line = max(self._source.lines, 1)
+            self._stop_line = line = max(self._reader.lines, 1)
             if line >= self._block.first_line:
                 self._stopped_at = self._block.moment(line)
 
     def end(self) -> Explanation:
         if self._blank or not (block := self._block):
             raise ValueError("it is empty")
-        self._source.end(self._code)
-        self._state.learn(self._source.traits)
+        self._reader.end(self._code)
+        self._state.learn(self._reader.traits)
         ending = self._state.end_attempt(Exit(code=self._code), 0)
         failure: Failure | None = ending.failure
         decision: Decision | None = ending.decision
         if self._code is None and not self._state.halt:
-            if failure is None and not self._source.opened:
+            if failure is None and not self._reader.opened:
                 decision = None  # plain text has no sign of a finished turn
             elif failure and not self._concluded:
                 decision = None
@@ -124,7 +124,7 @@ class _Replay:
             agent=self._name,
             failure=failure,
             decision=decision,
-            tools_ran=self._state.tools_ran or not self._source.traits.shows_tools,
+            tools_ran=self._state.tools_ran or not self._reader.traits.shows_tools,
             lines=block.first_line + block.raw.removesuffix(b"\n").count(b"\n"),
             stop_line=self._stop_line,
             seconds_after_stop=(last - self._stopped_at).total_seconds()
@@ -132,7 +132,7 @@ class _Replay:
             else None,
             recovered=self._recovered,
             reports=self._reports,
-            inactivity=self._source.traits.inactivity,
+            inactivity=self._reader.traits.inactivity,
         )
 
 

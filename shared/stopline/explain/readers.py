@@ -17,7 +17,7 @@ SERVER = "opencode server"
 _SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w.]+", ?"properties"'
 
 
-class Source(Protocol):
+class Reader(Protocol):
     lines: int  # read so far, with the one being read
     opened: bool  # it has shown events, so what else the log holds does not matter
 
@@ -51,7 +51,7 @@ def _at_a_line_start(sign: str) -> re.Pattern[bytes]:
     return re.compile(rf"\n(?:{sign})".encode())
 
 
-def open_source(name: str, observe: seen.Observe) -> Source:
+def open_reader(name: str, observe: seen.Observe) -> Reader:
     if name == SERVER:
         return _Capture(observe)
     if name == TEXT:
