@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from stopline.relay.replies import FailedTry
 from stopline.relay.upstream import Upstream
-from stopline.verdict import Label, Verdict
+from stopline.verdict import Kind, Label, Verdict
 
 BACKOFF_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 5.0  # a longer wait is the caller's to decide on
@@ -24,6 +24,11 @@ def blames_request(verdict: Verdict) -> bool:
     """Another upstream would reject it too, or should not be used to get round a refusal."""
     rejected = verdict.label in (Label.PROVIDER_REJECTED_REQUEST, Label.CONTEXT_OVERFLOW)
     return rejected and not verdict.retryable
+
+
+def blames_key(verdict: Verdict) -> bool:
+    """The upstream will turn this key away again, so its fallbacks had better be asked first."""
+    return verdict.stop and verdict.kind in (Kind.AUTH, Kind.QUOTA)
 
 
 def most_useful(failures: Sequence[FailedTry], asked: Upstream) -> FailedTry:

@@ -170,7 +170,7 @@ class _Exchange:
         upstream, answer, verdict = failed.transfer.upstream, failed.transfer.answer, failed.verdict
         health = self._relay.health[upstream.name]
         health.failing = True
-        if verdict.stop and verdict.kind in (Kind.AUTH, Kind.QUOTA):
+        if failover.blames_key(verdict):
             health.demote(self._key(upstream))
         status = None if answer is None else answer.status
         fallback = following.name if following else None
