@@ -37,6 +37,7 @@ async def _summary(gateway: Gateway, request: web.Request) -> web.StreamResponse
 
 async def _trouble(agent: ConfiguredAgent) -> str | None:
     try:
-        return await asyncio.wait_for(agent.trouble(), _CHECK_SECONDS)
+        async with asyncio.timeout(_CHECK_SECONDS):
+            return await agent.trouble()
     except TimeoutError:
         return f"{agent.config.opencode} is not answering" if agent.connected is False else None
