@@ -15,7 +15,6 @@ from stopline.runs.supervisor import Supervisor
 from stopline.verdict import Label
 from stopline_gateway.agents import ConfiguredAgent, RemovedAgent
 from stopline_gateway.config import LoadLimits
-from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal.entries import Duplicate, Idempotency, Opening
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
@@ -77,20 +76,21 @@ class Runner:
     async def submit(self, agent: str, prompt: str, idempotency: Idempotency | None) -> Record | Duplicate:
         """Return once the run is durable. It goes ahead even if the caller leaves first."""
         self._schedule.check_room(agent, len(prompt))
-        opening = Opening(self._sealer.store(prompt), idempotency)
         run = self._hold(new_record(Surface.GATEWAY, agent, prompt, self._redactor), prompt)
-        outcome = await asyncio.shield(self._tasks.create_task(self._admit(run, opening)))
-        if isinstance(outcome, JournalUnavailableError):
+        outcome = await asyncio.shield(self._tasks.create_task(self._admit(run, idempotency)))
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def _admit(self, run: _Run, opening: Opening) -> Record | Duplicate | JournalUnavailableError:
+    async def _admit(self, run: _Run, idempotency: Idempotency | None) -> Record | Duplicate | Exception:
+        """An error is returned, for raising it here would end every other task of the gateway."""
         record = run.record
         queued = RunEvent(type=EventType.RUN_QUEUED, run=record.id, at=record.created_at, record=record)
-        refusal: Duplicate | JournalUnavailableError | None
+        refusal: Duplicate | Exception | None
         try:
+            opening = Opening(await self._sealer.store(run.prompt), idempotency)
             refusal = await self._journal.open_run(queued, opening)
-        except JournalUnavailableError as error:
+        except Exception as error:
             refusal = error
         if refusal:
             self._forget(run)

@@ -1,13 +1,18 @@
 """A whole prompt must outlive a crash, yet no secret may enter the journal: so those are encrypted."""
 
+import asyncio
 import base64
 import hmac
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from stopline.redaction import Redactor
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
+
+_PIECE = 1 << 16  # characters, which take milliseconds to search
+_WHOLE_LINES = rf"(?s).{{1,{_PIECE}}}[^\n]*\n?"
 
 
 class StoredPrompt(NamedTuple):
@@ -20,8 +25,12 @@ class Sealer:
         self._key = hmac.digest(token.encode(errors="surrogatepass"), b"stopline prompt", "sha256")
         self._redactor = redactor
 
-    def store(self, prompt: str) -> StoredPrompt:
-        if self._redactor.redact(prompt) == prompt:
+    async def store(self, prompt: str) -> StoredPrompt:
+        """Searching megabytes of code for keys takes seconds, which the event loop cannot spare."""
+        return await asyncio.to_thread(self._store, prompt) if len(prompt) > _PIECE else self._store(prompt)
+
+    def _store(self, prompt: str) -> StoredPrompt:
+        if not self._holds_a_secret(prompt):
             return StoredPrompt(prompt.encode(), sealed=False)
         return StoredPrompt(self._cipher().encrypt(prompt.encode()), sealed=True)
 
@@ -35,6 +44,13 @@ class Sealer:
             return self._cipher().decrypt(stored.content).decode()
         except InvalidToken:
             return None
+
+    def _holds_a_secret(self, prompt: str) -> bool:
+        if self._redactor.mask_known(prompt) != prompt:
+            return True
+        # In pieces, since a search holds the GIL to its end. One line is enough to show a key's shape.
+        pieces = (found[0] for found in re.finditer(_WHOLE_LINES, prompt))
+        return any(self._redactor.redact(piece) != piece for piece in pieces)
 
     def _cipher(self) -> "Fernet":
         from cryptography.fernet import Fernet  # megabytes that most gateways never need
