@@ -50,7 +50,8 @@ def judge(transfer: Transfer, redactor: Redactor) -> FailedTry:
     redactor = redactor.plus([*transfer.call.secrets(), transfer.upstream.key or ""])
     headers = transfer.error_headers
     verdict = fault.verdict(headers)
-    masked = fault._replace(report=_mask(fault.report, redactor), frame=_mask(fault.frame, redactor))
+    frame = b"" if fault.oversized else _mask(fault.frame, redactor)  # such a frame is never passed on
+    masked = fault._replace(report=_mask(fault.report, redactor), frame=frame)
     # A detail is cut to length, and half a key could not be found in it afterwards.
     detail = verdict.detail if masked.report == fault.report else masked.verdict(headers).detail
     return FailedTry(transfer, masked, replace(verdict, detail=redactor.detail(detail)), redactor)
@@ -83,7 +84,7 @@ def error_frame(failed: FailedTry) -> bytes:
     reading = failed.transfer.reading
     if reading is None:
         return b""
-    if failed.fault.frame and not failed.fault.oversized:
+    if failed.fault.frame:
         return failed.fault.frame
     return reading.error_frame(_own_error(failed))
 
