@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from stopline.agents.catalog import TEXT
 from stopline.durations import format_duration
 from stopline.observations import Source
 from stopline.runs.advice import describe, headline
@@ -27,7 +28,8 @@ def say(text: str) -> None:
 
 def say_ending(record: Record) -> None:
     line = headline(record)
-    say(f"{record.agent} {line.rstrip('.')}. {record.advice}" if record.advice else f"{record.agent} {line}")
+    who = "the command" if record.agent == TEXT else record.agent
+    say(f"{who} {line.rstrip('.')}. {record.advice}" if record.advice else f"{who} {line}")
 
 
 class Progress:

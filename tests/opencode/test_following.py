@@ -8,6 +8,7 @@ import pytest
 
 from stopline.agents import opencode, opencode_follower, opencode_server
 from stopline.agents.opencode import OpenCodeAgent
+from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer
 from stopline.redaction import Redactor
 from stopline.runs import policy
@@ -406,3 +407,9 @@ async def test_a_run_adopted_between_attempts_takes_the_next_one(standin, server
     record = await first.crash()
     record = dataclasses.replace(record, attempts=(dataclasses.replace(record.attempts[0], wait=0.01),))
     assert [attempt.decision for attempt in (await Run(server, script, record)).attempts] == ["retry", "done"]
+
+
+async def test_a_server_that_answers_any_json_is_not_taken_for_opencode(simulator):
+    async with OpenCodeServer(simulator.url("ok")) as server:
+        with pytest.raises(OpenCodeError, match="is it an OpenCode server"):
+            await server.check()

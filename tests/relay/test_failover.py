@@ -4,11 +4,12 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
-from tests.support.gateway import RELAY_TOKEN
+from tests.support.gateway import RELAY_TOKEN, Gateway
 from tests.support.programs import eventually
-from tests.support.relay import REQUEST, RelayJudge, relay_events
+from tests.support.relay import REQUEST, RelayJudge, built_ins_at, relay_events
 from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, candidate, choice, frame
 from tests.support.relay_upstream import HANG, RESET, reply, stream
 
@@ -103,10 +104,7 @@ def test_half_a_frame_is_dropped_so_that_the_error_frame_can_be_read(rig, wire):
     tag = rig.upstream.script(main=[stream(content, content[:-9])])
     received = rig.cut("plain", tag, wire)
     assert received.startswith(content)
-    assert (
-        "before its ending"
-        in json.loads(received[len(content) :].partition(b"data: ")[2])["error"]["message"]
-    )
+    assert "was cut short" in json.loads(received[len(content) :].partition(b"data: ")[2])["error"]["message"]
 
 
 def test_a_cut_array_gets_an_error_element_and_no_closing_bracket(rig):
@@ -174,6 +172,18 @@ def test_without_a_token_a_fallback_with_a_stored_key_is_passed_over(rig):
     assert rig.post("main", tag).content == CHAT.healthy
     assert rig.upstream.places(tag) == ["main", "local"]
     assert "authorization" not in rig.upstream.seen(tag)[1].headers
+
+
+def test_the_operator_learns_that_a_fallback_was_passed_over(simulator, tmp_path):
+    config = built_ins_at(simulator.url("ok")) + (
+        f'[upstreams.main]\nurl = "{simulator.url("quota")}"\nfallback = ["backup"]\n'
+        f'[upstreams.backup]\nurl = "{simulator.url("ok")}"\napi_key_env = "BACKUP_KEY"\n'
+    )
+    with Gateway(tmp_path, config, {"BACKUP_KEY": "dummy-backup-key"}) as gateway:
+        url = f"{gateway.url}/relay/main/v1/chat/completions"
+        assert httpx.post(url, json=REQUEST, timeout=60, trust_env=False).status_code == 429
+        [event] = eventually(lambda: relay_events(gateway, "main"))
+    assert "the caller sent no token" in event["failure"]["detail"]
 
 
 @pytest.mark.parametrize("code", ["unknown_parameter", "context_length_exceeded", "content_filter"])

@@ -45,7 +45,8 @@ def _gateway_url(url: str) -> str:
     "--inactivity",
     metavar="TIME",
     callback=_checked(parse_duration),
-    help="Give up after this long without progress, or 'none'.  [default: 15m; see docs/action.md]",
+    help="Give up after this long without progress, or 'none'.  [default: 15m; 60m for an agent that reports "
+    "only whole messages; none for a text command]",
 )
 @click.option(
     "--deadline",

@@ -63,7 +63,8 @@ class OpenCodeServer:
         await self.api.close()
 
     async def check(self) -> None:
-        await self.statuses()
+        if not all(text_at(status, "type") for status in (await self.statuses()).values()):
+            raise OpenCodeError(f"{self.api.url} does not list its sessions; is it an OpenCode server?")
 
     async def statuses(self) -> Object:
         found = await self.api.request("GET", "/session/status", seconds=STATUS_SECONDS)

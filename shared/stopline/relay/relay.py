@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from time import monotonic
 
 from aiohttp import web
@@ -174,4 +175,12 @@ class _Exchange:
             health.demote(self._key(upstream))
         status = None if answer is None else answer.status
         fallback = following.name if following else None
+        if remedy is Remedy.ERROR and not failover.blames_request(verdict) and self._passed_over():
+            remark = "a fallback with a stored key was skipped, since the caller sent no token"
+            verdict = replace(verdict, detail=self._relay.redactor.detail(f"{verdict.detail} ({remark})"))
         self._relay.emit(UpstreamFailed(upstream.name, verdict, remedy, status, fallback))
+
+    def _passed_over(self) -> bool:
+        return not self._call.trusted and any(
+            self._relay.upstreams[name].key for name in self._asked.fallback
+        )

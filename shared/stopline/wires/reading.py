@@ -80,7 +80,7 @@ class Reading:
         last = self._framer.finish()
         passed = self._read_frames([last]) if last and _is_complete(last) else b""
         if not self.whole:
-            self.fault = self.fault or Fault(kind=Kind.TRUNCATED, detail="the stream ended before its ending")
+            self.fault = self.fault or Fault(kind=Kind.TRUNCATED, detail="the stream was cut short")
         return passed if self.whole else b""
 
     def break_off(self, detail: str) -> None:
