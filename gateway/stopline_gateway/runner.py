@@ -35,6 +35,10 @@ class _Run:
     ordered_end: tuple[Label, str] | None = None
 
 
+def _size(prompt: str) -> int:
+    return len(prompt.encode())
+
+
 class Runner:
     def __init__(
         self,
@@ -75,7 +79,7 @@ class Runner:
 
     async def submit(self, agent: str, prompt: str, idempotency: Idempotency | None) -> Record | Duplicate:
         """Return once the run is durable. It goes ahead even if the caller leaves first."""
-        self._schedule.check_room(agent, len(prompt))
+        self._schedule.check_room(agent, _size(prompt))
         run = self._hold(new_record(Surface.GATEWAY, agent, prompt, self._redactor), prompt)
         outcome = await asyncio.shield(self._tasks.create_task(self._admit(run, idempotency)))
         if isinstance(outcome, Exception):
@@ -147,7 +151,7 @@ class Runner:
             await asyncio.wait(tasks, timeout=seconds)
 
     def _hold(self, record: Record, prompt: str) -> _Run:
-        self._schedule.hold(record.agent, len(prompt))
+        self._schedule.hold(record.agent, _size(prompt))
         run = self._runs[record.id] = _Run(record, prompt)
         return run
 
@@ -170,7 +174,7 @@ class Runner:
 
     def _forget(self, run: _Run) -> None:
         del self._runs[run.record.id]
-        self._schedule.forget(run.record.agent, run.record.id, len(run.prompt), started=bool(run.task))
+        self._schedule.forget(run.record.agent, run.record.id, _size(run.prompt), started=bool(run.task))
         self._start_what_fits()
 
     def _order_end(self, run: _Run, label: Label, detail: str) -> None:

@@ -14,6 +14,7 @@ CONFIG = """
 [limits]
 runs = 2
 queue = 1
+queue_bytes = 1_900_000
 body_bytes = 2_000_000
 subscribers = 2
 subscriber_buffer_bytes = 100_000
@@ -77,6 +78,13 @@ def test_a_full_queue_refuses_only_the_runs_that_would_wait(limited):
     limited.client.post(f"/v1/runs/{running}/cancel")
     eventually(lambda: limited.record(following)["state"] == "running")
     limited.client.post(f"/v1/runs/{following}/cancel")
+
+
+@pytest.mark.slow
+def test_prompts_are_measured_in_bytes(limited):
+    response = limited.client.post("/v1/runs", json={"agent": "echo", "prompt": "語" * 650_000})
+    assert refusal(response) == 429
+    assert "limits.queue_bytes" in response.text
 
 
 @pytest.mark.slow
