@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from functools import cache
 from importlib import import_module
 
 import click
@@ -15,6 +16,16 @@ _COMMANDS = {
     "explain": "Say what went wrong in a saved agent log.",
     "simulate": "Serve a model provider that fails on request.",
 }
+_with_version = click.version_option(__version__, prog_name="stopline")
+
+
+@cache
+def _load(name: str) -> click.Command:
+    # In so short a life, the collector's passes over our imports, and at exit, cost a quarter of it.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    command: click.Command = import_module(f"stopline_action.commands.{name}").command
+    return _with_version(command)
 
 
 class _LazyGroup(click.Group):
@@ -22,13 +33,7 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        # In so short a life, the collector's passes over our imports, and at exit, cost a quarter of it.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
-        command: click.Command = import_module(f"stopline_action.commands.{cmd_name}").command
-        return command
+        return _load(cmd_name) if cmd_name in _COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -36,7 +41,7 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="stopline")
+@_with_version
 def main() -> None:
     """Stop doomed coding-agent runs at once, retry what can recover, and say why.
 

@@ -5,12 +5,14 @@ import click
 from stopline.version import __version__
 from stopline_gateway.commands import cancel, check, runs, serve, why
 
+_with_version = click.version_option(__version__, prog_name="stopline-gateway")
+
 
 @click.group(
-    commands=[module.command for module in (serve, check, runs, why, cancel)],
+    commands=[_with_version(module.command) for module in (serve, check, runs, why, cancel)],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.version_option(__version__, prog_name="stopline-gateway")
+@_with_version
 def main() -> None:
     """Run coding agents behind an API, relay provider streams, and keep a journal of what failed and why.
 

@@ -6,8 +6,10 @@ import subprocess
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from stopline.verdict import LABELS
+from stopline.version import __version__
 from stopline_action.cli import main as action
 from stopline_action.exit_codes import EXIT_CODES
 from stopline_gateway.cli import main as gateway
@@ -99,6 +101,13 @@ def test_the_rules_examples_run():
     exec(program, {})
     printed = subprocess.run(["sh", "-c", command], env={"PATH": PATH}, capture_output=True, text=True).stdout
     assert '"label": "model-not-found"' in printed
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_command_tells_its_version(name):
+    program = PROGRAMS[name]
+    for words in ([], *([word] for word in program.list_commands(click.Context(program)))):
+        assert CliRunner().invoke(program, [*words, "--version"]).output == f"{name}, version {__version__}\n"
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
