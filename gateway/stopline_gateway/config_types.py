@@ -4,11 +4,11 @@ import difflib
 import re
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from stopline.durations import parse_duration
+from stopline.urls import base_url
 
 
 class Section(BaseModel):
@@ -41,19 +41,6 @@ def _variable(text: str) -> str:
     return text
 
 
-def _http_url(text: str) -> str:
-    try:
-        parts = urlsplit(text.strip())
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # its message may quote a password
-        raise ValueError("has a malformed host or port") from None
-    if not sound:
-        raise ValueError("should be a URL that starts with http:// or https://")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ValueError("should be a URL without a password, a query or a fragment")
-    return parts.geturl().rstrip("/")
-
-
 def _host(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+(:[0-9]+)?|\[[0-9A-Fa-f:.]+\](:[0-9]+)?", text):
         raise ValueError("should be a host's name, like stopline.example.com, with no scheme, path or '*'")
@@ -72,6 +59,6 @@ def local_path(written: str) -> Path:
 Host = Annotated[str, AfterValidator(_host)]
 Name = Annotated[str, AfterValidator(_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+HttpUrl = Annotated[str, AfterValidator(base_url)]
 Duration = Annotated[float, BeforeValidator(lambda written: parse_duration(str(written)))]
 Count = Annotated[int, Field(ge=1, strict=True)]

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from stopline.proxies import is_local
+from stopline.urls import base_url, is_local
 from stopline.version import __version__
 
 MAX_RESPONSE_BYTES = 64 * 1024 * 1024
@@ -25,18 +25,11 @@ class ApiError(Exception):
         self.status = status
 
 
-def check_url(url: str) -> None:
-    """Raise `ValueError` unless `url` can be a gateway's address. The message never quotes it."""
-    example = "such as https://stopline.example.com"
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        raise ValueError(f"the gateway's address has a bad host or port; give one {example}") from None
-    if not sound or not _plain(url):
-        raise ValueError(f"the gateway's address must be an http:// or https:// URL, {example}")
-    if "@" in parts.netloc or "?" in url or "#" in url:
-        raise ValueError("the gateway's address takes no password or query; the token goes in a variable")
+def gateway_url(written: str) -> str:
+    url = base_url(written, "the gateway's address", secret_in="a variable")
+    if not url.isascii():  # urllib encodes nothing
+        raise ValueError("the gateway's address must be written in ASCII")
+    return url
 
 
 class GatewayApi(NamedTuple):
@@ -53,7 +46,7 @@ class GatewayApi(NamedTuple):
 
     def call(self, method: str, path: str, body: object = None, *, timeout: float) -> dict[str, Any]:
         """The JSON object that the gateway answers, or an `ApiError`, within `timeout` seconds in all."""
-        if not _plain(self.token):
+        if not (self.token.isascii() and self.token.isprintable()) or " " in self.token:
             raise ApiError("the token has spaces or other characters that no token has", 401)
         answer: Future[dict[str, Any]] = Future()
 
@@ -109,7 +102,3 @@ class GatewayApi(NamedTuple):
             detail = str(document.get("detail") or document.get("title") or "without detail")
             raise ApiError(f"{detail.replace(self.token, '[token]')[:500]} (HTTP {status})", status)
         return document
-
-
-def _plain(text: str) -> bool:
-    return text.isascii() and text.isprintable() and " " not in text

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from aiohttp import web
 
-from stopline.gateway_api import check_url
+from stopline.gateway_api import gateway_url
 from stopline.runs.record import Origin, Record, State, Surface
 from stopline_action import report
 from tests.support.gateway import READ_TOKEN, REPORT_TOKEN, Gateway
@@ -42,9 +42,16 @@ def answering(aiohttp_server, monkeypatch):
     return serve
 
 
-@pytest.mark.parametrize("url", ["http://127.0.0.1:7867", "HTTPS://ci.example/stopline/", "http://[::1]:80"])
-def test_a_gateways_address_is_accepted(url):
-    assert check_url(url) is None
+@pytest.mark.parametrize(
+    ("written", "url"),
+    [
+        (" http://127.0.0.1:7867\r\n", "http://127.0.0.1:7867"),
+        ("HTTPS://ci.example/stopline/", "https://ci.example/stopline"),
+        ("http://[::1]:80", "http://[::1]:80"),
+    ],
+)
+def test_a_gateways_address_is_accepted(written, url):
+    assert gateway_url(written) == url
 
 
 @pytest.mark.parametrize(
@@ -55,7 +62,9 @@ def test_a_gateways_address_is_accepted(url):
         ("file:///hush", "http://"),
         ("http://", "http://"),
         ("http://a b/", "http://"),
-        ("http://a/\n", "http://"),
+        ("http://a/\nb", "http://"),
+        ("http://a..b", "host"),
+        ("http://a/é", "ASCII"),
         ("http://a:99999", "port"),
         ("http://[::1", "host"),
         ("http://me:hush@a", "password"),
@@ -64,7 +73,7 @@ def test_a_gateways_address_is_accepted(url):
 )
 def test_a_bad_address_is_refused_without_being_quoted(url, cause):
     with pytest.raises(ValueError, match=cause) as refusal:
-        check_url(url)
+        gateway_url(url)
     assert "hush" not in str(refusal.value)
 
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from stopline.proxies import proxy_for
 from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
 from stopline.rule.classifier import verdict_for
+from stopline.urls import proxy_for
 from stopline.verdict import Kind
 from stopline_gateway.config import load_config
 from stopline_gateway.errors import StartupError

@@ -28,10 +28,9 @@ def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parame
 
 
 def _gateway_url(url: str) -> str:
-    from stopline.gateway_api import check_url
+    from stopline.gateway_api import gateway_url
 
-    check_url(url)
-    return url
+    return gateway_url(url)
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

@@ -8,9 +8,9 @@ import click
 
 from stopline.gateway_api import ApiError, GatewayApi
 from stopline.json_values import Object
-from stopline.proxies import is_local
 from stopline.runs.advice import one_line
 from stopline.runs.record import CONTRACT
+from stopline.urls import is_local
 from stopline_gateway import defaults
 
 TIMEOUT_SECONDS = 20  # a cancel waits up to ten for the run to end

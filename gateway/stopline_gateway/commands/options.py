@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from stopline.gateway_api import check_url
+from stopline.gateway_api import gateway_url
 from stopline_gateway import defaults
 
 config_option = click.option(
@@ -26,10 +26,9 @@ database_option = click.option(
 
 def _checked_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
     try:
-        check_url(url.strip())
+        return gateway_url(url)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
-    return url.strip().rstrip("/")
 
 
 url_option = click.option(

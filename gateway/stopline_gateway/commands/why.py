@@ -9,9 +9,9 @@ import orjson
 
 from stopline.gateway_api import GatewayApi
 from stopline.json_values import Object
-from stopline.proxies import is_local
 from stopline.runs.events import EventType
 from stopline.runs.record import State
+from stopline.urls import is_local
 from stopline_gateway.commands.client import Client
 from stopline_gateway.commands.options import json_option, url_option
 from stopline_gateway.commands.output import show, show_json

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 from yarl import URL
 
-from stopline.proxies import proxy_for
 from stopline.relay import upstream
 from stopline.relay.upstream import BUILT_IN, Upstream
+from stopline.urls import proxy_for
 from stopline_gateway.config_types import Count, Duration, HttpUrl, Name, Section, Variable
 from stopline_gateway.errors import StartupError
 

@@ -6,10 +6,9 @@ import os
 import re
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from stopline.json_values import object_at, objects_in, parse_json, text_at
-from stopline.proxies import is_local, proxy_for
+from stopline.urls import base_url, is_local, proxy_for
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
@@ -29,26 +28,16 @@ class OpenCodeError(Exception):
         self.nobody_listens = nobody_listens
 
 
-def checked_url(url: str) -> str:
-    """The URL of a server, or a ValueError that does not repeat a password."""
-    try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        (parts.hostname or "").encode("idna")
-    except ValueError:
-        usable = False
-    if not usable or parts.query or parts.fragment or " " in url.strip() or not url.strip().isprintable():
-        raise ValueError("an OpenCode server's URL looks like http://127.0.0.1:4096")
-    if "@" in parts.netloc:
-        raise ValueError("give the server's password in OPENCODE_SERVER_PASSWORD, not in its URL")
-    return parts.geturl().rstrip("/")
-
-
 class OpenCodeApi:
     """Its client is aiohttp, which costs a tenth of httpx's CPU for each request."""
 
     def __init__(self, url: str, directory: str | None, password: str | None, username: str) -> None:
-        self.url = checked_url(url)
+        self.url = base_url(
+            url,
+            "the OpenCode server's address",
+            example="http://127.0.0.1:4096",
+            secret_in="OPENCODE_SERVER_PASSWORD",
+        )
         self._query = {"directory": directory} if directory else {}
         self._headers = {"accept-encoding": "identity"}
         if password:

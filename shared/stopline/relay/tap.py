@@ -12,13 +12,13 @@ from aiohttp import web
 from yarl import URL
 
 from stopline.observations import FailureReported, Observe, Source, StepFinished
-from stopline.proxies import proxy_for
 from stopline.redaction import Redactor
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.engine import Engine
 from stopline.relay.replies import judge, refusal_response
 from stopline.relay.transfer import CallerLeftError, Transfer
 from stopline.relay.upstream import Upstream
+from stopline.urls import proxy_for
 from stopline.wires.wire import OwnError
 
 # Where Node, Codex, requests, curl and OpenSSL are told of a company's own certificate authority.
