@@ -164,6 +164,9 @@ def _hint(signal: TerminalSignal, ranked: codes.Ranked, text: str, found: _Findi
     passing = hints.PASSING.kind(text)
     if not passing and found.kind is Kind.UNKNOWN:
         passing = mentioned.get(Rank.GENERIC) or mentioned.get(Rank.CATCH_ALL) or hints.LAST.kind(text)
+    elif not passing and not lasting and found.stop:  # a router's 403 may quote its upstream's outage
+        named = (mentioned.get(Rank.GENERIC), mentioned.get(Rank.CATCH_ALL), ranked.get(Rank.CATCH_ALL))
+        passing = next((kind for kind in named if kind in PASSING), None)
     if (
         lasting in (None, found.kind)
         and passing in (None, Kind.INVALID_REQUEST)

@@ -20,12 +20,17 @@ DISGUISES = Wordings(
         "No available channel for model gpt-5",
         "no available channel|无可用渠道|上游负载已饱和",
     ),
+    # OpenCode Zen answers 401 while it has no provider for a model.
+    Wording(Kind.OVERLOADED, "No provider available", "no provider available"),
+    # Cloudflare answers 402 while the pool that its customers share is busy.
+    Wording(Kind.RATE_LIMIT, "Wholesale rate limit exceeded for this gateway", "wholesale rate limit"),
     # LiteLLM answers 401 to whatever goes wrong while it looks a key up.
     Wording(
         Kind.SERVER_ERROR,
         "Authentication Error, All connection attempts failed",
         "authentication error, ",
-        r"authentication error, .{0,80}(?:connection|querying the database|reach database|timed out)",
+        r"authentication error, .{0,80}"
+        r"(?:connection|not connected|query engine|querying the database|reach database|timed out)",
     ),
 )
 
@@ -107,7 +112,7 @@ ESTABLISHED = Wordings(
         "input|prompt|token limit",
         r"(?:input|prompt) (?:token count|tokens|length)\b.{0,40}(?:exceed|is longer|too l)"
         r"|maximum prompt length|exceeded model token limit|range of input length|`inputs` tokens \+",
-        unless=r"rate.?limit|quota",
+        unless=r"rate.?limit|quota|credits|(?:total|daily|weekly|monthly) limit",
     ),
     Wording(Kind.CONTEXT_OVERFLOW, "exceeded request buffer limit", "exceeded request buffer limit"),
     Wording(
@@ -156,6 +161,13 @@ ESTABLISHED = Wordings(
         "Your current subscription plan does not yet include access to GLM-5",
         "plan ",
         r"plan (?:does )?not (?:yet )?(?:include access to|support model)",
+    ),
+    # OpenCode Zen sends this as a 401. The name of its type, read as words, makes it more than a hint.
+    Wording(
+        Kind.MODEL_NOT_FOUND,
+        "Model glm-9 is not supported (model error)",
+        "model error",
+        r"^model \S{1,200} (?:is )?not supported",
     ),
     # MiniMax and new-api send theirs as a 500.
     Wording(

@@ -18,8 +18,9 @@ LASTING = Wordings(
         Kind.MODEL_NOT_FOUND,
         "The requested model is not supported",
         "model|no endpoints found",
-        rf"model(?: {MODEL})? (?:is |was |has (?:been )?)?(?:not (?:supported|found|exist|available|allowed)"
-        r"|does not exist|deprecated|decommissioned|retired|no longer|reached (?:its|the) end)"
+        rf"model(?: version| {MODEL})? (?:is |was |has (?:been )?)?"
+        r"(?:not (?:supported|found|exist|available|allowed)|does not exist"
+        r"|deprecated|decommissioned|retired|no longer|reached (?:its|the) end)"
         r"|(?:unknown|unsupported|invalid|no such) model\b|no endpoints found for|invocation of model id"
         r"|model .{0,100}does not exist",
         unless=r"temporar|try again later",
@@ -30,11 +31,12 @@ LASTING = Wordings(
     Wording(
         Kind.QUOTA,
         "Quota exceeded",
-        "quota|billing|payment|subscription|exhausted your capacity|credits|recharge|top up|top-up",
+        "quota|billing|payment|subscription|exhausted your capacity|credits|recharge|top up|top-up"
+        "|with a higher",
         rf"quota (?:limit )?(?:has been |is )?{SPENT}|{SPENT} (?:\w{{1,12}} ){{0,3}}(?:quota|capacity)"
         r"|no quota|payment (?:required|method)|(?:enable|your) billing|billing (?:to be|is not) enabled"
         r"|subscription expired|requires a subscription"
-        r"|(?:purchase|buy|add) (?:more )?credits|recharge|top.up",
+        r"|(?:purchase|buy|add) (?:more )?credits|recharge|top.up|key with a higher \w{1,12} limit",
         unless=r"rate[ -]limit|e\.g\. check quota|try again (?:later|shortly)",
     ),
     Wording(
@@ -43,7 +45,8 @@ LASTING = Wordings(
         "access|account|organization|project|region|countr|token",
         r"(?:not|n.t) have access|not allowed (?:to use|for (?:this|your) (?:account|org))|must be verified"
         r"|(?:in|from) (?:your|this|unsupported) (?:region|countr)"
-        r"|(?:access|refresh|session|sso|auth) token (?:is |has |was )?(?:expired|invalid|revoked)",
+        r"|(?:access|refresh|session|sso|auth) token (?:is |has |was )?(?:expired|invalid|revoked)"
+        r"|(?:failed|unable) to refresh (?:\w{1,12} ){0,2}token",
     ),
     Wording(
         Kind.CONTEXT_OVERFLOW,
@@ -67,7 +70,7 @@ PASSING = Wordings(
         Kind.OVERLOADED,
         "The server is overloaded",
         "overload|over capacity|at capacity|no capacity|capacity exceeded|high demand|high traffic|high load"
-        "|volume of traffic|degraded|being provisioned|is offline"
+        "|volume of traffic|degraded|being provisioned|is offline|is not ready|is unloaded|warming up"
         "|heavy load|no deployments available|no healthy upstream|currently loading|loading model|负载|繁忙",
     ),
     Wording(

@@ -59,8 +59,8 @@ SHORT_WINDOWS = Wordings(
     Wording(
         Kind.RATE_LIMIT,
         "TPM limit reached",
-        "tpm|rpm|qps|qpm",
-        r"(?<![a-z])(?:[io]?tpm|rpm|qps|qpm)(?![a-z])",
+        "tpm|rpm|rps|qps|qpm",
+        r"(?<![a-z])(?:[io]?tpm|rpm|rps|qps|qpm)(?![a-z])",
     ),
     Wording(
         Kind.RATE_LIMIT,
