@@ -50,6 +50,8 @@ def json_logs(redactor: Redactor) -> Iterator[None]:
     handler = _JsonLines(redactor)
     logging.getLogger().addHandler(handler)
     logging.getLogger("stopline").setLevel(logging.INFO)
+    # It logs a traceback when it tidies up a lost connection, and the journal reports that outage itself.
+    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
     logging.captureWarnings(True)
     try:
         yield
