@@ -122,4 +122,5 @@ def test_the_tap_stops_a_spent_quota_that_opencode_only_calls_a_retry(simulator,
         "--tap", "--", "opencode", "run", "-m", "openai/gpt-5", "Hello", env=env, cwd=tmp_path
     )
     assert finished.code == 69
-    assert len(simulator.requests(url)) <= 2
+    # Beside it goes a request for a title, which OpenCode repeats on a timer of its own.
+    assert [request["model"] for request in simulator.requests(url)].count("gpt-5") == 1
