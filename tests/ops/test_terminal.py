@@ -123,7 +123,7 @@ def test_a_gateway_that_is_down_is_named(call, closed_port):
     ("arguments", "environment", "cause"),
     [
         (["runs"], {"STOPLINE_TOKEN": "hush"}, "does not take the token in STOPLINE_TOKEN"),
-        (["runs", "--url", "localhost:1"], {}, "must be an http://"),
+        (["runs", "--url", "localhost:1"], {}, "should be a URL with http://"),
         (["runs", "--since", "yesterday"], {}, "neither an age"),
         (["runs", "--since", "none"], {}, "neither an age"),
         (["runs", "--label", "auth"], {}, "provider-auth"),
