@@ -31,6 +31,17 @@ def is_local(url: str) -> bool:
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
+def bypassing_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment of a program that must reach a server of ours on loopback directly."""
+    changed = dict(environment)
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        for name in ("no_proxy", "NO_PROXY"):
+            direct = environment.get(name) or environment.get(name.swapcase())
+            if direct != "*":  # it means every host only when it stands alone
+                changed[name] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
+    return changed
+
+
 def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
     """The proxy that HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY choose for a URL.
 

@@ -21,6 +21,7 @@ from stopline.dialects.opencode_printout import RunPrintout
 from stopline.dialects.opencode_run import OpenCodeRunLine
 from stopline.json_values import Object, object_at
 from stopline.seam import Exit, Link, Outcome, Traits, Turn
+from stopline.urls import bypassing_proxies
 
 MAX_ATTACHED_FILE = 10 << 20
 CATCH_UP_SECONDS = 5.0
@@ -73,15 +74,11 @@ class _Attempt:
         self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
         password = os.urandom(24).hex()
         self._environment = {
-            **environment,
+            **bypassing_proxies(environment),
             "OPENCODE_SERVER_USERNAME": "opencode",
             "OPENCODE_SERVER_PASSWORD": password,
             "PWD": str(Path(command.directory or ".").resolve()),  # OpenCode trusts it over the real one
         }
-        for name in ("no_proxy", "NO_PROXY"):  # the command must reach its server directly
-            self._environment[name] = (
-                f"127.0.0.1,{environment.get(name, environment.get(name.swapcase(), ''))}"
-            )
         with socket.create_server(("127.0.0.1", 0)) as probe:  # `--port 0` would take a person's 4096
             self._port = probe.getsockname()[1]
         self._server = OpenCodeServer(f"http://127.0.0.1:{self._port}", str(self._directory), password)

@@ -15,9 +15,9 @@ import orjson
 from stopline.agents.command import Command
 from stopline.dialects.codex import CodexLine
 from stopline.json_values import object_at, text_at
+from stopline.urls import bypassing_proxies
 
 Route: TypeAlias = Callable[[str], str]
-LOOPBACK = "127.0.0.1"
 
 
 class Address(NamedTuple):
@@ -56,7 +56,7 @@ def routed(agent: str, command: Command, route: Route) -> Command:
     arguments = command.arguments
     if agent == "codex" and "codex" in command.launcher[-1]:
         arguments = _codex_arguments(command, checked)
-    return command._replace(environment=_bypassing_proxies(environment), arguments=arguments)
+    return command._replace(environment=bypassing_proxies(environment), arguments=arguments)
 
 
 def _default_holds(agent: str, command: Command, variables: tuple[str, ...]) -> bool:
@@ -78,14 +78,6 @@ def _folders(command: Command) -> Iterator[Path]:
     yield directory
     yield from directory.parents
     yield Path(command.environment.get("HOME", directory))
-
-
-def _bypassing_proxies(environment: dict[str, str]) -> dict[str, str]:
-    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
-        direct = environment.get("no_proxy") or environment.get("NO_PROXY")
-        if direct != "*":
-            environment["no_proxy"] = environment["NO_PROXY"] = f"{direct},{LOOPBACK}" if direct else LOOPBACK
-    return environment
 
 
 def _codex_arguments(command: Command, route: Route) -> list[str]:
