@@ -24,6 +24,7 @@ GRAMMAR = Grammar(
     valued="-p --prompt -m --model -o --output-format --approval-mode --session-id --session-file",
     optional="""-r --resume -w --worktree -i --prompt-interactive --delete-session -e --extensions --policy
         --admin-policy --allowed-mcp-server-names --allowed-tools --include-directories""",
+    yargs=True,
 )
 SUBCOMMANDS = ("mcp", "extensions", "extension", "skills", "skill", "hooks", "hook", "gemma", "models")
 NO_JOB = """-h --help -v --version -i --prompt-interactive --acp --experimental-acp -l --list-extensions

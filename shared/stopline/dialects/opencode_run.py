@@ -28,6 +28,7 @@ GRAMMAR = Grammar(
         --username --dir --port --variant""",
     optional="--title",
     variadic="-f --file",
+    yargs=True,
 )
 EVENTS = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
 UNWATCHED = Traits(inactivity=None)  # a long tool looks just like a stall

@@ -11,6 +11,7 @@ class Grammar(NamedTuple):
     valued: str = ""
     optional: str = ""
     variadic: str = ""
+    yargs: bool = False  # a switch is turned off by `--no-switch`, `--switch=false` or `--switch false`
 
 
 class Option(NamedTuple):
@@ -20,6 +21,7 @@ class Option(NamedTuple):
     values: tuple[str, ...]
     words: tuple[str, ...]
     guessed: bool = False  # we don't know it, so its value may really be a positional
+    off: bool = False
 
 
 END = Option("", (), ("--",))
@@ -30,14 +32,15 @@ class Options(tuple[Option, ...]):
 
     @classmethod
     def parse(cls, arguments: Sequence[str], grammar: Grammar) -> "Options":
-        return cls(_parse(list(reversed(arguments)), *map(_keys, grammar)))
+        return cls(_parse(list(reversed(arguments)), grammar))
 
     @property
     def positionals(self) -> list[str]:
         return [value for option in self if not option.name for value in option.values]
 
     def has(self, *names: str) -> bool:
-        return bool(self._named(names))
+        last = {option.name: option for option in self._named(names)}
+        return any(not option.off for option in last.values())
 
     def values(self, *names: str) -> list[str]:
         return [value for option in self._named(names) for value in option.values]
@@ -84,9 +87,22 @@ def _is_option(word: str) -> bool:
     return word.startswith("-") and word[1:2] not in ("", " ")
 
 
-def _parse(
-    stack: list[str], switches: set[str], valued: set[str], optional: set[str], variadic: set[str]
-) -> Iterator[Option]:
+def _yargs_switch(word: str, stack: list[str], switches: set[str]) -> Option | None:
+    name, assigned, value = word.partition("=")
+    if (key := _key(name)) in switches:
+        if assigned:
+            return Option(key, (), (word,), off=value != "true")
+        if stack and stack[-1] in ("true", "false"):
+            value = stack.pop()
+            return Option(key, (), (word, value), off=value == "false")
+    elif word.startswith("--no-") and (key := _key(word.replace("no-", "", 1))) in switches:
+        return Option(key, (), (word,), off=True)
+    return None
+
+
+def _parse(stack: list[str], grammar: Grammar) -> Iterator[Option]:
+    switches, valued = _keys(grammar.switches), _keys(grammar.valued)
+    optional, variadic = _keys(grammar.optional), _keys(grammar.variadic)
     while stack:
         word = stack.pop()
         if word == "--":
@@ -95,6 +111,8 @@ def _parse(
             return
         if not _is_option(word):
             yield Option("", (word,), (word,))
+        elif grammar.yargs and (switch := _yargs_switch(word, stack, switches)):
+            yield switch
         elif word.startswith("--") and "=" in word:
             name, _, value = word.partition("=")
             yield Option(_key(name), (value,), (word,))
