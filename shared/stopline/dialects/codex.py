@@ -23,6 +23,7 @@ NOT_TOOLS = ("agent_message", "reasoning", "plan", "todo_list", "error")  # an u
 NOTICE = r"(?s)Reconnecting\.\.\. [^(]{0,40}(?:\((.*)\))?"
 # Anchored, because the provider's own words follow.
 STATUS = r"(?:unexpected status|exceeded retry limit, last status:) ([45]\d\d)\b"
+HANDSHAKE = r", url: wss?://"
 
 
 class CodexLine(CommandLine):
@@ -46,7 +47,13 @@ class CodexLine(CommandLine):
 
     def headless(self, interactive: bool) -> bool:
         asks = self.options.has("-h", "--help", "-V", "--version") or self._subcommand == "help"
-        return self.options.positionals[:1] in (["exec"], ["e"]) and not asks
+        return self.options.positionals[:1] in (["exec"], ["e"]) and not asks and not self._only_forks
+
+    @property
+    def _only_forks(self) -> bool:
+        """`fork ID` takes no turn. It reads a prompt from stdin only when given `-`."""
+        unsure = self.options.has("-i", "--image") or any(option.guessed for option in self.options)
+        return self._subcommand == "fork" and len(self.options.positionals) == 3 and not unsure
 
     @property
     def form(self) -> Form:
@@ -137,7 +144,7 @@ class CodexDialect(Dialect):
             if text := text_at(item, "text"):
                 self.progress(f"\n\n{text}" if self._answer else text)
                 self._answer = text
-            if self.form is Form.TEXT and (text or not self._answer):
+            if self.form is Form.TEXT:  # it prints its last message, even an empty one
                 self.printout.drop_held()
                 for piece in chain(pieces(text), [b"\n"]):
                     self.printout.hold(piece)
@@ -148,9 +155,8 @@ class CodexDialect(Dialect):
         if notice := compiled(NOTICE).fullmatch(message):
             reason = notice[1] or message
             payload = {"type": "retry", "message": reason}
-            status = _status(reason)
-            if status == 403 and "url: ws" in reason:  # a proxy that bars WebSockets: Codex goes on to HTTP
-                status = None
+            # A proxy may refuse a WebSocket with any status, and Codex then goes on to HTTP.
+            status = None if compiled(HANDSHAKE).search(reason) else _status(reason)
             self.say(seen.FailureReported(payload, seen.Source.RETRY_NOTICE, status))
         elif message:  # only `turn.failed` is final
             self._error = message
