@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT, agent_named, find_agent
 from stopline.agents.console import Console
 from stopline.agents.process import NotStartedError, Process
 from stopline.agents.process_tree import kill_leftovers
+from stopline.agents.settings import spelled_out
 from stopline.agents.tapping import tapped
 from stopline.agents.tasks import first_of
-from stopline.dialects.command import OPAQUE, CommandLine, Form
+from stopline.dialects.command import OPAQUE, WHOLE_MESSAGES, CommandLine, Dialect, Form
 from stopline.dialects.text import TextOutput
 from stopline.seam import Agent, Exit, Link, Outcome, Stop, Traits, Turn
 
@@ -33,6 +34,13 @@ class CommandAgent(Agent, Protocol):
 
     async def close(self) -> None:
         """Print what the command asked for, from the last attempt. Raises OSError if that was lost."""
+
+
+@runtime_checkable
+class Withholding(Protocol):
+    """The dialect of an agent that leaves some of its stderr unsaid when it is on its event stream."""
+
+    withheld: str
 
 
 def command_agent(
@@ -74,6 +82,11 @@ def command_agent(
 
         if can_attach(command):
             return OpenCodeRunAgent(command)
+    assigned = dict(word.split("=", 1) for word in command.launcher if "=" in word)  # as by `env`
+    options = spelled_out(name, line.options, directory or ".", {**environment, **assigned})
+    if options is not line.options:
+        command = command._replace(arguments=options.words())
+        line = type(line)(command.arguments)
     return ProcessAgent(name, command, line)
 
 
@@ -106,12 +119,13 @@ class ProcessAgent:
         self._retried = retried
         self._form = line.form if line else Form.EVENTS
         self._output: TextOutput | AgentOutput | None = None
+        self._dialect: Dialect | None = None
 
     @property
     def traits(self) -> Traits:
         """Behind a wrapper, only the output shows what can be seen."""
         if self._line:
-            return self._line.traits
+            return WHOLE_MESSAGES if self._output and self._output.hides_progress else self._line.traits
         return self._output.traits if self._output else OPAQUE
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
@@ -165,6 +179,8 @@ class ProcessAgent:
             stopped = await _until_ended(process, link)
         left = process.exit()
         output.end(None if stopped else left.code, stopped=stopped)
+        if not stopped and isinstance(self._dialect, Withholding):
+            await console.stderr.write(self._dialect.withheld.encode(errors="replace"))
         return left
 
     def _arguments(self, turn: Turn, command: Command) -> list[str]:
@@ -184,7 +200,8 @@ class ProcessAgent:
             if resumable or not isinstance(observation, seen.SessionKnown):
                 link.observe(observation)
 
-        dialect = AGENTS[self.name].dialect(observe, self._command.console, self._form)
+        self._dialect = dialect = AGENTS[self.name].dialect(observe, self._command.console, self._form)
+        dialect.command_line = self._line
         return AgentOutput(dialect, asked=self._line is not None and self._line.on_events)
 
 

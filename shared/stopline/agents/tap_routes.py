@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import orjson
 
 from stopline.agents.command import Command
+from stopline.agents.settings import gemini_settings, read
 from stopline.dialects.codex import CodexLine
 from stopline.json_values import object_at, text_at
 from stopline.urls import bypassing_proxies
@@ -63,13 +64,13 @@ def _default_holds(agent: str, command: Command, variables: tuple[str, ...]) -> 
     folders = list(_folders(command))
     # A variable that we set would win over the one that the program loads from a file.
     dotenv = "".join(
-        _read(folder / name) for folder in folders for name in (".env", ".env.local", ".gemini/.env")
+        read(folder / name) for folder in folders for name in (".env", ".env.local", ".gemini/.env")
     )
     if any(name in dotenv for name in variables):
         return False
     # Gemini CLI 0.72 takes a base URL for a way to log in, and exits 41, unless its settings name another.
-    return agent != "gemini" or any(
-        "selectedType" in _read(folder / ".gemini/settings.json") for folder in (folders[0], folders[-1])
+    return agent != "gemini" or "selectedType" in "".join(
+        gemini_settings(str(folders[0]), command.environment)
     )
 
 
@@ -89,7 +90,7 @@ def _codex_arguments(command: Command, route: Route) -> list[str]:
     if not line.options.has("--ignore-user-config"):
         files.append(home / "config.toml")
     files += [home / f"{profile}.config.toml" for profile in line.options.values("-p", "--profile")]
-    layers = [_toml(_read(file)) for file in files] + [_override(setting) for setting in line.settings]
+    layers = [_toml(read(file)) for file in files] + [_override(setting) for setting in line.settings]
 
     def setting(*path: str) -> str:
         """The last layer that has it wins."""
@@ -113,7 +114,7 @@ def _codex_arguments(command: Command, route: Route) -> list[str]:
 
 def _codex_uses_a_key(environment: Mapping[str, str], home: Path) -> bool:
     with suppress(ValueError):
-        login = orjson.loads(_read(home / "auth.json"))
+        login = orjson.loads(read(home / "auth.json"))
         if text_at(login, "OPENAI_API_KEY") and not object_at(login, "tokens"):
             return True
     return bool(environment.get("CODEX_API_KEY"))
@@ -130,10 +131,3 @@ def _toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         return {}
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
-    except OSError:
-        return ""
