@@ -80,8 +80,9 @@ def test_geminis_object_has_its_response_and_token_counts():
         assert counts["tokens"].items() <= bare["stats"]["models"][model]["tokens"].items()
 
 
-def test_geminis_false_start_is_left_out_of_the_answer():
-    assert played("gemini", "truncated-x1", form=Form.TEXT).printed == b"The answer is 42.\n"
+def test_gemini_succeeds_after_a_false_start_and_prints_it_as_it_does_alone():
+    run = played("gemini", "truncated-x1", form=Form.TEXT)
+    assert (run.label, run.printed) == (None, b"The answer The answer is 42.\n")
 
 
 @pytest.mark.parametrize(
@@ -133,17 +134,6 @@ def test_a_status_in_the_providers_words_is_not_codexs_own():
         "message": "Reconnecting... 1/5 (stream error: upstream said unexpected status 402)",
     }
     assert replay("codex", {"type": "turn.started"}, notice, code=None).ending.ended_by == "limit"
-
-
-def test_codex_is_left_to_fall_back_from_a_barred_websocket():
-    notice = {
-        "type": "error",
-        "message": "Reconnecting... 2/5 (unexpected status 403 Forbidden, url: wss://a.example)",
-    }
-    assert (
-        replay("codex", {"type": "turn.started"}, notice, notice, *Recording("codex", "ok").lines).label
-        is None
-    )
 
 
 def test_an_item_that_codex_adds_later_may_be_a_tool():

@@ -9,6 +9,7 @@ from stopline.dialects.command import (
     Dialect,
     Event,
     Form,
+    LongText,
     Printout,
 )
 from stopline.dialects.gemini_answer import Answer
@@ -48,6 +49,11 @@ STREAM_FAULTS = {  # the starts of its sentences that the classifier has no reas
     "Model response was truncated because it exceeded the token limit": "context_length_exceeded",
 }
 HALTS = ("Loop detected", "Maximum session turns")  # these end a turn half done, and yet with "success"
+HOOKED = "Agent execution "  # "stopped: …" or "blocked: …"
+# A prompt that overflows the context is dropped in the same silence as one that a hook stops.
+# The smallest context is 256,000 tokens, at four characters each, and an `@path` can bring in any amount.
+LONGEST_SAFE_PROMPT = 1_000_000
+INCLUSION = r"(?<!\S)@[^\s@]"
 
 
 class GeminiLine(CommandLine):
@@ -103,6 +109,9 @@ class GeminiDialect(Dialect):
         self._thrown: Event = {}  # the last exception that it logged
         self._in_thrown = False
         self._result: Event | None = None
+        self._may_overflow = True
+        self._stopped_at_tool = False
+        self.withheld = ""  # what it prints on stderr in the form that was asked for, but not beside events
 
     def opens(self, event: Event) -> bool:
         if "type" in event:
@@ -111,29 +120,31 @@ class GeminiDialect(Dialect):
 
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         match event.get("type"):
-            case "message":
-                if (
-                    event.get("role") == "assistant"
-                    and isinstance(text := event.get("content"), str)
-                    and text
-                ):
+            case "message" if event.get("role") == "assistant":
+                if isinstance(text := event.get("content"), str) and text:
                     self.delta(text)
-                    self._answer.add(text, event.get("timestamp"))
+                    self._answer.add(text)
+            case "message":
+                self._may_overflow = _may_overflow(text_at(event, "content"))
             case "init":
                 self.traits, self._answer.session = STREAMING, text_at(event, "session_id")
             case "tool_use":
+                self._answer.next_response()
                 self.say(seen.ToolStarted(text_at(event, "tool_id")))
             case "tool_result":
                 self._tool_result(event)
             case "error" if event.get("severity") == "error":
                 self._fault = text_at(event, "message")
             case "error":
-                self._warnings = [*self._warnings[-99:], text_at(event, "message")]
+                warning = text_at(event, "message")
+                self._warnings = [*self._warnings[-99:], warning]
+                if warning.startswith(HOOKED) and self.form is Form.TEXT:
+                    self.withheld += f"[WARNING] {warning}\n"
             case "result":
                 self._conclude(event, failed=event.get("status") != "success")
             case None if self.opens(event):
                 if response := text_at(event, "response"):
-                    self._answer.add(response, None)
+                    self._answer.add(response)
                 self._conclude(event, failed=bool(event.get("error")))
 
     def minds(self, lines: bytes) -> bool:
@@ -175,6 +186,8 @@ class GeminiDialect(Dialect):
             own = text_at(error, "type").startswith("Fatal") or self._fault.startswith(HALTS)
             if not own and (error or self._fault):
                 self.say(self._report(error))
+            if error and self.form is Form.OBJECT:
+                self.withheld = self._answer.error_object(error, self._thrown.get("status") or code)
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
         if self._thrown and code != 0:
@@ -203,8 +216,12 @@ class GeminiDialect(Dialect):
             self._throttle = None
 
     def _tool_result(self, event: Event) -> None:
-        self._answer.next_response()
+        self._answer.end_response(by_tool=True)
         self._fault = ""
+        if text_at(event.get("error"), "type") == "stop_execution" and not self._stopped_at_tool:
+            self._stopped_at_tool = True
+            if self.form is Form.TEXT:
+                self.withheld += f"{HOOKED}stopped: {text_at(event['error'], 'message')}\n"
         self._tools["totalCalls"] += 1
         self._tools["totalSuccess" if event.get("status") == "success" else "totalFail"] += 1
         if self._answer.session and self._tools["totalCalls"] == 1:  # none is saved without a whole response
@@ -213,6 +230,8 @@ class GeminiDialect(Dialect):
 
     def _conclude(self, result: Event, failed: bool) -> None:
         self._result, answer = result, self._answer
+        if not self._stopped_at_tool:
+            answer.next_response()
         answer.end_response()
         if self.form is Form.OBJECT:
             fault = {"type": "INVALID_STREAM", "message": self._fault} if failed else None
@@ -223,8 +242,22 @@ class GeminiDialect(Dialect):
         if failed or halt:
             detail = text_at(result.get("error"), "message") or self._fault or halt
             self.say(seen.TurnFailed(detail, answer.text or None))
+        elif not answer.text and self._ended_by_hook(result):
+            self.finish(None)
         else:
             self.say(seen.TurnFinished(answer.text, answer.cut))
+
+    def _ended_by_hook(self, result: Event) -> bool:
+        """Before any request: a model that was asked is listed, even if its provider reported no usage."""
+        warnings = result.get("warnings")
+        said = warnings if isinstance(warnings, list) else self._warnings
+        told = any(isinstance(warning, str) and warning.startswith(HOOKED) for warning in said)
+        return object_at(result, "stats").get("models") == {} and (told or not self._may_overflow)
+
+
+def _may_overflow(prompt: str) -> bool:
+    too_long = isinstance(prompt, LongText) or len(prompt) > LONGEST_SAFE_PROMPT
+    return too_long or bool(compiled(INCLUSION).search(prompt))
 
 
 LINE, DIALECT = GeminiLine, GeminiDialect

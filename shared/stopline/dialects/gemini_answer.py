@@ -1,16 +1,12 @@
 """Gemini CLI's answer and its other output formats, made from its deltas."""
 
-from contextlib import suppress
-from datetime import datetime
 from json import dumps
 
 from stopline.dialects.command import Event, Form, LongText, Printout, pieces
-from stopline.json_values import object_at
+from stopline.json_values import object_at, text_at
 from stopline.observations import MAX_ANSWER
+from stopline.patterns import compiled
 
-RETRY_PAUSE = 0.9  # it waits a second or more before it asks again for a broken stream
-SHORTEST_REPEAT = 8
-MOST_RESTARTS = 16
 TOKENS = {  # the object's names for the counts in the events
     "input": "input",
     "prompt": "input_tokens",
@@ -21,7 +17,11 @@ TOKENS = {  # the object's names for the counts in the events
 
 
 class Answer:
-    """`text` is the model's last response. When Gemini retries a broken one, it just prints it again."""
+    """`text` is the model's last response.
+
+    When Gemini retries a broken one it prints it again, with no event between. The false start stays, as in
+    its own output, since a model that pauses and repeats itself looks just the same.
+    """
 
     def __init__(self, printout: Printout, form: Form) -> None:
         self.session = ""
@@ -29,35 +29,41 @@ class Answer:
         self.cut = False
         self._printout = printout
         self._form = form
-        self._begun = self._mid_line = False
+        self._begun = self._mid_line = self._superseded = False
         self._deltas: list[str] = []
         self._size = 0
-        self._stamp: object = None
-        self._restarts: list[int] = []
 
-    def add(self, delta: str, stamp: object) -> None:
+    def add(self, delta: str) -> None:
+        if self._superseded:
+            self.next_response()
         if type(delta) is LongText:
             self._settle()
             self._print(delta)
             return
-        deltas = self._deltas
-        if deltas and delta[0] == deltas[0][0] and _pause(self._stamp, stamp) >= RETRY_PAUSE:
-            self._restarts.append(self._size)
-        deltas.append(delta)
+        self._deltas.append(delta)
         self._size += len(delta)
-        self._stamp = stamp
         if self._size > MAX_ANSWER:
             self._settle()
 
-    def end_response(self) -> None:
+    def end_response(self, *, by_tool: bool = False) -> None:
         self._settle()
         if self._mid_line and self._form is Form.TEXT:
             self._printout.hold(b"\n")
         self._mid_line = False
+        self._superseded |= by_tool
 
     def next_response(self) -> None:
-        self.end_response()
-        self.text, self.cut, self._begun = "", False, False
+        """The model is asked again, so its response before a tool is no longer the last."""
+        if self._superseded:
+            self.text, self.cut, self._begun, self._superseded = "", False, False, False
+
+    def error_object(self, error: Event, code: object) -> str:
+        """What `-o json` prints on stderr after an exception."""
+        message = text_at(error, "message")
+        if wrapped := compiled(r"(?s)\[API Error: (.*)\]").match(message):
+            message = wrapped[1]
+        fields = {"type": text_at(error, "type"), "message": message, "code": code}
+        return dumps({"session_id": self.session, "error": fields}, indent=2, ensure_ascii=False) + "\n"
 
     def end_object(self, stats: Event, tools: Event, error: Event | None, warnings: list[str]) -> None:
         """As much of the object of `-o json` as the events hold: they have no latencies or line counts."""
@@ -71,13 +77,8 @@ class Answer:
         self._printout.hold(f'",{text[1:]}'.encode(errors="replace"))
 
     def _settle(self) -> None:
-        """Drop each false start that what follows repeats in full, which can lose nothing."""
-        text, start = "".join(self._deltas), 0
-        for restart in self._restarts[:MOST_RESTARTS]:
-            if restart - start >= SHORTEST_REPEAT and text.startswith(text[start:restart], restart):
-                start = restart
-        self._deltas, self._size, self._restarts = [], 0, []
-        self._print(text[start:])
+        text, self._deltas, self._size = "".join(self._deltas), [], 0
+        self._print(text)
 
     def _print(self, text: str) -> None:
         if self._form is Form.OBJECT and not self._begun:
@@ -95,10 +96,3 @@ class Answer:
 
 def _quoted(piece: bytes) -> bytes:
     return dumps(piece.decode(), ensure_ascii=False)[1:-1].encode()
-
-
-def _pause(before: object, after: object) -> float:
-    if isinstance(before, str) and isinstance(after, str) and before[:20] != after[:20]:
-        with suppress(ValueError, TypeError):
-            return (datetime.fromisoformat(after) - datetime.fromisoformat(before)).total_seconds()
-    return 0
