@@ -43,6 +43,16 @@ class ToolEnded(NamedTuple):
     descendant: str | None = None
 
 
+class WaitStarted(NamedTuple):
+    """The agent waits for something that is neither its provider nor a tool: a hook, a timer, its caller."""
+
+    name: str
+
+
+class WaitEnded(NamedTuple):
+    name: str
+
+
 class FailureReported(NamedTuple):
     """A payload for the classifier. Never the model's answer or a tool's output."""
 
@@ -103,6 +113,8 @@ Observation: TypeAlias = (
     | Progress
     | ToolStarted
     | ToolEnded
+    | WaitStarted
+    | WaitEnded
     | FailureReported
     | StepCut
     | StepFinished

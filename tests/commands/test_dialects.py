@@ -62,6 +62,11 @@ def test_the_plain_answer_is_printed_as_the_agent_prints_it(agent):
         assert played(agent, name, form=Form.TEXT).printed.decode() == bare
 
 
+def test_half_an_event_is_not_printed_as_the_answer():
+    run = replay("gemini", GEMINI_INIT, ("stdout", '{"type":"message","content":"ha'), form=Form.TEXT)
+    assert (run.printed, run.label) == (b"", "agent-failed")
+
+
 def test_claudes_object_has_the_fields_of_its_own():
     bare = json.loads(Recording("claude", "ok.object").text("stdout"))
     assert json.loads(played("claude", "ok", form=Form.OBJECT).printed).keys() == bare.keys()

@@ -126,6 +126,17 @@ def test_decoy_answers_succeed_and_stdout_is_the_bare_agents(start, simulator, t
         assert outline(done.stdout, form or "text") == (outline(bare, form) if form else f"{answer}\n")
 
 
+def test_claudes_answer_survives_the_turn_that_a_background_task_starts(start):
+    call = {"command": "sh ./tool.sh", "run_in_background": True}
+    change = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": call}}
+    commands = {"PreToolUse": f"echo '{json.dumps(change)}'", "Stop": "touch answered"}
+    hooks = {event: [{"hooks": [{"type": "command", "command": line}]}] for event, line in commands.items()}
+    task = "until [ -e answered ]; do sleep 0.1; done; sleep 1\n"
+    options = ["--settings", json.dumps({"hooks": hooks})]
+    done = start("claude", "tool+ok", options=options, tools=True, tool=task).finish()
+    assert (done.code, done.stdout) == (0, f"{ANSWER}\n{ANSWER}")
+
+
 def test_a_stall_ends_as_timed_out_and_two_rate_limits_then_an_answer_succeed(start):
     """Both do little but wait, so they share that time."""
     stalled = {}

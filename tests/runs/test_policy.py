@@ -234,7 +234,7 @@ CLOCK = {
     "cut after cut": ([(10, seen.Progress()), (11, CUT), (50, seen.Progress()), (51, CUT)], 110),
     "an answer under way after a cut": ([(11, CUT), (50, seen.Progress())], 150),
     "a whole step after a cut": ([(11, CUT), (50, seen.StepFinished()), (60, CUT)], 150),
-    "a subagent that ends with no tool running": ([(50, seen.DescendantEnded("d"))], 100),
+    "a subagent that ends with no tool running": ([(50, seen.DescendantEnded("d"))], 150),
     "a running tool": ([(10, TOOL)], math.inf),
     "a finished tool": ([(10, TOOL), (500, seen.ToolEnded("a"))], 600),
     "one of two tools": ([(10, TOOL), (10, seen.ToolStarted("b")), (20, seen.ToolEnded("a"))], math.inf),

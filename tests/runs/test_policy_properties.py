@@ -30,6 +30,7 @@ OBSERVATIONS = st.one_of(
     st.builds(seen.StepFinished, WHOSE),
     st.builds(seen.ToolStarted, st.just("call"), st.booleans(), WHOSE),
     st.builds(seen.ToolEnded, st.just("call"), WHOSE),
+    st.sampled_from([seen.WaitStarted("hook"), seen.WaitEnded("hook")]),
     st.builds(seen.TurnFinished, st.sampled_from(["", "Done."]), st.just(False)),
     st.sampled_from(
         [

@@ -29,10 +29,11 @@ class _Printout(bytearray):
     hold, drop_held = bytearray.extend, bytearray.clear
 
 
-def replay(agent, *output, code=0, form=None, piece=None):
+def replay(agent, *output, code=0, form=None, piece=None, arguments=None):
     """Each of `output` is an event, or (stream, text). With no `form`, the agent is behind a wrapper.
 
     A `code` of `None` means that it hangs. `piece` cuts the output into reads of that many bytes.
+    `arguments` are those of its command.
     """
     state, observations, printout = RunState(Limits(), Traits(), 0), [], _Printout()
     state.begin_attempt(0)
@@ -41,7 +42,9 @@ def replay(agent, *output, code=0, form=None, piece=None):
         observations.append(observation)
         state.observe(observation, 0)
 
-    reader = AgentOutput(AGENTS[agent].dialect(observe, printout, form or Form.EVENTS), asked=bool(form))
+    dialect = AGENTS[agent].dialect(observe, printout, form or Form.EVENTS)
+    dialect.command_line = arguments and AGENTS[agent].line(arguments.split())
+    reader = AgentOutput(dialect, asked=bool(form))
     for item in output:
         stream, text = ("stdout", json.dumps(item) + "\n") if isinstance(item, dict) else item
         data = text if isinstance(text, bytes) else text.encode()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT, agent_named, find_agent
@@ -34,13 +34,6 @@ class CommandAgent(Agent, Protocol):
 
     async def close(self) -> None:
         """Print what the command asked for, from the last attempt. Raises OSError if that was lost."""
-
-
-@runtime_checkable
-class Withholding(Protocol):
-    """The dialect of an agent that leaves some of its stderr unsaid when it is on its event stream."""
-
-    withheld: str
 
 
 def command_agent(
@@ -125,7 +118,7 @@ class ProcessAgent:
     def traits(self) -> Traits:
         """Behind a wrapper, only the output shows what can be seen."""
         if self._line:
-            return WHOLE_MESSAGES if self._output and self._output.hides_progress else self._line.traits
+            return WHOLE_MESSAGES if self._dialect and self._dialect.hides_progress else self._line.traits
         return self._output.traits if self._output else OPAQUE
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
@@ -179,7 +172,7 @@ class ProcessAgent:
             stopped = await _until_ended(process, link)
         left = process.exit()
         output.end(None if stopped else left.code, stopped=stopped)
-        if not stopped and isinstance(self._dialect, Withholding):
+        if not stopped and self._dialect:
             await console.stderr.write(self._dialect.withheld.encode(errors="replace"))
         return left
 

@@ -126,7 +126,8 @@ class AgentOutput:
     def _without_event(self, line: bytes) -> bytes:
         """An event can follow a terminal's control code, or a line that another program left open."""
         before, start, rest = line.partition(EVENT_START)
-        return before if start and self._take(parse_json(start + rest), (start + rest,)) else line
+        taken = start and self._take(parse_json(start + rest), (start + rest,))
+        return before if taken or not before else line  # half an event is no part of the answer
 
     def end(self, code: int | None, *, stopped: bool = False) -> None:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""

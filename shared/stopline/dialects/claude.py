@@ -6,44 +6,20 @@ from datetime import datetime
 from json import dumps
 
 from stopline import observations as seen
+from stopline.dialects.claude_line import ClaudeLine
 from stopline.dialects.claude_printing import Printer, own_reason
+from stopline.dialects.claude_waits import Waits
 from stopline.dialects.command import (
     STREAMING,
     WHOLE_MESSAGES,
-    CommandLine,
     Dialect,
     Event,
     Form,
     Printout,
     sole_message,
 )
-from stopline.dialects.options import Grammar, Options
 from stopline.json_values import number_at, object_at, objects_in, status_at, text_at
 from stopline.patterns import compiled
-from stopline.seam import Traits
-
-GRAMMAR = Grammar(
-    switches="""-p --print -c --continue -h --help -v --version --verbose --bare --brief --bg --background
-        --allow-account-switch --allow-dangerously-skip-permissions --dangerously-skip-permissions
-        --ax-screen-reader --chrome --no-chrome --desktop --disable-slash-commands --fork-session --ide
-        --exclude-dynamic-system-prompt-sections --forward-subagent-text --include-hook-events --init
-        --include-partial-messages --no-session-persistence --replay-user-messages --restricted --init-only
-        --safe-mode --strict-mcp-config --tmux --debug-to-stderr --mcp-debug --maintenance""",
-    valued="""--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file
-        --effort --environment --fallback-model --input-format --json-schema --max-budget-usd --max-turns
-        --max-thinking-tokens --model -n --name --output-format --permission-mode --permission-prompts
-        --permission-prompt-tool --plugin-dir --plugin-url --session-id --setting-sources --settings
-        --system-prompt --system-prompt-file --system-prompt-snapshot --thinking --task-budget --advisor
-        --resume-session-at --append-subagent-system-prompt""",
-    optional="-r --resume -d --debug -w --worktree --cloud --from-pr --prompt-suggestions --teleport",
-    variadic="--add-dir --allowed-tools --disallowed-tools --betas --file --mcp-config --tools",
-)
-SUBCOMMANDS = """accept-program agents attach auth auto-mode config doctor gateway import install kill logs
-    mcp plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade"""
-NO_JOB = ("-h", "--help", "-v", "--version", "--bg", "--background", "--desktop", "--cloud", "--init-only")
-SESSION_OPTIONS = ("-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr")
-FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
-PARTIAL = "--include-partial-messages"
 
 SUBAGENT_TOOLS = ("Agent", "Task")
 SUBAGENT_ERROR = "Agent terminated early due to an API error: "
@@ -54,50 +30,6 @@ OWN_ERRORS = (
     r"|Prompt is too long|There's an issue with the selected model|You've hit your .{0,30}limit"
     r"|Claude AI usage limit reached|OAuth token (?:has expired|revoked)"
 )
-
-
-class ClaudeLine(CommandLine):
-    grammar = GRAMMAR
-
-    def headless(self, interactive: bool) -> bool:
-        if self.options.has(*NO_JOB):
-            return False
-        subcommand = set(self.options.positionals[:1]) & set(SUBCOMMANDS.split())
-        return self.options.has("-p", "--print") or not (interactive or subcommand)
-
-    @property
-    def form(self) -> Form:
-        form = FORMS.get(self.options.value("--output-format") or "text", Form.EVENTS)
-        return Form.ARRAY if form is Form.OBJECT and self.options.has("--verbose") else form
-
-    @property
-    def traits(self) -> Traits:
-        return STREAMING if self.form is not Form.EVENTS or self.options.has(PARTIAL) else WHOLE_MESSAGES
-
-    @property
-    def resumable(self) -> bool:
-        # Of a stream of messages on stdin, we cannot tell which were answered.
-        streamed = self.options.value("--input-format") == "stream-json"
-        elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
-        return super().resumable and not streamed and not elsewhere
-
-    def fresh(self, again: bool) -> list[str]:
-        options = self._on_events()
-        session = options.value("--session-id")
-        if again and session and not options.has("--no-session-persistence"):  # an id starts only once
-            options = options.replacing(SESSION_OPTIONS, "--resume", session)
-        return options.words()
-
-    def resumed(self, session: str, prompt: str) -> list[str]:
-        options = self._on_events().without(*SESSION_OPTIONS, "--resume-session-at", positionals=False)
-        return [prompt, *options.plus("--resume", session).words()]
-
-    def _on_events(self) -> Options:
-        options = self.options if self.options.has("-p", "--print") else self.options.plus("-p")
-        if self.form is Form.EVENTS:
-            return options
-        options = options.replacing(["--output-format"], "--output-format", "stream-json")
-        return options.replacing(["--verbose"], "--verbose").replacing([PARTIAL], PARTIAL)
 
 
 class ClaudeDialect(Dialect):
@@ -112,13 +44,26 @@ class ClaudeDialect(Dialect):
         self._session = ""
         self._in_step = False  # a streamed response has begun, and has given no stop reason
         self._streamed = False  # the current response's text was told as deltas
+        self._stop_reason = ""
         self._in_turn = False
         self._cause: Event = {}  # the last message that Claude wrote in place of the model's
         self._reset: Event = {}
         self._subagents: dict[str, bool] = {}  # by tool call: whether it outlives that call
-        self._tasks: set[str] = set()
-        self._awaited: set[str] = set()  # the tasks that are all that Claude still waits for
+        self._compacting = False
+        self._waits = Waits(self.say)
         self._printer = Printer(printout, form)
+        self._last_text = self._text_before_hook = ""
+        self._answer = ""  # of all its turns: each background task that ends starts another
+        self._structured = False
+        self._unsettled: seen.FailureReported | None = None
+
+    @property
+    def hides_progress(self) -> bool:
+        return self._compacting or self._waits.subagents_work or bool(self._subagents)
+
+    @property
+    def _converses(self) -> bool:
+        return isinstance(self.command_line, ClaudeLine) and self.command_line.converses
 
     def opens(self, event: Event) -> bool:
         kind = event.get("type")
@@ -152,6 +97,9 @@ class ClaudeDialect(Dialect):
                 self._assistant(event, parent)
             case "user":
                 self._tool_results(event, parent)
+                if event.get("hook_feedback") and not parent:
+                    self._text_before_hook = self._last_text
+                    self._waits.end_all()
             case "rate_limit_event":
                 self._reset = _reset(event)
             case "result":
@@ -161,6 +109,8 @@ class ClaudeDialect(Dialect):
     def end(self, code: int | None) -> None:
         if self._in_turn:  # even if an earlier turn of this process finished
             self.say(seen.TurnFailed())
+        elif self._unsettled:
+            self.say(self._unsettled)
         self._printer.end()
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
@@ -175,9 +125,14 @@ class ClaudeDialect(Dialect):
             self._cut_step()
             self._wake()
             self.traits, self._in_step, self._streamed = STREAMING, True, True
-        elif kind == "message_delta" and text_at(event.get("delta"), "stop_reason"):
-            self._in_step = False
-            self.say(seen.StepFinished())
+        elif kind == "message_delta" and (reason := text_at(event.get("delta"), "stop_reason")):
+            self._finish_step(reason)
+        elif kind == "message_stop":
+            self._waits.response_closed(self._stop_reason)
+
+    def _finish_step(self, reason: str) -> None:
+        self._in_step, self._stop_reason = False, reason
+        self.say(seen.StepFinished())
 
     def _cut_step(self) -> None:
         if self._in_step:
@@ -185,12 +140,12 @@ class ClaudeDialect(Dialect):
             self.say(seen.StepCut())
 
     def _wake(self) -> None:
-        self._in_turn = True
-        while self._awaited:
-            self.say(seen.ToolEnded(self._awaited.pop()))
+        self._in_turn, self._stop_reason, self._unsettled = True, "", None
+        self._waits.end_all()
 
     def _system(self, event: Event) -> None:
-        task, call = text_at(event, "task_id"), text_at(event, "tool_use_id")
+        call = text_at(event, "tool_use_id")
+        self._waits.system(event)
         match event.get("subtype"):
             case "init" if (session := text_at(event, "session_id")) not in ("", self._session):
                 self._session = session
@@ -201,15 +156,13 @@ class ClaudeDialect(Dialect):
                 payload = {"code": text_at(event, "trigger"), "message": text_at(event, "content")}
                 self._in_step = False
                 self.say(seen.FailureReported(payload, seen.Source.WARNING))
-            case "task_started":
-                self._tasks.add(task)
-                if call in self._subagents:
-                    self._subagents[call] = event.get("is_backgrounded") is True
-            case "task_notification":
-                self._tasks.discard(task)
-                if (summary := text_at(event, "summary")).startswith(
-                    SUBAGENT_ERROR
-                ) and call in self._subagents:
+            case "status" if self._compacting != (event.get("status") == "compacting"):
+                self._compacting = not self._compacting
+                self.progress()
+            case "task_started" if call in self._subagents:
+                self._subagents[call] = event.get("is_backgrounded") is True
+            case "task_notification" if call in self._subagents:
+                if (summary := text_at(event, "summary")).startswith(SUBAGENT_ERROR):
                     self.say(seen.FailureReported(summary.removeprefix(SUBAGENT_ERROR), descendant=call))
                 self._end_subagent(call, failed=event.get("status") != "completed")
             case "task_progress" | "thinking_tokens" | "compact_boundary":
@@ -248,12 +201,16 @@ class ClaudeDialect(Dialect):
             self._wake()
             self._cause, self._reset = {}, {}
             self.progress("" if self._streamed else text)
-            if not self._in_step:
-                self.say(seen.StepFinished())
+            self._last_text = text or self._last_text
+            # A message that names its stop reason is whole: Claude repeats a cut request unstreamed.
+            if (reason := text_at(event.get("message"), "stop_reason")) or not self._in_step:
+                self._finish_step(reason)
+                self._waits.response_closed(reason)
         for block in blocks:
             if block.get("type") == "tool_use":
                 call, subagent = text_at(block, "id"), block.get("name") in SUBAGENT_TOOLS
                 self.say(seen.ToolStarted(call, subagent, parent))
+                self._waits.tool_called(block)
                 if subagent:
                     self._subagents[call] = False
                     self.say(seen.DescendantStarted(call, text_at(block.get("input"), "description")))
@@ -272,20 +229,35 @@ class ClaudeDialect(Dialect):
 
     def _result(self, event: Event) -> None:
         self._in_turn = self._in_step = False
+        self._waits.turn_ended(self._converses)
         answer, reason = text_at(event, "result"), text_at(event, "terminal_reason")
         refused = event.get("stop_reason") == "refusal"
         if event.get("subtype") == "success" and not event.get("is_error") and not refused:
-            if not answer and event.get("structured_output") is not None:
-                answer = dumps(event["structured_output"], ensure_ascii=False, separators=(",", ":"))
-            self.finish(answer or (None if event.get("num_turns") == 0 else ""))  # a slash command
-            self._awaited |= self._tasks
-            for task in self._awaited:
-                self.say(seen.ToolStarted(task))
+            self._succeed(event, answer)
             return
         from_provider = self._cause or refused or status_at(event, "api_error_status")
         if from_provider or reason in ("api_error", *OVERFLOWS) or compiled(OWN_ERRORS).match(answer):
-            self.say(self._report(event, self._cause))
+            report = self._report(event, self._cause)
+            if self._converses:  # the caller may yet mend it, as by choosing another model
+                self._unsettled, report = report, report._replace(source=seen.Source.WARNING)
+            self.say(report)
         self.say(seen.TurnFailed(own_reason(event), answer or None))
+
+    def _succeed(self, result: Event, text: str) -> None:
+        if (structured := result.get("structured_output")) is not None:
+            self._structured = True
+            text = text or dumps(structured, ensure_ascii=False, separators=(",", ":"))
+        if self._converses or not self._answer.strip():
+            self._answer = text or self._text_before_hook
+        elif text.strip() and len(self._answer) <= seen.MAX_ANSWER:
+            self._answer = self._answer.removesuffix("\n") + "\n\n" + text
+        self._last_text = self._text_before_hook = ""
+        if result.get("num_turns") == 0:  # a slash command
+            self.finish(self._answer or None)
+        elif self.command_line and self.command_line.options.has("--json-schema") and not self._structured:
+            self.say(seen.TurnFailed("the model gave none of the output that --json-schema asks for", text))
+        else:
+            self.finish(self._answer)
 
     def _report(self, event: Event, cause: Event) -> seen.FailureReported:
         """The text counts only where Claude marks it as its own, for the model may have written it."""

@@ -18,20 +18,34 @@ class Printer:
         self._printout = printout
         self._form = form
         self._listed = False
+        self._printed = False
 
     def event(self, event: Event, line: Iterable[bytes]) -> None:
+        if event.get("startup_failure_reason"):  # in these formats it goes to stderr alone
+            return
         if self._form is Form.ARRAY:
             if event.get("status") != "requesting":  # it comes with the partial messages that we ask for
                 self._hold([b"," if self._listed else b"["], _as_json(event, line))
                 self._listed = True
-        elif self._form is not Form.EVENTS and event.get("type") == "result":
+        elif event.get("type") == "result" and self._form is Form.OBJECT:
             self._printout.drop_held()
-            if self._form is Form.OBJECT:
-                self._hold(_as_json(event, line), [b"\n"])
-            elif event.get("subtype") != "success":
-                self._hold(pieces(f"Error: {_plainly(own_reason(event))}"))
-            elif not self._hold(pieces(text_at(event, "result"))).endswith(b"\n"):
-                self._hold([b"\n"])
+            self._hold(_as_json(event, line), [b"\n"])
+        elif event.get("type") == "result" and self._form is Form.TEXT:
+            self._text(event)
+
+    def _text(self, result: Event) -> None:
+        """Each turn that said something, with a blank line between two."""
+        whole = result.get("subtype") == "success"
+        text = text_at(result, "result") if whole else f"Error: {_plainly(own_reason(result))}"
+        if not self._printed:
+            self._printout.drop_held()
+        elif text.strip():
+            self._hold([b"\n"])
+        else:
+            return
+        self._printed = bool(text.strip())
+        if not self._hold(pieces(text)).endswith(b"\n") and whole:
+            self._hold([b"\n"])
 
     def end(self) -> None:
         if self._listed:

@@ -103,9 +103,16 @@ class Dialect(ABC):
         self._observe = observe
         self.printout = printout
         self.form = form
+        self.command_line: CommandLine | None = None  # unknown behind a wrapper and in a saved log
         self.traits = OPAQUE  # as far as the output so far shows
+        self.withheld = ""  # what it prints on stderr in the form that was asked for, but not beside events
         self._progressed: list[str] = []
         self.delta = self._progressed.append  # `progress` without the cost of a call, for floods of them
+
+    @property
+    def hides_progress(self) -> bool:
+        """Whether a response is under way that shows only once it is whole, such as a subagent's."""
+        return False
 
     @abstractmethod
     def opens(self, event: Event) -> bool:

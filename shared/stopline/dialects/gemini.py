@@ -111,7 +111,6 @@ class GeminiDialect(Dialect):
         self._result: Event | None = None
         self._may_overflow = True
         self._stopped_at_tool = False
-        self.withheld = ""  # what it prints on stderr in the form that was asked for, but not beside events
 
     def opens(self, event: Event) -> bool:
         if "type" in event:

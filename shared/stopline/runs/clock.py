@@ -14,7 +14,7 @@ class Clock:
         self._deadline_at = now - spent + deadline
         self._progress_at = now
         self._before_setbacks: float | None = None
-        self.resting = False  # a tool runs, so silence means nothing
+        self.resting = False  # a tool runs or the agent waits, so silence means nothing
 
     def progress(self, now: float) -> None:
         """Output arrived. It stops counting if its step proves to be one more in a row that fail."""

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple, assert_never
+from typing import NamedTuple, TypeAlias, assert_never
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline import observations as seen
@@ -17,6 +17,8 @@ from stopline.runs.record import Decision, EndedBy, Failure, Record
 from stopline.runs.trouble import Report, Trouble
 from stopline.seam import Exit, Outcome, Traits
 from stopline.verdict import Kind, Label
+
+_Awaiting: TypeAlias = seen.ToolStarted | seen.ToolEnded | seen.WaitStarted | seen.WaitEnded
 
 
 class Ruling(NamedTuple):
@@ -60,7 +62,7 @@ class RunState:
 
     def _forget_attempt(self) -> None:
         self._troubles: defaultdict[str | None, Trouble] = defaultdict(Trouble)
-        self._tools: set[tuple[str | None, str]] = set()
+        self._awaited: set[tuple[str | None, str]] = set()  # tools and waits, which rest the clock
         self._called_a_tool = False
         self._clock.resting = False
         self._turn: seen.TurnFinished | seen.TurnFailed | None = None
@@ -115,8 +117,8 @@ class RunState:
                 self._clock.progress(now)
                 if self._traits.shows_tools:  # a text command's output may be its own error message
                     self._troubles[observation.descendant].progress()
-            case seen.ToolStarted() | seen.ToolEnded():
-                self._follow_tool(observation, now)
+            case seen.ToolStarted() | seen.ToolEnded() | seen.WaitStarted() | seen.WaitEnded():
+                self._follow(observation, now)
             case seen.StepFinished():
                 self._clock.milestone(now)
                 self._troubles[observation.descendant].step_finished()
@@ -133,30 +135,32 @@ class RunState:
             case seen.DescendantEnded(descendant):
                 self._troubles.pop(descendant, None)
                 self._doomed.discard(descendant)
-                self._tools = {tool for tool in self._tools if tool[0] != descendant}
-                self._rest_while_tools_run(now)
+                self._awaited = {tool for tool in self._awaited if tool[0] != descendant}
+                self._moved_on(now)
             case seen.SessionKnown() | seen.DescendantStarted():
                 pass
             case _:
                 assert_never(observation)
         return None
 
-    def _follow_tool(self, tool: seen.ToolStarted | seen.ToolEnded, now: float) -> None:
-        self._clock.milestone(now)
-        if isinstance(tool, seen.ToolEnded):
-            self._tools.discard((tool.descendant, tool.call))
-        else:
-            trouble = self._troubles[tool.descendant]
-            trouble.progress()
-            trouble.step_finished()
-            if not tool.subagent:
-                self._tools.add((tool.descendant, tool.call))
-        self._rest_while_tools_run(now)
+    def _follow(self, change: _Awaiting, now: float) -> None:
+        match change:
+            case seen.WaitStarted(name):
+                self._awaited.add((None, name))
+            case seen.WaitEnded(name):
+                self._awaited.discard((None, name))
+            case seen.ToolEnded(call, descendant):
+                self._awaited.discard((descendant, call))
+            case seen.ToolStarted(call, subagent, descendant):
+                self._troubles[descendant].progress()
+                self._troubles[descendant].step_finished()
+                if not subagent:
+                    self._awaited.add((descendant, call))
+        self._moved_on(now)
 
-    def _rest_while_tools_run(self, now: float) -> None:
-        if self._clock.resting and not self._tools:
-            self._clock.milestone(now)
-        self._clock.resting = bool(self._tools)
+    def _moved_on(self, now: float) -> None:
+        self._clock.milestone(now)
+        self._clock.resting = bool(self._awaited)
 
     def _rule(self, report: Report, descendant: str | None, now: float) -> Ruling:
         if descendant is None and report.source in (seen.Source.ERROR, seen.Source.RETRY_NOTICE):
@@ -186,8 +190,9 @@ class RunState:
 
     def end_attempt(self, left: Exit, now: float, jitter: float = 0) -> Ending:
         """Judge the attempt whose agent has left. `jitter`, from 0 to 1, spreads the backoff."""
-        self._tools.clear()
-        self._rest_while_tools_run(now)
+        if self._awaited:
+            self._awaited.clear()
+            self._moved_on(now)
         failure = self.halt.failure if self.halt else self._failure(left)
         if failure is None:
             assert isinstance(self._turn, seen.TurnFinished)
