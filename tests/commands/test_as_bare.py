@@ -142,8 +142,8 @@ def test_geminis_error_object_goes_to_stderr():
     assert not withheld(Form.EVENTS, failed, code=1)
 
 
-def refused(status, scheme):
-    reason = f"unexpected status {status}: no, url: {scheme}://a.example/v1/responses, cf-ray: 1"
+def refused(status, scheme, host="a.example"):
+    reason = f"unexpected status {status}: no, url: {scheme}://{host}/v1/responses, cf-ray: 1"
     return [{"type": "error", "message": f"Reconnecting... {count}/5 ({reason})"} for count in (2, 3, 4)]
 
 
@@ -151,6 +151,12 @@ def refused(status, scheme):
 def test_codex_is_left_to_fall_back_from_a_refused_websocket(status):
     ok = Recording("codex", "ok").lines
     assert replay("codex", {"type": "turn.started"}, *refused(status, "wss"), *ok).label is None
+
+
+@pytest.mark.parametrize(("status", "label"), [("401 Unauthorized", AUTH), ("403 Forbidden", None)])
+def test_only_a_401_from_openai_itself_stops_codex_at_its_websocket(status, label):
+    notices = refused(status, "wss", "api.openai.com")
+    assert replay("codex", {"type": "turn.started"}, *notices, *Recording("codex", "ok").lines).label == label
 
 
 def test_a_key_that_http_refuses_too_stops_codex():

@@ -23,7 +23,11 @@ NOT_TOOLS = ("agent_message", "reasoning", "plan", "todo_list", "error")  # an u
 NOTICE = r"(?s)Reconnecting\.\.\. [^(]{0,40}(?:\((.*)\))?"
 # Anchored, because the provider's own words follow.
 STATUS = r"(?:unexpected status|exceeded retry limit, last status:) ([45]\d\d)\b"
+# A proxy may refuse a WebSocket with any status, and Codex then goes on to HTTP.
 HANDSHAKE = r", url: wss?://"
+OPENAIS_401 = (
+    r"(?s)unexpected status 401\b.*, url: wss://(?:api\.openai|chatgpt)\.com/"  # holds over HTTP too
+)
 
 
 class CodexLine(CommandLine):
@@ -155,8 +159,8 @@ class CodexDialect(Dialect):
         if notice := compiled(NOTICE).fullmatch(message):
             reason = notice[1] or message
             payload = {"type": "retry", "message": reason}
-            # A proxy may refuse a WebSocket with any status, and Codex then goes on to HTTP.
-            status = None if compiled(HANDSHAKE).search(reason) else _status(reason)
+            falls_back = compiled(HANDSHAKE).search(reason) and not compiled(OPENAIS_401).match(reason)
+            status = None if falls_back else _status(reason)
             self.say(seen.FailureReported(payload, seen.Source.RETRY_NOTICE, status))
         elif message:  # only `turn.failed` is final
             self._error = message
