@@ -59,7 +59,12 @@ def _judge(signal: TerminalSignal) -> _Finding:
     found = _by_limit(signal, text, found)
     if _open_to_hints(signal, found):
         found = _with_hint(signal, found, _hint(signal, ranked, text, found))
-    return found._replace(stop=False) if found.stop and compiled(DOUBT).search(text) else found
+    return found._replace(stop=False) if found.stop and _in_doubt(signal, text) else found
+
+
+def _in_doubt(signal: TerminalSignal, text: str) -> bool:
+    challenged = signal.status == 403 and signal.page_title  # by a firewall, which never saw the key
+    return bool(challenged or compiled(DOUBT).search(text))
 
 
 def _firm(kind: Kind, evidence: Evidence, *, general: bool = False) -> _Finding:

@@ -37,7 +37,7 @@ DISGUISES = Wordings(
 # Wording that says a failure may pass. The kind stays, and the stop is held back.
 DOUBT = (
     r"temporar|transient|signature expired|unable to verify|deadline exceeded|timed out"
-    r"|(?:is|currently|still) (?:loading|warming up)"
+    r"|(?:is|currently|still) (?:loading|warming up|being (?:verified|processed))|令牌验证失败"
     r"|(?:again|retry) (?:shortly|soon|in a (?:moment|few (?:seconds|minutes|moments)))"
 )
 
@@ -65,7 +65,8 @@ ESTABLISHED = Wordings(
         "Budget has been exceeded",
         "budget|spend|billing|credit limit|cost limit|key limit",
         rf"{_CAP} (?:has been |was |is )?{SPENT}|(?:{SPENT}|crossed) ?(?:[^\s.]{{1,16}} ){{0,4}}{_CAP}\b",
-        unless=r"(?:thinking|token|retry|time|context|reasoning|flight)[ _.]budget|rate limit for",
+        unless=r"(?:thinking|token|retry|time|context|reasoning|flight)[ _.]budget"
+        r"|rate limit for|to avoid exceed",
     ),
     # Gemini says the same of a per-minute throttle.
     Wording(

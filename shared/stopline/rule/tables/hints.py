@@ -93,7 +93,7 @@ PASSING = Wordings(
         "fetch failed|failed to fetch|network error|socket hang up|other side closed|broken pipe|getaddrinfo"
         "|error sending request|upstream connect error|unexpected eof|premature close|timed out"
         "|name resolution|no such host|unreachable|tls handshake|socket connection"
-        "|error decoding response|网络",
+        "|error decoding response|network issue|网络",
     ),
     Wording(
         Kind.NETWORK,
