@@ -118,6 +118,14 @@ def test_a_signal_aborts_the_session_and_writes_the_record(standin, number):
 
 
 @pytest.mark.slow
+def test_under_nohup_a_hang_up_leaves_the_run_going():
+    hangs_up = ["sh", "-c", "kill -HUP $PPID; sleep 1; echo finished"]
+    command = ["nohup", program("stopline"), "run", "--", *hangs_up]
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert (finished.returncode, finished.stdout) == (0, "finished\n")
+
+
+@pytest.mark.slow
 def test_the_deadline_exits_as_timeout_does(standin):
     assert start(standin, plays.stalls(), "--deadline", "1s").finish().code == 124
 

@@ -99,11 +99,7 @@ def test_sigterm_turns_readiness_off_and_lets_runs_finish(tmp_path, standin):
 
 
 def test_a_closed_terminal_leaves_no_command_running(tmp_path):
-    gateway = Gateway(tmp_path, "drain = 0\n" + SPAWNER)
-    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be under nohup
-    gateway.launch()
-    signal.signal(signal.SIGHUP, inherited)
-    with gateway:
+    with Gateway(tmp_path, "drain = 0\n" + SPAWNER) as gateway:
         gateway.submit("spawner")
         (tool,) = written(tmp_path / "pid")
         gateway.process.send_signal(signal.SIGHUP)
