@@ -1,12 +1,15 @@
 """Replicas on PostgreSQL."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
+import psycopg
 import pytest
 
+from stopline_gateway.journal.backend import backend_for
 from tests.support.gateway import TOKEN, Gateway, Subscriber, agents_config, bearer, until_end_of
 from tests.support.nginx import nginx
 from tests.support.opencode_plays import ANSWER, answers, fails, in_turn, stalls, waits
@@ -172,3 +175,21 @@ def test_a_replica_that_shuts_down_hands_its_runs_over_without_the_grace_period(
         go_on.set()
         assert [staying.ended(run)["answer"] for run in runs] == [ANSWER, ANSWER]
         assert len(standin.sessions_of(script)) == 1
+
+
+async def test_a_cancel_that_the_driver_loses_still_lets_a_replica_exit(postgres, monkeypatch):
+    listening = asyncio.Event()
+
+    async def loses_one_cancel(*_, **__):
+        monkeypatch.undo()
+        listening.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        yield psycopg.Notify("stopline", "", 0)
+
+    monkeypatch.setattr(psycopg.AsyncConnection, "notifies", loses_one_cancel)
+    attending = asyncio.create_task(backend_for(postgres.new_database()).attend(1, lambda _: None))
+    await listening.wait()
+    attending.cancel()
+    await asyncio.wait([attending], timeout=20)
+    assert attending.result() is None

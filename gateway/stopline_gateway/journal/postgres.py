@@ -71,8 +71,7 @@ class Postgres:
         return set(connection.scalars(_LIVING_OWNERS))
 
     async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
-        task = asyncio.current_task()
-        while task and not task.cancelling():  # psycopg may turn a cancel into an error of its own
+        while not _cancelled():
             with contextlib.suppress(psycopg.Error, OSError):  # the writer is the one to report an outage
                 connection = await psycopg.AsyncConnection.connect(self._conninfo, autocommit=True)
                 try:
@@ -88,10 +87,16 @@ class Postgres:
         await connection.execute(f"LISTEN {_CHANNEL}")
         # Shared, so that a dead connection of ours that the server still believes in is no obstacle.
         await connection.execute("SELECT pg_advisory_lock_shared(%s::int, %s::int)", (_OWNER_LOCKS, owner))
-        while True:
+        while not _cancelled():
             for news in News:  # whatever was said while we did not listen
                 hear(news)
             async for notice in connection.notifies(timeout=_HEARTBEAT):
                 with contextlib.suppress(ValueError):  # a later version may have more to say
                     hear(News(notice.payload))
             await connection.execute("SELECT 1")
+
+
+def _cancelled() -> bool:
+    """psycopg may turn a cancel into an error of its own, or lose one that comes with a notification."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
