@@ -140,7 +140,7 @@ class Load:
 
 
 async def at_rest(gateway):
-    await asyncio.sleep(35)  # pooled connections close, and idle threads end
+    await asyncio.sleep(65)  # the relay pools a connection for 30 s, and aiohttp looks only that often
     process = psutil.Process(gateway.pid)
     tasks = re.search(r"^stopline_tasks (\S+)", gateway.client.get("/metrics").text, re.MULTILINE)[1]
     return {

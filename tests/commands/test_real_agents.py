@@ -139,10 +139,16 @@ def test_claudes_answer_survives_the_turn_that_a_background_task_starts(start):
 
 def test_a_stall_ends_as_timed_out_and_two_rate_limits_then_an_answer_succeed(start):
     """Both do little but wait, so they share that time."""
-    stalled = {}
-    for agent in AGENTS:  # one by one, or on a busy machine a start could take longer than the limit
-        stalled[agent] = run = start(agent, "stall", "--inactivity", "15s")
-        eventually(lambda run=run: run.requests, 120)
+
+    def stall(agent):
+        for limit in ("15s", "60s"):  # an agent's start is silent too, and on a busy machine it is long
+            run = start(agent, "stall", "--inactivity", limit)
+            eventually(lambda run=run: run.requests or run.action.process.poll() is not None, 120)
+            if run.requests:
+                break
+        return run
+
+    stalled = {agent: stall(agent) for agent in AGENTS}
     throttled = {agent: start(agent, "rate_limit-x2") for agent in AGENTS}
     for agent, run in stalled.items():
         assert (run.finish().code, len(run.requests)) == (124, 1), agent

@@ -1,6 +1,7 @@
 """Which prompts the journal holds encrypted, and that finding out leaves the event loop free."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -23,7 +24,12 @@ async def test_a_secret_is_sealed_wherever_it_falls_in_a_long_prompt(secret, at)
 
 
 async def test_a_long_prompt_without_a_secret_is_kept_plain_while_other_work_goes_on():
-    others = asyncio.Event()
-    asyncio.get_running_loop().call_soon(others.set)
-    assert await SEALER.store(LINES) == (LINES.encode(), False)
-    assert others.is_set()
+    other_work = threading.Event()
+
+    class Slow(Redactor):
+        def redact(self, text):
+            assert other_work.wait(60), "the search holds the event loop"
+            return super().redact(text)
+
+    asyncio.get_running_loop().call_soon(other_work.set)
+    assert await Sealer("token", Slow([KNOWN])).store(LINES) == (LINES.encode(), False)
