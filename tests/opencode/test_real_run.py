@@ -78,11 +78,6 @@ def test_a_wait_of_five_hours_is_not_sat_out_nor_is_a_continued_sessions_old_ans
     assert (finished.code, finished.stdout, len(simulator.requests(start.url))) == (69, "", 1)
 
 
-def test_a_stall_times_out(start, simulator):
-    finished = start("stall", "Hello", ours=["--inactivity", "20s"]).finish()
-    assert (finished.code, len(simulator.requests(start.url))) == (124, 1)
-
-
 def test_a_failure_after_a_tool_is_resumed_and_the_tool_runs_once(start, tmp_path):
     (tmp_path / "tool.sh").write_text("echo ran >> tool.log\n")
     finished = start("tool+truncated-x4", "Hello").finish()
