@@ -18,6 +18,7 @@ import psutil
 
 from tests.support.gateway import TOKEN, Gateway, bearer
 from tests.support.opencode_real import PASSWORD, OpenCode
+from tests.support.programs import processes_in
 from tests.support.relay import PATHS, REQUEST, built_ins_at
 from tests.support.simulator import Simulator
 
@@ -148,8 +149,7 @@ async def at_rest(gateway):
         # The journal's pool opens its five connections as they are first needed.
         "descriptors": process.num_fds() - sum("journal.db" in file.path for file in process.open_files()),
         "tasks": int(float(tasks)),
-        "children": len([p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(gateway.folder)])
-        - 1,
+        "children": len(processes_in(gateway.folder)) - 1,
     }
 
 

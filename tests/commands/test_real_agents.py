@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.action import Action
 from tests.support.agents import AGENTS, FORMS, launch
-from tests.support.programs import eventually
+from tests.support.programs import eventually, processes_in
 
 pytestmark = pytest.mark.slow
 
@@ -152,6 +152,7 @@ def test_a_stall_ends_as_timed_out_and_two_rate_limits_then_an_answer_succeed(st
     throttled = {agent: start(agent, "rate_limit-x2") for agent in AGENTS}
     for agent, run in stalled.items():
         assert (run.finish().code, len(run.requests)) == (124, 1), agent
+        assert not processes_in(run.job.cwd), agent
         eventually(lambda run=run: run.requests[0]["ended_at"])
     for agent, run in throttled.items():
         done = run.finish()

@@ -4,12 +4,11 @@ import json
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.support import action
 from tests.support.opencode_real import environment
-from tests.support.programs import eventually, program
+from tests.support.programs import eventually, processes_in, program
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +30,7 @@ def start(simulator, home, tmp_path):
         return action.Action(*ours, "--", *COMMAND, *words, env=start.env, cwd=tmp_path, stdin=stdin)
 
     yield start
-    assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(tmp_path)]
+    assert not processes_in(tmp_path)
 
 
 def bare(env, cwd, *words):

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -40,3 +41,7 @@ def eventually(check, timeout=60):
         assert time.monotonic() < give_up, f"still false after {timeout} s: {check}"
         time.sleep(0.02)
     return found
+
+
+def processes_in(folder):
+    return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
