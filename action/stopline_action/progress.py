@@ -8,9 +8,9 @@ import time
 
 from stopline.agents.catalog import TEXT
 from stopline.durations import format_duration
-from stopline.observations import Source
 from stopline.runs.advice import describe, headline
 from stopline.runs.events import EventType, RunEvent
+from stopline.runs.observations import Source
 from stopline.runs.record import Attempt, Decision, Record
 
 _ERASE_LINE = "\r\x1b[K"

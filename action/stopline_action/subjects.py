@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import NamedTuple
 
-from stopline.seam import Agent
+from stopline.runs.seam import Agent
 
 REPORT_TOKEN = "STOPLINE_REPORT_TOKEN"
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from stopline.seam import Agent, Exit, Link, Outcome, Traits, Turn
+from stopline.runs.seam import Agent, Exit, Link, Outcome, Traits, Turn
 from stopline_gateway.config import AgentConfig, Config
 from stopline_gateway.credentials import agent_environment
 from stopline_gateway.errors import StartupError

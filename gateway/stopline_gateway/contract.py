@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import orjson
 from pydantic import Field, TypeAdapter
 
-from stopline.observations import MAX_ANSWER
 from stopline.redaction import Redactor
+from stopline.runs.observations import MAX_ANSWER
 from stopline.runs.record import CONTRACT, Attempt, Descendant, Failure, Origin, Record, State, Surface
 
 RUN_ID = r"[A-Za-z0-9_-]{1,64}"

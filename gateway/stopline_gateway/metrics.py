@@ -23,9 +23,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from stopline.agents.catalog import AGENTS, TEXT
-from stopline.observations import Source
 from stopline.relay.events import Outcome, RelayEvent, Remedy, RequestEnded, UpstreamFailed
 from stopline.runs.events import EventType, RunEvent
+from stopline.runs.observations import Source
 from stopline.runs.record import CONTRACT, Attempt, Decision, Failure, Record, State, Surface
 from stopline.verdict import LABELS, Evidence, Kind, Label
 from stopline.version import __version__

@@ -199,7 +199,7 @@ class Runner:
     async def _supervise(self, run: _Run) -> None:
         configured = self._agents.get(run.record.agent)
         if not configured and run.record.attempts:
-            from stopline.agents.process_tree import kill_leftovers
+            from stopline.processes.process_tree import kill_leftovers
 
             await kill_leftovers(run.record.id)
         limits = configured.config.limits if configured else Limits()

@@ -10,7 +10,7 @@ from stopline.agents.command import command_agent
 from stopline.dialects.claude import ClaudeLine
 from stopline.dialects.command import Form
 from stopline.runs.record import Decision
-from stopline.seam import Turn
+from stopline.runs.seam import Turn
 from tests.support.replay import replay
 
 CONVERSATION = "-p --input-format stream-json --output-format stream-json --verbose"

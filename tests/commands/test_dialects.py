@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stopline import observations as seen
 from stopline.agents.catalog import AGENTS
 from stopline.dialects.command import Form
+from stopline.runs import observations as seen
 from stopline.runs.record import Decision
 from tests.support.recordings import AUTH, QUOTA, RECORDINGS, REJECTED, THROTTLED, UNAVAILABLE, Recording
 from tests.support.replay import replay

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from stopline.agents import long_line
 from stopline.agents.long_line import LongLine
 from stopline.dialects.command import Form, pieces
-from stopline.observations import MAX_ANSWER
+from stopline.runs.observations import MAX_ANSWER
 from tests.support.recordings import Recording
 from tests.support.replay import replay
 

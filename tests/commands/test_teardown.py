@@ -7,9 +7,9 @@ import uuid
 import psutil
 import pytest
 
-from stopline.agents import process_tree
-from stopline.agents.process import Process
-from stopline.agents.process_tree import kill_leftovers
+from stopline.processes import process_tree
+from stopline.processes.process import Process
+from stopline.processes.process_tree import kill_leftovers
 from tests.support.action import Action, run
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ import pytest
 
 from stopline.dialects.opencode import OpenCodeDialect
 from stopline.runs.limits import Limits
+from stopline.runs.seam import Exit, Traits
 from stopline.runs.state import RunState
-from stopline.seam import Exit, Traits
 from tests.support import opencode_plays as plays
 from tests.support.opencode_plays import ANSWER
 

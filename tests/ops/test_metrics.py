@@ -5,10 +5,10 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
-from stopline.observations import Source
 from stopline.relay.events import Outcome, Remedy, RequestEnded, UpstreamFailed, UpstreamRecovered
 from stopline.runs.events import EventType, RunEvent
 from stopline.runs.failures import own_failure, provider_failure
+from stopline.runs.observations import Source
 from stopline.runs.record import Attempt, Decision, Record, State, Surface
 from stopline.verdict import Label
 from stopline_gateway.metrics import RelayMetrics, RunMetrics, Verdicts

@@ -9,8 +9,8 @@ import pytest
 import trustme
 
 from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
-from stopline.observations import Source, StepFinished
 from stopline.relay.tap import open_tap
+from stopline.runs.observations import Source, StepFinished
 from tests.support.programs import free_port
 from tests.support.relay_frames import CHAT, QUOTA
 from tests.support.relay_upstream import HANG, RESET, ScriptedUpstream, reply, stream

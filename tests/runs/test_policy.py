@@ -4,11 +4,11 @@ import math
 
 import pytest
 
-from stopline import observations as seen
-from stopline.observations import Source
+from stopline.runs import observations as seen
 from stopline.runs.limits import Limits
+from stopline.runs.observations import Source
+from stopline.runs.seam import Exit, Outcome, Traits
 from stopline.runs.state import RunState
-from stopline.seam import Exit, Outcome, Traits
 from stopline.verdict import Label
 
 TEXT_COMMAND = Traits(inactivity=None, shows_tools=False)

@@ -4,10 +4,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from stopline import observations as seen
+from stopline.runs import observations as seen
 from stopline.runs.limits import Limits
+from stopline.runs.seam import Exit, Outcome, Traits
 from stopline.runs.state import RunState
-from stopline.seam import Exit, Outcome, Traits
 from stopline.verdict import Label
 
 WHOSE = st.sampled_from([None, None, "child"])

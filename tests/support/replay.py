@@ -7,8 +7,8 @@ from stopline.agents.catalog import AGENTS
 from stopline.agents.output import AgentOutput
 from stopline.dialects.command import Form
 from stopline.runs.limits import Limits
+from stopline.runs.seam import Exit, Traits
 from stopline.runs.state import Ending, RunState
-from stopline.seam import Exit, Traits
 
 
 class Replayed(NamedTuple):

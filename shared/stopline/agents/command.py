@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT, agent_named, find_agent
 from stopline.agents.console import Console
-from stopline.agents.process import NotStartedError, Process
-from stopline.agents.process_tree import kill_leftovers
 from stopline.agents.settings import spelled_out
 from stopline.agents.tapping import tapped
-from stopline.agents.tasks import first_of
 from stopline.dialects.command import OPAQUE, WHOLE_MESSAGES, CommandLine, Dialect, Form
 from stopline.dialects.text import TextOutput
-from stopline.seam import Agent, Exit, Link, Outcome, Stop, Traits, Turn
+from stopline.processes.process import NotStartedError, Process
+from stopline.processes.process_tree import kill_leftovers
+from stopline.processes.tasks import first_of
+from stopline.runs import observations as seen
+from stopline.runs.seam import Agent, Exit, Link, Outcome, Stop, Traits, Turn
 
 if TYPE_CHECKING:
     from stopline.agents.output import AgentOutput

@@ -8,9 +8,9 @@ import sys
 from collections.abc import AsyncIterator
 from typing import IO, TextIO
 
-from stopline.agents.process import READ_SIZE, Feed, NotStartedError
-from stopline.agents.threads import in_thread
-from stopline.seam import Turn
+from stopline.processes.process import READ_SIZE, Feed, NotStartedError
+from stopline.processes.threads import in_thread
+from stopline.runs.seam import Turn
 
 REPLAY_LIMIT = 1 << 30
 

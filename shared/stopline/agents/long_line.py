@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import Any
 
 from stopline.dialects.command import LongText
-from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
+from stopline.runs.observations import MAX_ANSWER
 
 LONG_STRING = 1 << 12
 SIZE_LIMIT = 1 << 30

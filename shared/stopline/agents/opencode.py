@@ -8,10 +8,10 @@ import time
 from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_follower import Follower, LostError, obey, session_path
 from stopline.agents.opencode_server import OpenCodeServer
-from stopline.agents.tasks import first_of
 from stopline.json_values import Object, object_at, objects_in, text_at
-from stopline.observations import SessionKnown
-from stopline.seam import Exit, Link, Outcome, Traits, Turn
+from stopline.processes.tasks import first_of
+from stopline.runs.observations import SessionKnown
+from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
 START_SECONDS = 180.0  # a directory's first request waits for its plugins to install
 UNSENT_SECONDS = 5.0

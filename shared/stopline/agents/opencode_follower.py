@@ -11,8 +11,8 @@ from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
 from stopline.agents.opencode_server import OpenCodeServer, status_type
 from stopline.dialects.opencode import IsEarlier, OpenCodeDialect, session_of, subagents_in
 from stopline.json_values import Object, object_at, objects_in, text_at
-from stopline.observations import Observe
-from stopline.seam import AbortDescendant, Link
+from stopline.runs.observations import Observe
+from stopline.runs.seam import AbortDescendant, Link
 
 POLL_SECONDS = 0.25
 QUIET_SECONDS = 0.5  # after so long without an event, a status that none told of is no race

@@ -8,19 +8,19 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-from stopline import observations as seen
 from stopline.agents.command import Command, clear_away
 from stopline.agents.opencode_api import OpenCodeError
 from stopline.agents.opencode_follower import Follower, LostError, obey
 from stopline.agents.opencode_server import OpenCodeServer
-from stopline.agents.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
 from stopline.agents.tapping import tapped
-from stopline.agents.tasks import cancel_all, first_of
-from stopline.agents.threads import in_thread
 from stopline.dialects.opencode_printout import RunPrintout
 from stopline.dialects.opencode_run import OpenCodeRunLine
 from stopline.json_values import Object, object_at
-from stopline.seam import Exit, Link, Outcome, Traits, Turn
+from stopline.processes.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
+from stopline.processes.tasks import cancel_all, first_of
+from stopline.processes.threads import in_thread
+from stopline.runs import observations as seen
+from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 from stopline.urls import bypassing_proxies
 
 MAX_ATTACHED_FILE = 10 << 20

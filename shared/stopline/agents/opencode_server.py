@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Callable
 from typing import Protocol, Self
 
 from stopline.agents.opencode_api import OpenCodeApi, OpenCodeError
-from stopline.agents.tasks import cancel_all
 from stopline.dialects.opencode import parent_of, session_of
 from stopline.json_values import Object, object_at, parse_json, text_at
+from stopline.processes.tasks import cancel_all
 
 MAX_FRAME = 16 << 20
 SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s

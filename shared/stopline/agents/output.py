@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
-from stopline import observations as seen
 from stopline.dialects.command import Dialect, Form, without_colour
 from stopline.dialects.text import TextOutput
 from stopline.json_values import parse_json
-from stopline.seam import Traits
+from stopline.runs import observations as seen
+from stopline.runs.seam import Traits
 
 if TYPE_CHECKING:
     from stopline.agents.long_line import LongLine

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from stopline.observations import Observe
+from stopline.runs.observations import Observe
 
 if TYPE_CHECKING:
     from stopline.agents.command import Command

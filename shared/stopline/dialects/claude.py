@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 from json import dumps
 
-from stopline import observations as seen
 from stopline.dialects.claude_line import ClaudeLine
 from stopline.dialects.claude_printing import Printer, own_reason
 from stopline.dialects.claude_waits import Waits
@@ -20,6 +19,7 @@ from stopline.dialects.command import (
 )
 from stopline.json_values import number_at, object_at, objects_in, status_at, text_at
 from stopline.patterns import compiled
+from stopline.runs import observations as seen
 
 SUBAGENT_TOOLS = ("Agent", "Task")
 SUBAGENT_ERROR = "Agent terminated early due to an API error: "

@@ -2,7 +2,7 @@
 
 from stopline.dialects.command import STREAMING, WHOLE_MESSAGES, CommandLine, Form
 from stopline.dialects.options import Grammar, Options
-from stopline.seam import Traits
+from stopline.runs.seam import Traits
 
 GRAMMAR = Grammar(
     switches="""-p --print -c --continue -h --help -v --version --verbose --bare --brief --bg --background

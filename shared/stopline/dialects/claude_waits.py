@@ -1,8 +1,8 @@
 """What Claude Code waits for besides its provider, so that its silence is not taken for a stall."""
 
-from stopline import observations as seen
 from stopline.dialects.command import Event
 from stopline.json_values import text_at
+from stopline.runs import observations as seen
 
 TIMER_TOOLS = ("ScheduleWakeup", "CronCreate")
 _STOP_HOOKS, _NEXT_TURN = "stop hooks", "next turn"

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from stopline import observations as seen
 from stopline.dialects.command import WHOLE_MESSAGES, CommandLine, Dialect, Event, Form, Printout, pieces
 from stopline.dialects.options import Grammar, Options
 from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
+from stopline.runs import observations as seen
 
 GRAMMAR = Grammar(
     switches="""-h --help -V --version --json --experimental-json --oss --cloud --strict-config --worktree

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol
 
-from stopline import observations as seen
 from stopline.dialects.options import Grammar, Options
-from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
-from stopline.seam import Traits
+from stopline.runs import observations as seen
+from stopline.runs.observations import MAX_ANSWER
+from stopline.runs.seam import Traits
 
 Event = dict[str, Any]
 

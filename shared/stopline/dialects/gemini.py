@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from stopline import observations as seen
 from stopline.dialects.command import (
     STREAMING,
     CommandLine,
@@ -16,7 +15,8 @@ from stopline.dialects.gemini_answer import Answer
 from stopline.dialects.options import Grammar, Options
 from stopline.json_values import object_at, status_at, text_at
 from stopline.patterns import compiled
-from stopline.seam import Traits
+from stopline.runs import observations as seen
+from stopline.runs.seam import Traits
 
 GRAMMAR = Grammar(
     switches="""-h --help -v --version -d --debug -s --sandbox -y --yolo --skip-trust --acp --screen-reader

@@ -4,8 +4,8 @@ from json import dumps
 
 from stopline.dialects.command import Event, Form, LongText, Printout, pieces
 from stopline.json_values import object_at, text_at
-from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
+from stopline.runs.observations import MAX_ANSWER
 
 TOKENS = {  # the object's names for the counts in the events
     "input": "input",

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from stopline import observations as seen
 from stopline.dialects.opencode_session import CUT, SUBAGENT_TOOL, SessionTurn
 from stopline.json_values import Object, object_at, objects_in, text_at
+from stopline.runs import observations as seen
 
 IsEarlier = Callable[[Object], bool]
 

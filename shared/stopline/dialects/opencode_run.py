@@ -5,7 +5,6 @@ It shows no retries, and a tool only once that has ended.
 
 from collections.abc import Iterable
 
-from stopline import observations as seen
 from stopline.dialects.command import (
     OPAQUE,
     CommandLine,
@@ -17,9 +16,10 @@ from stopline.dialects.command import (
 from stopline.dialects.opencode_session import CUT, REFUSED, UNFINISHED
 from stopline.dialects.options import Grammar
 from stopline.json_values import object_at, text_at
-from stopline.observations import MAX_ANSWER
 from stopline.patterns import compiled
-from stopline.seam import Traits
+from stopline.runs import observations as seen
+from stopline.runs.observations import MAX_ANSWER
+from stopline.runs.seam import Traits
 
 GRAMMAR = Grammar(
     switches="""-h --help -v --version --print-logs --pure -c --continue --fork --thinking -i --interactive

@@ -6,9 +6,9 @@ here says a thing once, however often and however late it is told.
 
 from collections.abc import Callable
 
-from stopline import observations as seen
 from stopline.dialects.opencode_step import Part, Step
 from stopline.json_values import Object, object_at, objects_in, text_at
+from stopline.runs import observations as seen
 
 CUT = "unknown"  # the finish of a stream that just stopped; OpenCode asks again at once, without limit
 ABORTED = "MessageAbortedError"

@@ -2,9 +2,9 @@
 
 import codecs
 
-from stopline import observations as seen
 from stopline.dialects.command import OPAQUE, without_colour
-from stopline.observations import MAX_ANSWER
+from stopline.runs import observations as seen
+from stopline.runs.observations import MAX_ANSWER
 
 LAST_WORDS = 1500  # bytes; what a command printed earlier is not why it ended
 

@@ -3,7 +3,6 @@
 import re
 from typing import Protocol
 
-from stopline import observations as seen
 from stopline.agents.catalog import AGENTS, TEXT
 from stopline.agents.console import Console
 from stopline.agents.output import JSON_STARTS, AgentOutput
@@ -11,7 +10,8 @@ from stopline.dialects.command import STREAMING
 from stopline.dialects.opencode import OpenCodeDialect
 from stopline.dialects.text import TextOutput
 from stopline.json_values import number_at, object_at, parse_json
-from stopline.seam import Traits
+from stopline.runs import observations as seen
+from stopline.runs.seam import Traits
 
 SERVER = "opencode server"
 _SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w.]+", ?"properties"'

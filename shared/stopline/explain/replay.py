@@ -4,16 +4,16 @@ import re
 from datetime import datetime
 from typing import IO, NamedTuple
 
-from stopline import observations as seen
 from stopline.agents.catalog import TEXT
 from stopline.dialects.command import OPAQUE
 from stopline.explain.readers import SERVER, Reader, open_reader, recognise
 from stopline.explain.saved_log import Block, blocks
+from stopline.runs import observations as seen
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.record import Decision, Failure
+from stopline.runs.seam import Exit
 from stopline.runs.state import RunState
-from stopline.seam import Exit
 from stopline.verdict import Label
 
 # Where a step of a GitHub or GitLab job begins and ends.

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit, urlunsplit
 from aiohttp import web
 from yarl import URL
 
-from stopline.observations import FailureReported, Observe, Source, StepFinished
 from stopline.redaction import Redactor
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.engine import Engine
 from stopline.relay.replies import judge, refusal_response
 from stopline.relay.transfer import CallerLeftError, Transfer
 from stopline.relay.upstream import Upstream
+from stopline.runs.observations import FailureReported, Observe, Source, StepFinished
 from stopline.urls import proxy_for
 from stopline.wires.wire import OwnError
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
-from stopline.observations import Source
+from stopline.runs.observations import Source
 from stopline.runs.record import Decision, Failure, Record
 
 

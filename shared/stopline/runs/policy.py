@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stopline.observations import Source
+from stopline.runs.observations import Source
 from stopline.runs.record import Decision, EndedBy, Failure
 from stopline.runs.trouble import Report, Trouble, is_rejection
 from stopline.verdict import Kind

@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from stopline.observations import MAX_ANSWER
 from stopline.redaction import Redactor
 from stopline.runs.advice import advice
 from stopline.runs.events import EventType, RunEvent, Sink
+from stopline.runs.observations import MAX_ANSWER
 from stopline.runs.record import (
     Attempt,
     Descendant,
@@ -20,8 +20,8 @@ from stopline.runs.record import (
     State,
     Surface,
 )
+from stopline.runs.seam import Exit
 from stopline.runs.state import Ending, Ruling
-from stopline.seam import Exit
 from stopline.verdict import Label
 
 MAX_DESCENDANTS = 100

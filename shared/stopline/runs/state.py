@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias, assert_never
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
-from stopline import observations as seen
 from stopline.durations import format_duration
 from stopline.rule.classifier import verdict_for
+from stopline.runs import observations as seen
 from stopline.runs import policy
 from stopline.runs.clock import Clock
 from stopline.runs.failures import own_failure, provider_failure
 from stopline.runs.limits import DEFAULT_ATTEMPTS, Limits
 from stopline.runs.record import Decision, EndedBy, Failure, Record
+from stopline.runs.seam import Exit, Outcome, Traits
 from stopline.runs.trouble import Report, Trouble
-from stopline.seam import Exit, Outcome, Traits
 from stopline.verdict import Kind, Label
 
 _Awaiting: TypeAlias = seen.ToolStarted | seen.ToolEnded | seen.WaitStarted | seen.WaitEnded

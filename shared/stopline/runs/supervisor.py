@@ -7,15 +7,15 @@ import os
 import time
 from datetime import UTC, datetime
 
-from stopline import observations as seen
 from stopline.redaction import Redactor
+from stopline.runs import observations as seen
 from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State
 from stopline.runs.recorder import Recorder
+from stopline.runs.seam import AbortDescendant, Agent, Exit, Outcome, Stop, Turn
 from stopline.runs.state import Ending, Ruling, RunState
-from stopline.seam import AbortDescendant, Agent, Exit, Outcome, Stop, Turn
 from stopline.verdict import Label
 
 CONTINUE = (

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from stopline.observations import Source
 from stopline.rule.classifier import verdict_for
+from stopline.runs.observations import Source
 from stopline.verdict import Kind, Verdict
 
 REFRESHABLE_STATUSES = (401, 403)

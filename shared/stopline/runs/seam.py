@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from stopline.observations import Observation
+from stopline.runs.observations import Observation
 
 
 class Traits(NamedTuple):

@@ -14,9 +14,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import suppress
 from typing import IO, Self, TypeAlias
 
-from stopline.agents.process_tree import GRACE, ProcessTree
-from stopline.agents.threads import in_thread
-from stopline.seam import Exit, Outcome
+from stopline.processes.process_tree import GRACE, ProcessTree
+from stopline.processes.threads import in_thread
+from stopline.runs.seam import Exit, Outcome
 
 READ_SIZE = 1 << 20  # no pipe holds more, so one read empties it
 USUAL_PIPE_SIZE = 1 << 16

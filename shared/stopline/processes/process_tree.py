@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from stopline.agents.threads import in_thread
+from stopline.processes.threads import in_thread
 
 if TYPE_CHECKING:
     import psutil

@@ -1,0 +1,1 @@
+"""Starting, reading and stopping a process tree. Nothing here knows an agent."""
