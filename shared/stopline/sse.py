@@ -1,7 +1,8 @@
-"""An incremental framer for server-sent events, as the WHATWG HTML standard defines them."""
+"""Reading and writing server-sent events, as the WHATWG HTML standard defines them."""
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import NamedTuple
 
 # The closing frame of a Responses stream repeats the whole answer, generated images included.
@@ -10,6 +11,7 @@ MAX_FRAME_LINES = 100_000
 
 # Nearly every frame from a provider. Matching it whole takes half the time of going line by line.
 _USUAL_FRAME = re.compile(rb"(?:event: ([^\r\n]*+)\r?\n)?data: ([^\r\n]*+)\r?\n\r?\n")
+_ID_FIELD = re.compile(rb"id(?<![^\r\n]id)(?:: ?+([^\r\n\0]*+))?(?=[\r\n])")
 
 
 class Frame(NamedTuple):
@@ -18,6 +20,22 @@ class Frame(NamedTuple):
     event: bytes  # empty if the frame names none
     data: bytes | None  # None if the standard dispatches nothing, as for a comment
     raw: bytes
+
+
+class ServerEvent(NamedTuple):
+    """What a client of a stream gets."""
+
+    id: str  # the last that the stream gave, as `Last-Event-ID` takes it
+    name: str  # "message" if the frame names none
+    data: bytes
+
+
+def encode_event(data: bytes, name: str = "", *, id: int | None = None, newline: bytes = b"\n") -> bytes:
+    """One frame. `data` must hold no line break, and compact JSON never does."""
+    head = b"" if id is None else b"id: %d%b" % (id, newline)
+    if name:
+        head += b"event: %b%b" % (name.encode(), newline)
+    return b"".join((head, b"data: ", data, newline, newline))
 
 
 class FrameTooLargeError(ValueError):
@@ -117,3 +135,30 @@ class Framer:
             raise FrameTooLargeError(f"a frame is longer than {self._limit:,} bytes")
         if len(self._lines) > MAX_FRAME_LINES:
             raise FrameTooLargeError(f"a frame has more than {MAX_FRAME_LINES:,} lines")
+
+
+class EventReader:
+    """Bytes in, whole events out. A frame that the stream leaves unfinished is never given."""
+
+    def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
+        self._framer = Framer(limit)
+        self._id = ""
+
+    def feed(self, chunk: bytes) -> list[ServerEvent]:
+        events = []
+        for name, data, raw in self._framer.feed(chunk):
+            if ids := _ID_FIELD.findall(raw.removeprefix(BOM_UTF8)):
+                self._id = ids[-1].decode(errors="replace")
+            if data is not None:
+                events.append(ServerEvent(self._id, name.decode(errors="replace") or "message", data))
+        return events
+
+
+async def read_events(
+    chunks: AsyncIterable[bytes], limit: int = MAX_FRAME_BYTES
+) -> AsyncIterator[ServerEvent]:
+    """The events of a response, given as `response.content.iter_any()`. Raises FrameTooLargeError."""
+    reader = EventReader(limit)
+    async for chunk in chunks:
+        for event in reader.feed(chunk):
+            yield event

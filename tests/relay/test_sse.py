@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stopline.sse import MAX_FRAME_LINES, Framer, FrameTooLargeError
+from stopline.sse import MAX_FRAME_LINES, EventReader, Framer, FrameTooLargeError, encode_event, read_events
 
 CASES = [
     (b"data: a\n\n", [(b"", b"a")]),
@@ -100,3 +100,29 @@ def test_the_limit_is_on_a_frame_and_not_on_the_stream():
 def test_endless_short_lines_are_refused_before_they_fill_memory():
     with pytest.raises(FrameTooLargeError, match="lines"):
         Framer().feed(b":\n" * (MAX_FRAME_LINES + 1))
+
+
+def test_a_reader_gives_whole_events_with_the_last_id_however_the_bytes_are_split():
+    stream = (
+        encode_event(b"a", "first", id=7)
+        + b": ping\n\ndata: id: 9\nvalid: 9\n\nid: 8\rid: \0\r\r"
+        + encode_event(b"c", newline=b"\r\n")
+        + b"id\ndata: d\n\ndata: unfinished\n"
+    )
+    expected = [
+        ("7", "first", b"a"),
+        ("7", "message", b"id: 9"),
+        ("8", "message", b"c"),
+        ("", "message", b"d"),
+    ]
+    for at in range(len(stream)):
+        reader = EventReader()
+        assert reader.feed(stream[:at]) + reader.feed(stream[at:]) == expected
+
+
+async def test_events_can_be_read_from_a_response():
+    async def chunks():
+        yield b"event: x\nda"
+        yield b"ta: 1\n\n"
+
+    assert [event async for event in read_events(chunks())] == [("", "x", b"1")]
