@@ -15,8 +15,7 @@ from stopline.runs.events import EventType, RunEvent
 from stopline.runs.record import Origin, Surface
 from stopline_gateway.contract import RECORD, to_json
 from stopline_gateway.journal.appending import append
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, run_entry
 from tests.support.browser import chromium, settle, tab
 from tests.support.gateway import TOKEN, Gateway

@@ -2,11 +2,10 @@
 
 from aiohttp import web
 
-from stopline_gateway import dashboard, metrics, summary
-from stopline_gateway.api import classify, openapi, reports, runs, session, status, streams
+from stopline_gateway import dashboard, summary
+from stopline_gateway.api import classify, metrics, openapi, reports, runs, session, status, streams
+from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.routing import ROUTES, add_routes, unmatched
-from stopline_gateway.gateway import GATEWAY, Gateway
-from stopline_gateway.relay import mount
 
 
 def create_app(gateway: Gateway) -> web.Application:
@@ -15,7 +14,8 @@ def create_app(gateway: Gateway) -> web.Application:
     app[ROUTES] = []
     for module in (runs, reports, streams, classify, session, status, openapi):
         add_routes(app, module.ROUTES)
-    for part in (mount, metrics, summary, dashboard):
+    gateway.relay.install(app)
+    for part in (metrics, summary, dashboard):
         part.install(app, gateway)
     app.router.add_route("*", "/{path:.*}", unmatched)
     return app

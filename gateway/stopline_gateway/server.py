@@ -10,26 +10,26 @@ from collections.abc import AsyncIterator, Mapping
 
 from aiohttp import web
 
-from stopline.redaction import Redactor
 from stopline.version import __version__
-from stopline_gateway.access import Access, Role
-from stopline_gateway.adoption import Adoption
-from stopline_gateway.agents import open_agents
+from stopline_gateway.access.credentials import kept_token, tokens_from
+from stopline_gateway.access.settings import Settings, settings_from
+from stopline_gateway.access.tokens import Role
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.app import create_app
-from stopline_gateway.config import Config
-from stopline_gateway.credentials import kept_token, redactor_for, tokens_from
+from stopline_gateway.config.file import Config
 from stopline_gateway.errors import StartupError
-from stopline_gateway.gateway import Gateway
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.feed import Feed
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.queries import last_event
 from stopline_gateway.journal.retention import keep_pruning
+from stopline_gateway.journal.sealing import Sealer
 from stopline_gateway.logs import fields, json_logs, log, log_event
 from stopline_gateway.memory import calm_the_collector, keep_tidy
-from stopline_gateway.runner import Runner
-from stopline_gateway.sealing import Sealer
+from stopline_gateway.relay.mount import MountedRelay
+from stopline_gateway.runs.adoption import Adoption
+from stopline_gateway.runs.agents import open_agents
+from stopline_gateway.runs.runner import Runner
 
 _STOP_SECONDS = 8  # for processes to end, after the drain
 _FLUSH_SECONDS = 3
@@ -42,10 +42,10 @@ _IDLE_CONNECTION_SECONDS = 620  # past the ten minutes of the most patient load 
 async def serve(config: Config, environment: Mapping[str, str]) -> None:
     tokens = tokens_from(environment)
     link_token = None if Role.ADMIN in tokens else tokens.setdefault(Role.ADMIN, kept_token())
-    redactor = redactor_for(config, environment, *tokens.values())
+    settings = settings_from(config, environment, tokens)
     _allow_many_open_files()
-    with json_logs(redactor):
-        async with _assembled(config, environment, tokens, redactor) as (gateway, tasks):
+    with json_logs(settings.redactor):
+        async with _assembled(settings, tokens) as (gateway, tasks):
             hurry = _on_signals(gateway.draining)
             adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
             async with _listening(gateway) as url:
@@ -68,23 +68,24 @@ class _FinishedError(Exception):
 
 @contextlib.asynccontextmanager
 async def _assembled(
-    config: Config, environment: Mapping[str, str], tokens: Mapping[Role, str], redactor: Redactor
+    settings: Settings, tokens: Mapping[Role, str]
 ) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
-    async with open_agents(config, environment) as agents:
+    config, redactor, draining = settings.config, settings.redactor, asyncio.Event()
+    async with open_agents(config, settings.environment) as agents:
         with open_database(backend_for(config.database)) as database:
             feed = Feed(await database.read(last_event), config.limits.subscriber_buffer_bytes)
             journal = Journal(database, feed)
             journal.listeners.append(log_event)
-            access = Access(tokens, config.allowed_hosts)
             sealer = Sealer(tokens[Role.ADMIN], redactor)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     runner = Runner(agents, config.limits, journal, redactor, sealer, tasks)
+                    relay = MountedRelay(settings, journal, draining, runner.busy)
                     tasks.create_task(journal.serve())
                     if math.isfinite(config.retention):
                         tasks.create_task(keep_pruning(database, config.retention))
                     try:
-                        yield Gateway(config, environment, access, redactor, journal, agents, runner), tasks
+                        yield Gateway(settings, journal, agents, runner, relay, draining), tasks
                     finally:
                         runner.stop_starting()
                     raise _FinishedError
@@ -140,7 +141,7 @@ async def _drain(gateway: Gateway, adoption: Adoption, hurry: asyncio.Event) -> 
             if journal.database.backend.shared:
                 runner.let_go_of_queued()
                 await adoption.hand_over()
-            while any(count() for count in (runner.busy, *gateway.busy)) and not hurry.is_set():  # noqa: ASYNC110
+            while (runner.busy() or gateway.relay.busy()) and not hurry.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     await runner.shut_down(_STOP_SECONDS)
     journal.feed.close()

@@ -11,10 +11,9 @@ from stopline.relay.events import Remedy
 from stopline.runs.events import EventType, RunEvent
 from stopline.runs.record import Failure, Origin, Record, State, Surface
 from stopline.verdict import Evidence
-from stopline_gateway.config import Config
+from stopline_gateway.config.file import Config
 from stopline_gateway.journal.appending import append
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, relay_entry, run_entry
 from stopline_gateway.relay.notes import RelayFailure, RelayRecovery
 from stopline_gateway.summary.assembly import summarise

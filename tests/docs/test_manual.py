@@ -13,7 +13,7 @@ from stopline.version import __version__
 from stopline_action.cli import main as action
 from stopline_action.exit_codes import EXIT_CODES
 from stopline_gateway.cli import main as gateway
-from stopline_gateway.config import Config, load_config
+from stopline_gateway.config.file import Config, load_config
 from tests.support.programs import PATH, ROOT
 
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -9,9 +9,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from stopline_gateway.access.credentials import agent_environment
 from stopline_gateway.cli import main
-from stopline_gateway.config import load_config
-from stopline_gateway.credentials import agent_environment
+from stopline_gateway.config.file import load_config
 from stopline_gateway.errors import StartupError
 from tests.support.gateway import Gateway
 from tests.support.programs import ROOT, free_port

@@ -13,8 +13,7 @@ from sqlalchemy import func, select, text
 
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal import tables
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.database import backend_for, open_database
 from tests.support.gateway import Gateway, agents_config, failure
 from tests.support.programs import eventually
 from tests.support.seeding import seed

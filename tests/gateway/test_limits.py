@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from stopline_gateway.config import LoadLimits
+from stopline_gateway.config.file import LoadLimits
 from stopline_gateway.errors import BusyError
-from stopline_gateway.schedule import Schedule
+from stopline_gateway.runs.schedule import Schedule
 from tests.support.gateway import TOKEN, Gateway, until_end_of
 from tests.support.programs import eventually
 

@@ -9,7 +9,7 @@ import httpx
 import psycopg
 import pytest
 
-from stopline_gateway.journal.backend import backend_for
+from stopline_gateway.journal.database import backend_for
 from tests.support.gateway import TOKEN, Gateway, Subscriber, agents_config, bearer, until_end_of
 from tests.support.nginx import nginx
 from tests.support.opencode_plays import ANSWER, answers, fails, in_turn, stalls, waits

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from stopline.redaction import Redactor
-from stopline_gateway.sealing import Sealer
+from stopline_gateway.journal.sealing import Sealer
 
 KNOWN = "a known secret\nof two lines"
 SHAPED = ["Authorization: Bearer abcdefghij", "-----BEGIN PRIVATE KEY-----\nabc", "password=abc"]

@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from stopline.durations import parse_duration
-from stopline_gateway import defaults
 from stopline_gateway.commands.serve import command as serve
-from stopline_gateway.config import Config, load_config
+from stopline_gateway.config import defaults
+from stopline_gateway.config.file import Config, load_config
 from tests.support.programs import ROOT, program
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from stopline.version import __version__
-from stopline_gateway import defaults
+from stopline_gateway.config import defaults
 from tests.support.opencode_plays import fails
 from tests.support.opencode_standin import StandIn
 from tests.support.programs import ROOT, free_port

@@ -11,7 +11,9 @@ from stopline.runs.failures import own_failure, provider_failure
 from stopline.runs.observations import Source
 from stopline.runs.record import Attempt, Decision, Record, State, Surface
 from stopline.verdict import Label
-from stopline_gateway.metrics import RelayMetrics, RunMetrics, Verdicts
+from stopline_gateway.metrics import Verdicts
+from stopline_gateway.relay.metrics import RelayMetrics
+from stopline_gateway.runs.metrics import RunMetrics
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 OVERLOADED = classify_provider_failure(terminal_signal_from_payload({}, status=529))

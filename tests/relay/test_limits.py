@@ -16,7 +16,7 @@ from stopline.relay.call import Call, RefusedError
 from stopline.relay.events import Outcome, RequestEnded
 from stopline.relay.relay import Relay
 from stopline.relay.upstream import Upstream
-from stopline_gateway.access import Access
+from stopline_gateway.access.tokens import Access
 from stopline_gateway.relay.access import authorize
 from tests.support.relay_frames import CHAT, choice
 from tests.support.relay_upstream import HANG, reply, stream

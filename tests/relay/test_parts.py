@@ -8,9 +8,9 @@ from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
 from stopline.rule.classifier import verdict_for
 from stopline.urls import proxy_for
 from stopline.verdict import Kind
-from stopline_gateway.config import load_config
+from stopline_gateway.config.file import load_config
+from stopline_gateway.config.relay import resolve_upstreams
 from stopline_gateway.errors import StartupError
-from stopline_gateway.relay.config import resolve_upstreams
 from stopline_gateway.relay.notes import Coalescer
 
 

@@ -8,8 +8,7 @@ from stopline.runs.events import EventType, RunEvent
 from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State, Surface
 from stopline.verdict import LABELS, Evidence, Kind
 from stopline_gateway.journal.appending import append
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import open_database
+from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, run_entry
 
 AGENTS = ("review", "fix", "triage", "claude", "codex")

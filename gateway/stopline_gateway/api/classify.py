@@ -7,9 +7,9 @@ from aiohttp import web
 from pydantic import Field, field_validator
 
 from stopline import Evidence, Kind, Label, classify_provider_failure, terminal_signal_from_payload
-from stopline_gateway.access import Permission
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Input, Route, json_response, parse_body
-from stopline_gateway.gateway import Gateway
 
 _MOST_HEADERS = 1000
 

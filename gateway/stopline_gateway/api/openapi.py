@@ -9,12 +9,12 @@ from pydantic import TypeAdapter
 
 from stopline.runs.events import RunEvent
 from stopline.runs.record import CONTRACT
-from stopline_gateway.access import TOKEN_VARIABLES
+from stopline_gateway.access.tokens import TOKEN_VARIABLES
 from stopline_gateway.api import routing
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import MEDIA_TYPE, Problem, ProblemDocument
 from stopline_gateway.api.routing import Route, json_response
 from stopline_gateway.contract import RUN_ID, to_json
-from stopline_gateway.gateway import Gateway
 
 Schema = dict[str, Any]
 

@@ -6,12 +6,12 @@ import orjson
 from aiohttp import web
 
 from stopline.runs.events import EventType, RunEvent
-from stopline_gateway.access import Permission
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import Route, json_response, parse_body, run_id
 from stopline_gateway.api.runs import standing_of
 from stopline_gateway.contract import Report, admitted, to_json
-from stopline_gateway.gateway import Gateway
 from stopline_gateway.journal.entries import Opening
 
 

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from stopline_gateway.access import TOKEN_VARIABLES, Permission, Role
+from stopline_gateway.access.tokens import TOKEN_VARIABLES, Permission, Role
+from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.problems import Problem
-from stopline_gateway.config_types import Section
+from stopline_gateway.config.types import Section
 from stopline_gateway.contract import RUN_ID, to_json
 from stopline_gateway.errors import BusyError, JournalUnavailableError, describe_faults
-from stopline_gateway.gateway import GATEWAY, Gateway
 from stopline_gateway.logs import fields, log
 
 T = TypeVar("T")

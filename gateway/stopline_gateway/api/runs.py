@@ -15,12 +15,12 @@ from sqlalchemy import Connection
 
 from stopline.runs.record import Record, State, Surface
 from stopline.verdict import Label
-from stopline_gateway.access import Permission
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input, Route, json_response, parse_body, parse_query, run_id
 from stopline_gateway.contract import RUN_ID, to_json
 from stopline_gateway.errors import BusyError
-from stopline_gateway.gateway import Gateway
 from stopline_gateway.journal import ownership, queries
 from stopline_gateway.journal.entries import Duplicate, Idempotency
 

@@ -6,9 +6,9 @@ from aiohttp import web
 
 from stopline.runs.record import CONTRACT
 from stopline.version import __version__
-from stopline_gateway.access import COOKIE, Permission, Role
+from stopline_gateway.access.tokens import COOKIE, Permission, Role
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Route, json_response
-from stopline_gateway.gateway import Gateway
 
 
 @dataclass(frozen=True)

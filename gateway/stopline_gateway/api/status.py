@@ -7,9 +7,9 @@ from typing import Literal
 from aiohttp import web
 
 from stopline.runs.record import State
-from stopline_gateway.access import Permission
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Route, json_response
-from stopline_gateway.gateway import Gateway
 from stopline_gateway.journal import queries
 
 

@@ -11,12 +11,12 @@ from aiohttp import web
 from pydantic import Field
 
 from stopline.runs.events import EventType
-from stopline_gateway.access import Permission
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input, Route, json_response, parse_query, run_id
 from stopline_gateway.api.runs import standing_of
 from stopline_gateway.errors import JournalUnavailableError
-from stopline_gateway.gateway import Gateway
 from stopline_gateway.journal import queries
 from stopline_gateway.journal.feed import Topic, frames
 

@@ -20,12 +20,12 @@ def command(config_file: Path | None, database: str | None) -> None:
     """
     import asyncio
 
-    from stopline_gateway.config import load_config
+    from stopline_gateway.config.file import load_config
     from stopline_gateway.errors import StartupError
 
     try:
         config = load_config(config_file, database=database)
-        from stopline_gateway.checkup import check_up
+        from stopline_gateway.commands.checkup import check_up
 
         findings = asyncio.run(check_up(config, dict(os.environ)))
     except StartupError as error:

@@ -11,7 +11,7 @@ from stopline.json_values import Object
 from stopline.runs.advice import one_line
 from stopline.runs.record import CONTRACT
 from stopline.urls import is_local
-from stopline_gateway import defaults
+from stopline_gateway.config import defaults
 
 TIMEOUT_SECONDS = 20  # a cancel waits up to ten for the run to end
 PAGE = 500

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stopline.gateway_api import gateway_url
-from stopline_gateway import defaults
+from stopline_gateway.config import defaults
 
 config_option = click.option(
     "--config",

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from stopline_gateway import defaults
 from stopline_gateway.commands.options import config_option, database_option
+from stopline_gateway.config import defaults
 
 
 @click.command("serve")
@@ -25,7 +25,7 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
     """
     import uvloop
 
-    from stopline_gateway.config import load_config
+    from stopline_gateway.config.file import load_config
     from stopline_gateway.errors import StartupError
 
     try:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import Route, add_routes
-from stopline_gateway.gateway import Gateway
 
 _STATIC = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -7,8 +7,6 @@ from typing import Protocol
 
 from sqlalchemy import Connection, Engine
 
-from stopline_gateway.errors import StartupError
-
 
 class News(StrEnum):
     """What one replica tells the others to look at."""
@@ -35,18 +33,3 @@ class Backend(Protocol):
 
     async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
         """Mark `owner` as alive and pass on the news, for as long as there can be any."""
-
-
-def backend_for(url: str) -> Backend:
-    scheme, separator, rest = url.strip().partition("://")
-    if scheme.lower() == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        from stopline_gateway.journal.sqlite import Sqlite
-
-        return Sqlite(rest[1:])
-    if separator and scheme.lower() in ("postgresql", "postgres", "postgresql+psycopg"):
-        try:
-            from stopline_gateway.journal.postgres import Postgres
-        except ImportError:
-            raise StartupError("PostgreSQL needs its driver: pip install 'stopline[postgres]'") from None
-        return Postgres(f"postgresql://{rest}")
-    raise StartupError("the database should be sqlite:///PATH (a file) or postgresql://USER@HOST/NAME")

@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from stopline_gateway.errors import JournalUnavailableError, StartupError
 from stopline_gateway.journal.backend import Backend
+from stopline_gateway.journal.sqlite import Sqlite
 from stopline_gateway.journal.tables import FORMAT, FORMAT_TABLE, head
 
 T = TypeVar("T")
@@ -50,6 +51,19 @@ class Database:
         self._readers.shutdown(wait=False, cancel_futures=True)
         self._writer.shutdown(wait=False, cancel_futures=True)
         self.backend.engine.dispose()
+
+
+def backend_for(url: str) -> Backend:
+    scheme, separator, rest = url.strip().partition("://")
+    if scheme.lower() == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        return Sqlite(rest[1:])
+    if separator and scheme.lower() in ("postgresql", "postgres", "postgresql+psycopg"):
+        try:
+            from stopline_gateway.journal.postgres import Postgres
+        except ImportError:
+            raise StartupError("PostgreSQL needs its driver: pip install 'stopline[postgres]'") from None
+        return Postgres(f"postgresql://{rest}")
+    raise StartupError("the database should be sqlite:///PATH (a file) or postgresql://USER@HOST/NAME")
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ import orjson
 from stopline.runs.events import RunEvent
 from stopline.runs.record import Record
 from stopline_gateway.contract import to_json
+from stopline_gateway.journal.sealing import StoredPrompt
 from stopline_gateway.journal.tables import microseconds
-from stopline_gateway.sealing import StoredPrompt
 
 _BRIEF_ANSWER = 1000
 _EVENT_FIELDS = [field.name for field in fields(RunEvent) if field.name != "record"]

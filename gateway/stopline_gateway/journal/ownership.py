@@ -8,8 +8,8 @@ from sqlalchemy import Connection, or_, select, update
 from stopline.runs.record import Record
 from stopline_gateway.contract import RECORD
 from stopline_gateway.journal.backend import Backend, News
+from stopline_gateway.journal.sealing import StoredPrompt
 from stopline_gateway.journal.tables import events, jobs, runs
-from stopline_gateway.sealing import StoredPrompt
 
 
 class Survey(NamedTuple):

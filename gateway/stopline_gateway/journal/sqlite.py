@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from stopline_gateway.config_types import local_path
+from stopline_gateway.config.types import local_path
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import News
 

@@ -1,1 +1,1 @@
-"""What the gateway adds to `stopline.relay`: its route, access, config and notes in the journal."""
+"""What the gateway adds to `stopline.relay`: its route, access, metrics and notes in the journal."""

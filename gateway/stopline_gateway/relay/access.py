@@ -8,7 +8,7 @@ from aiohttp import web
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
 from stopline.relay.upstream import Upstream
-from stopline_gateway.access import Access, Permission, host_name
+from stopline_gateway.access.tokens import Access, Permission, host_name
 
 _HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
 

@@ -1,38 +1,48 @@
 """The relay, mounted at /relay/UPSTREAM."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.engine import Engine
-from stopline.relay.events import Outcome, RelayEvent, RequestEnded
+from stopline.relay.events import Emit, Outcome, RelayEvent, RequestEnded
 from stopline.relay.relay import Relay
 from stopline.relay.replies import refusal_response
-from stopline_gateway.gateway import Gateway
+from stopline_gateway.access.settings import Settings
+from stopline_gateway.journal.journal import Journal
 from stopline_gateway.relay.access import authorize
-from stopline_gateway.relay.config import resolve_upstreams
 from stopline_gateway.relay.notes import Coalescer, Note
 
 PREFIX = "/relay/"
 
 
-def install(app: web.Application, gateway: Gateway) -> None:
-    mount = _Mount(gateway)
-    app.router.add_route("*", PREFIX + "{target:(?s:.*)}", mount.handle)
-    app.cleanup_ctx.append(mount.running)
-    app.on_shutdown.append(mount.drained)
-
-
-class _Mount:
-    def __init__(self, gateway: Gateway) -> None:
-        config = gateway.config
-        self._gateway = gateway
-        self._upstreams = resolve_upstreams(config.upstreams, config.relay, gateway.environment)
-        self._engine = Engine(config.relay.requests, config.relay.buffered_bytes)
-        self._relay = Relay(self._engine, self._upstreams, self._emit, gateway.redactor)
+class MountedRelay:
+    def __init__(
+        self, settings: Settings, journal: Journal, draining: asyncio.Event, runs_active: Callable[[], int]
+    ) -> None:
+        self._journal = journal
+        self._draining = draining
+        self._runs_active = runs_active  # their agents may call this relay, so it serves them through a drain
+        self._engine = Engine(settings.config.relay.requests, settings.config.relay.buffered_bytes)
         self._coalescer = Coalescer(self._write)
-        gateway.busy.append(lambda: self._engine.open_requests)
+        self.listeners: list[Emit] = []
+        self.apply(settings)
+
+    def apply(self, settings: Settings) -> None:
+        """Called at the start and after each reload. It cannot fail: the settings are already checked."""
+        self._access = settings.access
+        self._upstreams = settings.upstreams
+        self._relay = Relay(self._engine, self._upstreams, self._emit, settings.redactor)
+
+    def install(self, app: web.Application) -> None:
+        app.router.add_route("*", PREFIX + "{target:(?s:.*)}", self.handle)
+        app.cleanup_ctx.append(self.running)
+        app.on_shutdown.append(self.drained)
+
+    def busy(self) -> int:
+        return self._engine.open_requests
 
     async def running(self, _: web.Application) -> AsyncIterator[None]:
         async with self._engine:
@@ -51,23 +61,19 @@ class _Mount:
             return refusal_response(RefusedError(404, detail))
         call = Call(request, target[len(name) :])
         try:
-            authorize(self._gateway.access, request, call, upstream)
-            if self._gateway.draining.is_set() and not self._runs_are_draining():
+            authorize(self._access, request, call, upstream)
+            if self._draining.is_set() and not self._runs_active():
                 raise RefusedError(503, "The gateway is shutting down. Try again shortly.")
         except RefusedError as refusal:
             self._emit(RequestEnded(name, Outcome.REFUSED))
             return refusal_response(refusal)
         return await self._relay.handle(call, upstream)
 
-    def _runs_are_draining(self) -> bool:
-        """Their agents may be calling this relay, and could not finish without it."""
-        return any(map(self._gateway.runner.running, self._gateway.agents))
-
     def _emit(self, event: RelayEvent) -> None:
-        for listener in self._gateway.relay_listeners:
+        for listener in self.listeners:
             listener(event)
         if not isinstance(event, RequestEnded):
             self._coalescer.take(event)
 
     def _write(self, note: Note) -> None:
-        self._gateway.journal.note(note.type, note.upstream, note.at, note)
+        self._journal.note(note.type, note.upstream, note.at, note)

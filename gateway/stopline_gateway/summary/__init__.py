@@ -5,10 +5,10 @@ import time
 
 from aiohttp import web
 
-from stopline_gateway.access import Permission
-from stopline_gateway.agents import ConfiguredAgent
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Route, add_routes, json_response, parse_query
-from stopline_gateway.gateway import Gateway
+from stopline_gateway.runs.agents import ConfiguredAgent
 from stopline_gateway.summary.assembly import summarise
 from stopline_gateway.summary.models import Summary, SummaryQuery
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from stopline.relay.events import Remedy
 from stopline.runs.record import Surface
-from stopline_gateway.config import Config
+from stopline_gateway.config.file import Config
 from stopline_gateway.journal.queries import active_runs
 from stopline_gateway.journal.tables import moment
 from stopline_gateway.summary.health import Assessment

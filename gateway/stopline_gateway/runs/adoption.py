@@ -9,7 +9,7 @@ from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal import ownership
 from stopline_gateway.journal.backend import News
 from stopline_gateway.journal.journal import Journal
-from stopline_gateway.runner import Runner
+from stopline_gateway.runs.runner import Runner
 
 _PAUSE = 0.5
 

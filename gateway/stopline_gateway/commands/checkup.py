@@ -5,14 +5,13 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stopline_gateway.agents import open_agents
-from stopline_gateway.config import Config
-from stopline_gateway.credentials import redactor_for, tokens_from
+from stopline_gateway.access.credentials import redactor_for, tokens_from
+from stopline_gateway.config.file import Config
+from stopline_gateway.config.relay import resolve_upstreams
 from stopline_gateway.errors import StartupError
-from stopline_gateway.journal.backend import backend_for
-from stopline_gateway.journal.database import stored_format
+from stopline_gateway.journal.database import backend_for, stored_format
 from stopline_gateway.journal.sqlite import Sqlite
-from stopline_gateway.relay.config import resolve_upstreams
+from stopline_gateway.runs.agents import open_agents
 
 
 class Finding(NamedTuple):

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from stopline.runs.seam import Agent, Exit, Link, Outcome, Traits, Turn
-from stopline_gateway.config import AgentConfig, Config
-from stopline_gateway.credentials import agent_environment
+from stopline_gateway.access.credentials import agent_environment
+from stopline_gateway.config.file import AgentConfig, Config
 from stopline_gateway.errors import StartupError
 
 if TYPE_CHECKING:

@@ -13,14 +13,14 @@ from stopline.runs.record import EndedBy, Record, State, Surface
 from stopline.runs.recorder import Recorder, new_record
 from stopline.runs.supervisor import Supervisor
 from stopline.verdict import Label
-from stopline_gateway.agents import ConfiguredAgent, RemovedAgent
-from stopline_gateway.config import LoadLimits
+from stopline_gateway.config.file import LoadLimits
 from stopline_gateway.journal.entries import Duplicate, Idempotency, Opening
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
+from stopline_gateway.journal.sealing import Sealer
 from stopline_gateway.logs import fields, log
-from stopline_gateway.schedule import Schedule
-from stopline_gateway.sealing import Sealer
+from stopline_gateway.runs.agents import ConfiguredAgent, RemovedAgent
+from stopline_gateway.runs.schedule import Schedule
 
 CANCELLED = "cancelled through the gateway's API"
 

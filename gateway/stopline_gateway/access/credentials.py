@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from stopline import known_secrets
 from stopline.redaction import Redactor
-from stopline_gateway import defaults
-from stopline_gateway.access import TOKEN_VARIABLES, Role
-from stopline_gateway.config import AgentConfig, Config
+from stopline_gateway.access.tokens import TOKEN_VARIABLES, Role
+from stopline_gateway.config import defaults
+from stopline_gateway.config.file import AgentConfig, Config
 from stopline_gateway.errors import StartupError
 
 

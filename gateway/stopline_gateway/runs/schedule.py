@@ -4,7 +4,7 @@ import math
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping
 
-from stopline_gateway.config import LoadLimits
+from stopline_gateway.config.file import LoadLimits
 from stopline_gateway.errors import BusyError
 
 

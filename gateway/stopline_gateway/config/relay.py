@@ -9,7 +9,7 @@ from yarl import URL
 from stopline.relay import upstream
 from stopline.relay.upstream import BUILT_IN, Upstream
 from stopline.urls import proxy_for
-from stopline_gateway.config_types import Count, Duration, HttpUrl, Name, Section, Variable
+from stopline_gateway.config.types import Count, Duration, HttpUrl, Name, Section, Variable
 from stopline_gateway.errors import StartupError
 
 Hold = Annotated[Duration, Field(ge=0)]

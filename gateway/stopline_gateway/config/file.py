@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from stopline.runs.limits import Limits
-from stopline_gateway import defaults
-from stopline_gateway.config_types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
+from stopline_gateway.config import defaults
+from stopline_gateway.config.relay import RelayConfig, UpstreamConfig, check_upstreams
+from stopline_gateway.config.types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
 from stopline_gateway.errors import StartupError, describe_faults
-from stopline_gateway.relay.config import RelayConfig, UpstreamConfig, check_upstreams
 
 MEBIBYTE = 1024 * 1024
 _TOP_LEVEL_KEYS = {"database", "allowed_hosts", "retention", "drain", "adopt_after"}

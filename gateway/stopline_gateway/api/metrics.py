@@ -1,0 +1,86 @@
+"""`GET /metrics`."""
+
+import asyncio
+from collections.abc import Iterator
+
+from aiohttp import web
+from prometheus_client import (
+    CollectorRegistry,
+    Info,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from stopline.runs.record import CONTRACT
+from stopline.version import __version__
+from stopline_gateway.api.gateway import Gateway
+from stopline_gateway.api.routing import Route, add_routes
+from stopline_gateway.config.relay import upstream_names
+from stopline_gateway.metrics import SHORT_SECONDS, Verdicts, counter, histogram
+from stopline_gateway.relay.metrics import RelayMetrics
+from stopline_gateway.runs.metrics import RunMetrics
+
+TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def install(app: web.Application, gateway: Gateway) -> None:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    Info("stopline_build", "The running version.", registry=registry).info(
+        {"version": __version__, "contract": CONTRACT}
+    )
+    ProcessCollector(namespace="stopline", registry=registry)
+    registry.register(_Readings(gateway))
+    verdicts = Verdicts(registry)
+    gateway.journal.listeners.append(RunMetrics(registry, verdicts, gateway.agents).count)
+    gateway.journal.commit_listeners.append(JournalMetrics(registry).count)
+    upstreams = upstream_names(gateway.config.upstreams)
+    gateway.relay.listeners.append(RelayMetrics(registry, verdicts, upstreams).count)
+
+    async def metrics(_gateway: Gateway, _request: web.Request) -> web.StreamResponse:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": TEXT_FORMAT})
+
+    summary = "Metrics for Prometheus"
+    add_routes(app, [Route("GET", "/metrics", metrics, None, summary, responses={200: "text/plain"})])
+
+
+class JournalMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._commits = histogram(registry, "journal_commit", "Transactions that succeeded.", SHORT_SECONDS)
+        self._errors = counter(registry, "journal_errors", "Transactions that failed.")
+
+    def count(self, seconds: float, succeeded: bool) -> None:
+        if succeeded:
+            self._commits.observe(seconds)
+        else:
+            self._errors.inc()
+
+
+class _Readings(Collector):
+    """What the gateway keeps count of anyway, read at each scrape."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    def collect(self) -> Iterator[Metric]:
+        journal, runner, agents = self._gateway.journal, self._gateway.runner, self._gateway.agents
+        for name, about, read in (
+            ("runs_active", "Runs that this replica is supervising.", runner.running),
+            ("runs_queued", "Runs that wait on this replica.", runner.queued),
+            ("agent_connected", "1 while its OpenCode server is followed.", lambda a: agents[a].connected),
+        ):
+            family = GaugeMetricFamily(f"stopline_{name}", about, labels=["agent"])
+            for agent in agents:
+                if (value := read(agent)) is not None:
+                    family.add_metric([agent], value)
+            yield family
+        yield GaugeMetricFamily("stopline_journal_failing", "1 while writes fail.", journal.failing)
+        yield GaugeMetricFamily("stopline_journal_backlog", "Events not yet committed.", journal.backlog)
+        yield GaugeMetricFamily("stopline_subscribers", "Open event streams.", journal.feed.subscribers)
+        yield GaugeMetricFamily("stopline_tasks", "Tasks on the event loop.", len(asyncio.all_tasks()))
+        yield CounterMetricFamily("stopline_subscribers_dropped", "Too slow to keep.", journal.feed.dropped)
+        yield CounterMetricFamily("stopline_runs_adopted", "Runs taken from a dead gateway.", runner.adopted)

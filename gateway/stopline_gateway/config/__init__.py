@@ -1,0 +1,1 @@
+"""The TOML config, and the defaults that the terminal commands share with it."""

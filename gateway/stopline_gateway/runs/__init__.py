@@ -1,0 +1,1 @@
+"""Carrying runs: the agents, the queue, and taking over from a gateway that died."""
