@@ -87,7 +87,7 @@ class Tap:
             return
         if transfer.fault is None:
             if transfer.reading and transfer.reading.whole and transfer.reading.recognised:
-                self._observe(StepFinished())
+                self._observe(StepFinished(tapped=True))
             return
         _, fault, verdict, _ = judge(transfer, Redactor())
         if fault.kind is None:

@@ -1,12 +1,12 @@
 """Run events: the one stream that feeds the journal, SSE, metrics, logs and CI outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
 from stopline.runs.observations import Source
-from stopline.runs.record import Decision, Failure, Record
+from stopline.runs.record import MAX_TOOL_CALLS, Decision, Failure, Record, ToolCall, ToolState, Usage
 
 
 class EventType(StrEnum):
@@ -15,6 +15,9 @@ class EventType(StrEnum):
     RUN_UPDATED = "run.updated"  # a session, a first tool or a descendant changed the record
     ATTEMPT_STARTED = "attempt.started"
     ANSWER = "answer"
+    TOOL_STARTED = "tool.started"
+    TOOL_ENDED = "tool.ended"
+    USAGE = "usage"
     VERDICT = "verdict"
     ATTEMPT_ENDED = "attempt.ended"
     RUN_ENDED = "run.ended"
@@ -28,13 +31,31 @@ class RunEvent:
     run: str
     at: datetime
     attempt: int | None = None
-    record: Record | None = None  # the record after this event; absent from `answer` and `verdict`
+    record: Record | None = None  # the record after this event; only on `run.*` and `attempt.*`
     text: str | None = None  # answer: the next piece
     failure: Failure | None = None  # verdict: what the report meant
     source: Source | None = None  # verdict: how the report reached us
     descendant: str | None = None  # verdict: whose report it was, if not the root's
     decision: Decision | None = None  # verdict: what was done about it
     stop_seconds: float | None = None  # attempt.ended: from the deciding evidence to a stopped agent
+    tool_call: ToolCall | None = None  # tool.started, tool.ended
+    usage: Usage | None = None  # usage: of the whole run so far
+
+
+def record_after(record: Record, event: RunEvent) -> Record:
+    """Tool calls and usage have small events, which change the record without carrying it."""
+    if event.usage:
+        return replace(record, usage=event.usage)
+    if not (call := event.tool_call):
+        return event.record or record
+    calls, counts = record.tool_calls, record.tool_counts
+    if call.state is ToolState.RUNNING:
+        calls, counts = (*calls, call)[-MAX_TOOL_CALLS:], replace(counts, total=counts.total + 1)
+    else:
+        counts = replace(counts, **{call.state.value: getattr(counts, call.state) + 1})
+        if calls and (at := call.number - calls[0].number) >= 0:
+            calls = (*calls[:at], call, *calls[at + 1 :])
+    return replace(record, tool_calls=calls, tool_counts=counts)
 
 
 class Sink(Protocol):

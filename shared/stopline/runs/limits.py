@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 DEFAULT_ATTEMPTS = 3
+DEFAULT_PATIENCE = 15 * 60.0
+DEFAULT_TOOL_TIMEOUT = 2 * 3600.0
 
 
 class Limits(NamedTuple):
@@ -12,3 +14,7 @@ class Limits(NamedTuple):
     inactivity: float | None = None
     deadline: float | None = None
     restart_on_overflow: bool = False
+    patience: float | None = None
+    stall: float | None = None
+    tool_timeout: float | None = None
+    max_tokens: int | None = None

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
+from stopline.runs.record import ToolState, Usage
+
 MAX_ANSWER = 1 << 20  # characters, in the record and in each attempt's live answer; printing is never cut
 
 
@@ -26,7 +28,10 @@ class SessionKnown(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """The model produced something. `text` is set when it is a piece of the root's answer."""
+    """The model produced something. `text` is set when it is a piece of the root's answer.
+
+    A blank piece belongs to the answer, but is no sign of life. Other empty or blank deltas are not told.
+    """
 
     text: str = ""
     descendant: str | None = None
@@ -36,11 +41,27 @@ class ToolStarted(NamedTuple):
     call: str
     subagent: bool = False
     descendant: str | None = None
+    name: str = ""
+    input: str = ""  # for people: the command, the path, or else compact JSON. The record redacts and cuts it
+    input_hash: int | None = None  # of the whole input; `None` where the agent hides some of it
+    may_run_long: bool = False  # a shell command or a wait for subagents, which has no default time limit
 
 
 class ToolEnded(NamedTuple):
     call: str
     descendant: str | None = None
+    state: ToolState = ToolState.SUCCEEDED
+    result_hash: int | None = None  # of the whole result, less the ids and timings that the agent adds
+
+
+class UsageReported(NamedTuple):
+    """What one ended response used, be it the root's or a subagent's. Told again, it replaces itself.
+
+    With no `response` it is the total of this attempt alone, and overrules their sum where it has a figure.
+    """
+
+    usage: Usage
+    response: str | None = None
 
 
 class WaitStarted(NamedTuple):
@@ -73,6 +94,7 @@ class StepFinished(NamedTuple):
     """A model response ended properly, so the provider works. The tap reports these too."""
 
     descendant: str | None = None
+    tapped: bool = False  # seen on the wire, so perhaps a side request's
 
 
 class PermissionRefused(NamedTuple):
@@ -101,6 +123,12 @@ class TurnFinished(NamedTuple):
     answer_cut: bool = False  # the dialect kept only the start of a very long answer
 
 
+class OutputLimitReached(NamedTuple):
+    """The turn ended because its last response ran into the model's limit on output."""
+
+    answer: str  # as far as it got in this attempt
+
+
 class TurnFailed(NamedTuple):
     """The agent ended its turn in failure. The provider is to blame only if a report says so."""
 
@@ -113,6 +141,7 @@ Observation: TypeAlias = (
     | Progress
     | ToolStarted
     | ToolEnded
+    | UsageReported
     | WaitStarted
     | WaitEnded
     | FailureReported
@@ -122,6 +151,7 @@ Observation: TypeAlias = (
     | DescendantStarted
     | DescendantEnded
     | TurnFinished
+    | OutputLimitReached
     | TurnFailed
 )
 Observe: TypeAlias = Callable[[Observation], None]

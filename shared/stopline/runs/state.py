@@ -137,7 +137,12 @@ class RunState:
                 self._doomed.discard(descendant)
                 self._awaited = {tool for tool in self._awaited if tool[0] != descendant}
                 self._moved_on(now)
-            case seen.SessionKnown() | seen.DescendantStarted():
+            case (
+                seen.SessionKnown()
+                | seen.DescendantStarted()
+                | seen.UsageReported()
+                | seen.OutputLimitReached()
+            ):
                 pass
             case _:
                 assert_never(observation)

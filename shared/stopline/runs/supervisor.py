@@ -12,6 +12,7 @@ from stopline.runs import observations as seen
 from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
+from stopline.runs.plan import Plan
 from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State
 from stopline.runs.recorder import Recorder
 from stopline.runs.seam import AbortDescendant, Agent, Exit, Outcome, Stop, Turn
@@ -32,9 +33,16 @@ class Supervisor:
     """Takes one run from its record, queued or left running by a dead gateway, to its end."""
 
     def __init__(
-        self, record: Record, agent: Agent, prompt: str | None, limits: Limits, sink: Sink, redactor: Redactor
+        self,
+        record: Record,
+        agent: Agent,
+        prompt: str | None,
+        limits: Limits,
+        sink: Sink,
+        redactor: Redactor,
+        plan: Plan | None = None,
     ) -> None:
-        self._agent = agent
+        self._agent = self.agent = agent
         self._prompt = prompt
         self._sink = sink
         self._recorder = Recorder(record, sink, redactor)
@@ -140,6 +148,7 @@ class _Link:
         self._timer_at = math.inf
         self._stopping = False
         self._closed = False
+        self.earlier_answer = ""
         self.halted_at: float | None = None  # when a verdict ended the attempt
         self._watch_limits()
 
