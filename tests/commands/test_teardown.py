@@ -7,7 +7,7 @@ import uuid
 import psutil
 import pytest
 
-from stopline.processes import process_tree
+from stopline.processes import marks
 from stopline.processes.process import Process
 from stopline.processes.process_tree import kill_leftovers
 from tests.support.action import Action, run
@@ -44,7 +44,7 @@ def started(script, run=None):
 @pytest.fixture(params=["with the limit as a mark", "as on macOS"])
 def _either_way(request, monkeypatch):
     if request.param == "as on macOS":
-        monkeypatch.setattr(process_tree, "_swap_limit", lambda _: None)
+        monkeypatch.setattr(marks, "_limit_takes_marks", lambda: False)
 
 
 @pytest.mark.usefixtures("_either_way")
@@ -105,6 +105,8 @@ async def test_leftovers_are_found_by_their_run_and_no_other_runs_are_touched():
 
 
 async def test_a_process_leaves_no_descriptor_or_task_behind():
+    async with started("true")[0]:  # the guard's pipe stays open
+        pass
     before = psutil.Process().num_fds(), len(asyncio.all_tasks())
     async with started("echo hi; sleep 600")[0]:
         pass

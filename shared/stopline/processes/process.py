@@ -11,10 +11,12 @@ import os
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Self, TypeAlias
 
 from stopline.processes.process_tree import GRACE, ProcessTree
+from stopline.processes.resources import SHORTAGE_CODE, SHORTAGES
+from stopline.processes.tasks import to_the_end
 from stopline.processes.threads import in_thread
 from stopline.runs.seam import Exit, Outcome
 
@@ -25,7 +27,7 @@ LINGER = 0.5  # for a child such as `tee` to pass on the last of the output
 
 # Takes a chunk of output; the command waits while it does. Raising BrokenPipeError closes the pipe.
 Consumer: TypeAlias = Callable[[bytes], Awaitable[None]]
-# Chunks to write, a descriptor to inherit, or nothing.
+# Chunks to write as they come, a descriptor to inherit, or nothing.
 Feed: TypeAlias = AsyncIterator[bytes] | int | None
 
 
@@ -40,7 +42,8 @@ class Process:
 
     A stream without a consumer is inherited. On a `terminal` the command stays in our session, so that
     it can ask for a password. With `spare`, what it leaves running when it exits is its own affair.
-    `pass_descriptors` hands on those that we inherited, such as a shell's `<(…)`.
+    `pass_descriptors` hands on those that we inherited, such as a shell's `<(…)`. `grace` is the time
+    between SIGTERM and SIGKILL; with 0 there is no SIGTERM.
     """
 
     def __init__(
@@ -50,17 +53,19 @@ class Process:
         run: str,
         environment: Mapping[str, str],
         directory: str | None = None,
-        stdin: Feed = None,
+        stdin: bytes | Feed = None,
         stdout: Consumer | None,
         stderr: Consumer | None,
         terminal: bool = False,
         spare: bool = False,
         pass_descriptors: bool = False,
+        grace: float = GRACE,
     ) -> None:
         self._argv, self._environment, self._directory = argv, environment, directory
         self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
         self._terminal, self._spare, self._pass_descriptors = terminal, spare, pass_descriptors
-        self._tree = ProcessTree.new(run)
+        self._tree = ProcessTree(run)
+        self._grace = grace
         self._tail = b""
         self._pumps: list[asyncio.Task[None]] = []
         self._feeder: asyncio.Task[None] | None = None
@@ -69,8 +74,14 @@ class Process:
 
     async def __aenter__(self) -> Self:
         self._child = child = self._start()
-        self._exited = in_thread(child.wait)
-        self._exited.add_done_callback(lambda _: setattr(self._tree, "leader", None))
+        try:
+            self._exited = in_thread(child.wait)
+        except RuntimeError as error:  # no thread is to be had
+            with child:
+                child.kill()
+            self._tree.release()
+            raise NotStartedError(f"cannot run {self._argv[0]} now: {error}", SHORTAGE_CODE) from error
+        self._exited.add_done_callback(lambda _: self._tree.leader_exited())
         if child.stdout and self._stdout:
             self._pumps.append(asyncio.create_task(self._pump(child.stdout, self._stdout)))
         if child.stderr:
@@ -84,8 +95,13 @@ class Process:
             if kind is None:
                 await self.stop()
         finally:
-            if not self._over:
-                self._tree.kill()
+            await to_the_end(self._clean_up())
+
+    async def _clean_up(self) -> None:
+        try:
+            if not self._over:  # before its stdin closes, which would pass half a prompt for the whole
+                await self._tree.end(grace=0)
+        finally:
             tasks = [*self._pumps, *filter(None, [self._feeder])]
             for task in tasks:
                 task.cancel()
@@ -100,15 +116,17 @@ class Process:
         """Until the command has exited, its leftovers are gone and its output is consumed. Cancellable."""
         await asyncio.shield(self._exited)
         await self._drained(LINGER)
-        if not self._spare:
+        if self._spare:
+            self._tree.release()
+        else:
             await self._tree.end()
         self._finish_reading()
         await self._drained(None)
 
-    async def stop(self, grace: float = GRACE) -> None:
+    async def stop(self, grace: float | None = None) -> None:
         """End the whole tree, and take its last words unless our own reader is stuck."""
         if not self._over:
-            await self._tree.end(grace)
+            await self._tree.end(self._grace if grace is None else grace)
             self._finish_reading()
             await asyncio.wait([self._exited], timeout=LINGER)
             await self._drained(LINGER)
@@ -121,7 +139,7 @@ class Process:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         try:
-            with self._tree.marking(self._environment) as environment:
+            with self._tree.starting(self._environment) as environment:
                 try:
                     child = self._spawn(self._argv, environment)
                 except OSError as error:
@@ -132,23 +150,25 @@ class Process:
             raise NotStartedError(f"cannot run {self._argv[0]}: {error}") from error
         except OSError as error:
             raise self._not_started(error) from error
-        self._tree.leader = child.pid
-        self._tree.session = None if self._terminal else child.pid
+        self._tree.leader_started(child.pid, own_session=not self._terminal)
         return child
 
     def _spawn(self, argv: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         stdin = subprocess.DEVNULL if self._stdin is None else self._stdin
-        return subprocess.Popen(
-            argv,
-            bufsize=0,
-            stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
-            stdout=subprocess.PIPE if self._stdout else None,
-            stderr=subprocess.PIPE if self._stderr else None,
-            close_fds=not self._pass_descriptors,
-            cwd=self._directory,
-            env=environment,
-            start_new_session=not self._terminal,
-        )
+        with ExitStack() as stack:
+            if isinstance(stdin, bytes):
+                stdin = stack.enter_context(_file_holding(stdin)).fileno()
+            return subprocess.Popen(
+                argv,
+                bufsize=0,
+                stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
+                stdout=subprocess.PIPE if self._stdout else None,
+                stderr=subprocess.PIPE if self._stderr else None,
+                close_fds=not self._pass_descriptors,
+                cwd=self._directory,
+                env=environment,
+                start_new_session=not self._terminal,
+            )
 
     def _script(self) -> str | None:
         """The program's path, if it is there and is text."""
@@ -165,6 +185,8 @@ class Process:
 
     def _not_started(self, error: OSError) -> NotStartedError:
         program = self._argv[0]
+        if error.errno in SHORTAGES:
+            return NotStartedError(f"cannot run {program} now: {error.strerror}", SHORTAGE_CODE)
         if self._directory is not None and error.filename == self._directory:
             return NotStartedError(f"cannot enter {self._directory}: {error.strerror}")
         if not isinstance(error, FileNotFoundError):
@@ -205,6 +227,19 @@ class Process:
     async def _drained(self, timeout: float | None) -> None:
         if self._pumps:
             await asyncio.wait(self._pumps, timeout=timeout)
+
+
+def _file_holding(data: bytes) -> IO[bytes]:
+    """A pipe that our death closes would pass a part of the input for the whole. A file is whole at once."""
+    if hasattr(os, "memfd_create"):
+        file: IO[bytes] = os.fdopen(os.memfd_create("stdin"), "w+b")
+    else:
+        from tempfile import TemporaryFile
+
+        file = TemporaryFile()  # noqa: SIM115 - the caller closes it
+    file.write(data)
+    file.seek(0)
+    return file
 
 
 def _widen(pipe: IO[bytes]) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def first_of(*work: Coroutine[Any, Any, None]) -> None:
@@ -22,3 +24,17 @@ async def cancel_all(*tasks: asyncio.Task[None]) -> None:
     for task in tasks:
         if not task.cancelled():
             task.result()
+
+
+async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """Let `work` finish even if we are cancelled meanwhile, and only then pass the cancel on."""
+    task, cancel = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancel = error
+    result = task.result()
+    if cancel:
+        raise cancel
+    return result

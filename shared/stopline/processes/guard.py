@@ -1,0 +1,110 @@
+"""Ends our commands if we are killed outright.
+
+One shell, in a session of its own, reads a pipe that only we can write. When the pipe closes, it kills the
+commands that it was told of, and then has Python look for their descendants. A shell starts in about a
+millisecond, so a healthy run pays nothing for a second interpreter.
+"""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+TREE_PREFIX = "TREE_"
+# Each line is `MARK TARGET` to guard a tree, or `MARK` to release it. The shell ignores the signals that
+# ask everything to stop, since a SIGKILL may follow for us alone.
+_SCRIPT = f"""
+trap '' HUP INT QUIT TERM
+marks=' '
+while read -r mark target; do
+  if [ -n "$target" ]; then
+    case $marks in *" $mark "*) ;; *) marks="$marks$mark " ;; esac
+    export "{TREE_PREFIX}$mark=$target"
+  else
+    case $marks in *" $mark "*) marks="${{marks%% $mark *}} ${{marks#* $mark }}" ;; esac
+    unset "{TREE_PREFIX}$mark"
+  fi
+done
+[ "$marks" != ' ' ] || exit 0
+for mark in $marks; do
+  eval "target=\\${TREE_PREFIX}$mark"
+  [ "$target" = none ] || kill -s KILL -- "$target"
+done
+exec "$PYTHON" -P -m "$MODULE"
+"""
+
+
+class Guard:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._shell: subprocess.Popen[bytes] | None = None
+        self._targets: dict[int, str] = {}
+
+    def __contains__(self, mark: object) -> bool:
+        return mark in self._targets
+
+    def protect(self, mark: int, target: int | None = None) -> None:
+        """`target` is a pid, or a group's id negated, to kill before the search for the marked begins."""
+        with self._lock:
+            self._targets[mark] = str(target or "none")
+            self._send(f"{mark} {self._targets[mark]}\n")
+
+    def release(self, mark: int) -> None:
+        with self._lock, suppress(OSError):
+            if self._targets.pop(mark, None):
+                self._send(f"{mark}\n")
+
+    def close(self) -> None:
+        if (shell := self._shell) and shell.stdin:
+            self._shell = None
+            shell.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                shell.wait(5)
+
+    def forget(self) -> None:
+        """In a forked child, whose copy of the pipe would hide its parent's death."""
+        if self._shell and self._shell.stdin:
+            self._shell.stdin.close()
+            self._shell.poll()
+        self._lock, self._shell, self._targets = threading.Lock(), None, {}
+
+    def _send(self, line: str) -> None:
+        if self._shell and self._shell.stdin:
+            with suppress(BrokenPipeError):
+                if self._shell.stdin.write(line.encode()):
+                    return
+            self._shell.kill()  # it has died, or has stopped reading
+            self.close()
+        self._shell = shell = _start_shell()
+        if shell.stdin:
+            shell.stdin.write("".join(f"{mark} {to}\n" for mark, to in self._targets.items()).encode())
+            os.set_blocking(shell.stdin.fileno(), False)
+
+
+def _start_shell() -> "subprocess.Popen[bytes]":
+    # Our name stays off its command line, where a `pkill -f stopline` would find it.
+    environment = {
+        "PYTHON": sys.executable,
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        "MODULE": "stopline.processes.ending",
+    }
+    for name in ("LD_LIBRARY_PATH", "PYTHONHOME"):
+        if name in os.environ and not (name == "PYTHONHOME" and sys.flags.ignore_environment):
+            environment[name] = os.environ[name]
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _SCRIPT],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=environment,
+        start_new_session=True,
+    )
+
+
+GUARD = Guard()
+atexit.register(GUARD.close)
+os.register_at_fork(after_in_child=GUARD.forget)
