@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from stopline.simulator import request_log, serving
-from stopline.simulator.scenarios import ANSWER, FORMS, SCRIPTS
+from stopline.simulator.scenarios import FORMS
+from stopline.simulator.scripts import ANSWER, COMPOSED, SCRIPTS
 from tests.support.programs import ROOT, eventually, program
 
 GEMINI = "/v1beta/models/m:streamGenerateContent"
@@ -132,7 +133,7 @@ def test_a_bad_request_is_told_the_cause(simulator, http, path, body, status, ca
 
 def test_the_index_and_the_manual_list_every_scenario(simulator, http):
     index, manual = http.get(simulator.origin).text, (ROOT / "docs/simulator.md").read_text()
-    for name in [*SCRIPTS, *FORMS]:
+    for name in [*SCRIPTS, *COMPOSED, *FORMS]:
         assert f"\n{name} " in index
         assert f"`{name}`" in manual
 
@@ -152,9 +153,9 @@ def test_the_log_forgets_the_oldest_requests_and_tags():
         log.add("tag", {"number": number, "padding": "x" * (request_log.MAX_LOG_BYTES // 4)})
     assert [entry["number"] for entry in log.entries("tag")] == [17, 18, 19]
 
-    for number in range(request_log.MAX_TAGS + 1):
-        log.count_play(str(number))
-    assert (log.count_play("1"), log.count_play("0")) == (2, 1)
+    for number in range(request_log.MAX_COUNTS + 1):
+        log.count_play(str(number), 0)
+    assert (log.count_play("1", 5), log.count_play("0", 5)) == ((2, 0), (1, 5))
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from stopline.simulator.scenarios import ANSWER, SCRIPTS
+from stopline.simulator.scripts import ANSWER, SCRIPTS
 
 pytestmark = pytest.mark.slow  # importing the three SDKs takes seconds
 

@@ -38,6 +38,13 @@ class Simulator:
         tag = httpx.URL(url).path.split("/")[3]
         return self._client.get(f"/log/{tag}").raise_for_status().json()
 
+    def store(self, body, status=None, headers=None):
+        """Store a response, and give the fault that plays it. With no status it is a frame in a stream."""
+        name = uuid.uuid4().hex[:12]
+        payload = {"status": status, "headers": headers, "body": body}
+        self._client.put(f"/payload/{name}", json=payload).raise_for_status()
+        return f"payload,id={name}"
+
     async def _serve(self, ready):
         try:
             async with serving(self._port, show_keys=True) as origin:

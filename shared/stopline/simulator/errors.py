@@ -7,6 +7,8 @@ from typing import NamedTuple
 from stopline.json_values import Object
 
 PLAN_RESET_SECONDS = 5 * 3600
+_USUAL_WAITS = {"rate_limit": 1, "usage_limit": PLAN_RESET_SECONDS}
+_RPC = "type.googleapis.com/google.rpc."
 ECHOED_KEY = "sk-proj-" + "Zz9" * 16  # OpenAI repeats a rejected key in its message
 _OVER_QUOTA = "You exceeded your current quota, please check your plan and billing details."
 
@@ -17,31 +19,33 @@ class Vendor(StrEnum):
     GOOGLE = "google"
 
 
-class Error(NamedTuple):
+class ErrorResponse(NamedTuple):
     status: int
     body: Object
 
 
-def _anthropic(status: int, type_: str, message: str) -> Error:
-    return Error(
+def _anthropic(status: int, type_: str, message: str) -> ErrorResponse:
+    return ErrorResponse(
         status, {"type": "error", "error": {"type": type_, "message": message}, "request_id": "req_0"}
     )
 
 
-def _openai(status: int, type_: str, code: str | None, message: str, **extra: object) -> Error:
-    return Error(status, {"error": {"message": message, "type": type_, "param": None, "code": code, **extra}})
+def _openai(status: int, type_: str, code: str | None, message: str, **extra: object) -> ErrorResponse:
+    return ErrorResponse(
+        status, {"error": {"message": message, "type": type_, "param": None, "code": code, **extra}}
+    )
 
 
-def _google(status: int, name: str, message: str, **details: Object) -> Error:
-    typed = [
-        {"@type": f"type.googleapis.com/google.rpc.{type_}", **fields} for type_, fields in details.items()
-    ]
-    return Error(status, {"error": {"code": status, "message": message, "status": name, "details": typed}})
+def _google(status: int, name: str, message: str, **details: Object) -> ErrorResponse:
+    typed = [{"@type": _RPC + type_, **fields} for type_, fields in details.items()]
+    return ErrorResponse(
+        status, {"error": {"code": status, "message": message, "status": name, "details": typed}}
+    )
 
 
 _INVALID = "invalid_request_error"
 
-ERRORS: dict[Vendor, dict[str, Error]] = {
+ERRORS: dict[Vendor, dict[str, ErrorResponse]] = {
     Vendor.ANTHROPIC: {
         "auth": _anthropic(401, "authentication_error", "invalid x-api-key"),
         "quota": _anthropic(400, _INVALID, "Your credit balance is too low to access the Anthropic API."),
@@ -64,14 +68,13 @@ ERRORS: dict[Vendor, dict[str, Error]] = {
         "auth": _openai(401, _INVALID, "invalid_api_key", f"Incorrect API key provided: {ECHOED_KEY}."),
         "quota": _openai(429, "insufficient_quota", "insufficient_quota", _OVER_QUOTA),
         # OpenAI itself sends no 402; routers on its wire do.
-        "payment": Error(402, {"error": {"code": 402, "message": "Insufficient credits."}}),
+        "payment": ErrorResponse(402, {"error": {"code": 402, "message": "Insufficient credits."}}),
         "usage_limit": _openai(
             429,
             "usage_limit_reached",
             None,
             "The usage limit has been reached",
             plan_type="plus",
-            resets_in_seconds=PLAN_RESET_SECONDS,
         ),
         "model": _openai(
             404,
@@ -87,7 +90,7 @@ ERRORS: dict[Vendor, dict[str, Error]] = {
             429,
             "tokens",
             "rate_limit_exceeded",
-            "Rate limit reached on tokens per min (TPM). Please try again in 1s.",
+            "Rate limit reached on tokens per min (TPM).",
         ),
         "overloaded": _openai(503, "server_error", "server_is_overloaded", "The server is overloaded."),
         "server": _openai(
@@ -112,7 +115,6 @@ ERRORS: dict[Vendor, dict[str, Error]] = {
             429,
             "RESOURCE_EXHAUSTED",
             "You have exhausted your capacity on this model.",
-            RetryInfo={"retryDelay": f"{PLAN_RESET_SECONDS}s"},
         ),
         "model": _google(
             404,
@@ -130,7 +132,6 @@ ERRORS: dict[Vendor, dict[str, Error]] = {
             "RESOURCE_EXHAUSTED",
             _OVER_QUOTA,
             QuotaFailure={"violations": [{"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}]},
-            RetryInfo={"retryDelay": "1s"},
         ),
         "overloaded": _google(503, "UNAVAILABLE", "The model is overloaded. Please try again later."),
         "server": _google(500, "INTERNAL", "An internal error has occurred."),
@@ -138,15 +139,26 @@ ERRORS: dict[Vendor, dict[str, Error]] = {
 }
 
 
-def error_headers(vendor: Vendor, name: str) -> dict[str, str]:
-    """The waits that a vendor announces in headers. Google puts all of its own in the body."""
+def error_response(
+    vendor: Vendor, name: str, wait: int | None = None
+) -> tuple[ErrorResponse, dict[str, str]]:
+    """An error and its headers, which announce `wait` in the way that the vendor does."""
+    error = ERRORS[vendor][name]
+    if wait is None:
+        wait = _USUAL_WAITS.get(name)
+    if wait is None:
+        return error, {}
+    cause, headers = dict(error.body["error"]), {"retry-after": str(wait)}
     match vendor, name:
-        case Vendor.ANTHROPIC | Vendor.OPENAI, "rate_limit":
-            return {"retry-after": "1"}
+        case Vendor.GOOGLE, _:  # it announces nothing in headers
+            others = [detail for detail in cause["details"] if "retryDelay" not in detail]
+            cause["details"], headers = [*others, {"@type": _RPC + "RetryInfo", "retryDelay": f"{wait}s"}], {}
+        case Vendor.OPENAI, "rate_limit":
+            cause["message"] += f" Please try again in {wait}s."
+        case Vendor.OPENAI, "usage_limit":
+            cause |= {"resets_in_seconds": wait, "resets_at": int(time.time()) + wait}
+            headers = {}
         case Vendor.ANTHROPIC, "usage_limit":
-            return {
-                "retry-after": str(PLAN_RESET_SECONDS),
-                "anthropic-ratelimit-unified-status": "rejected",
-                "anthropic-ratelimit-unified-reset": str(int(time.time()) + PLAN_RESET_SECONDS),
-            }
-    return {}
+            headers["anthropic-ratelimit-unified-status"] = "rejected"
+            headers["anthropic-ratelimit-unified-reset"] = str(int(time.time()) + wait)
+    return ErrorResponse(error.status, error.body | {"error": cause}), headers

@@ -1,136 +1,115 @@
-"""What the simulator can be asked to do, and how a URL names it."""
+"""How a URL names what the simulator is to do: a job, and the faults that it meets."""
 
 import re
-from collections.abc import Iterator
-from enum import Enum, auto
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-ANSWER = "The answer is 42."
-_HALF_ANSWER = "The answer "
-
-
-class Ending(Enum):
-    """What follows a script's text."""
-
-    FINISH = auto()
-    REFUSE = auto()
-    CLOSE = auto()  # HTTP ends properly, but the wire's last frames never come
-    RESET = auto()
-    SILENCE = auto()
-    PINGS = auto()
-    ERROR_FRAME = auto()
-    # These three take the place of the whole answer.
-    HTTP_ERROR = auto()
-    ERROR_AS_200 = auto()
-    PROXY_PAGE = auto()
-
-
-class Script(NamedTuple):
-    """One response, on any wire."""
-
-    summary: str
-    ending: Ending = Ending.FINISH
-    text: str | None = None  # None: the content never begins
-    error: str = ""  # a row of errors.ERRORS
-    tokens: int | None = None  # so many numbered words, in place of the text
-    pause: float = 0.0
-
-    def deltas(self) -> Iterator[str]:
-        if self.tokens is not None:
-            return (f"word{number} " for number in range(self.tokens))
-        return iter(re.findall(r"\S+ ?", self.text or ""))
-
-
-_HTTP_ERRORS = {
-    "auth": "rejects the key",
-    "quota": "says that the quota or balance is spent",
-    "payment": "answers 402",
-    "usage_limit": "says that the plan resets in five hours",
-    "model": "does not know the model",
-    "overflow": "says that the prompt is too long",
-    "bad_request": "rejects the request as malformed",
-    "rate_limit": "answers 429 and asks for a wait of one second",
-    "overloaded": "answers 529 or 503",
-    "server": "answers 500",
-}
-
-SCRIPTS = {
-    "ok": Script(f'answers "{ANSWER}"', text=ANSWER),
-    "decoy_api_error": Script(
-        "answers with words that look like an agent's error line", text="API Error: 404 Not Found"
-    ),
-    "decoy_quota": Script(
-        "answers with words that look like a spent quota",
-        text="Usage limit reached. Model not found: x. 429 insufficient_quota",
-    ),
-    "decoy_json": Script(
-        "answers with words that look like an error body",
-        text='{"type":"error","error":{"type":"authentication_error","message":"invalid x-api-key"}}',
-    ),
-    "empty": Script("ends properly with no text", text=""),
-    "refusal": Script("ends properly with no text, as a content filter does", Ending.REFUSE, ""),
-    **{name: Script(summary, Ending.HTTP_ERROR, error=name) for name, summary in _HTTP_ERRORS.items()},
-    "html_502": Script("answers with a proxy's HTML error page", Ending.PROXY_PAGE),
-    "error_200": Script(
-        "answers 200 with the overloaded error as its JSON body", Ending.ERROR_AS_200, error="overloaded"
-    ),
-    "inband_first": Script(
-        "streams an overloaded error before any content", Ending.ERROR_FRAME, error="overloaded"
-    ),
-    "inband_quota": Script("streams a quota error before any content", Ending.ERROR_FRAME, error="quota"),
-    "inband_mid": Script(
-        "streams two words, then an overloaded error", Ending.ERROR_FRAME, _HALF_ANSWER, "overloaded"
-    ),
-    "truncated": Script(
-        "streams two words, then ends the response with no last frame", Ending.CLOSE, _HALF_ANSWER
-    ),
-    "reset": Script("streams two words, then drops the connection", Ending.RESET, _HALF_ANSWER),
-    "stall_first": Script("goes silent before any content", Ending.SILENCE),
-    "stall": Script("streams two words, then goes silent", Ending.SILENCE, _HALF_ANSWER),
-    "pings": Script("streams two words, then nothing but keep-alives", Ending.PINGS, _HALF_ANSWER),
-}
+from stopline.simulator.scripts import COMPOSED, SCRIPTS, Script
 
 FORMS = {
     "NAME-xN": "plays NAME for the tag's first N requests, then answers",
+    "NAME,OPTION=VALUE": "narrows NAME: at, times, for, wait, key, model, unless_model, cycle, id",
+    "job-N[+NAME...]": "has the agent run `sh ./tool.sh 1` to `sh ./tool.sh N`, then answers",
     "tokens-N[-MS]": 'streams N deltas, "word0 " onwards, MS milliseconds apart',
     "tool+SCENARIO": "has the agent run `sh ./tool.sh` once, then plays SCENARIO",
     "child+SCENARIO": "has the agent start a subagent, plays SCENARIO to that, and answers the agent",
 }
+EACH_STEP = "each"
 
-_SCENARIO = re.compile(
-    r"(?P<child>child\+)?(?P<tool>tool\+)?"
-    r"(?P<name>tokens-(?P<tokens>[0-9]{1,7})(?:-(?P<pause>[0-9]{1,7}))?|\w+)"
-    r"(?:-x(?P<times>[0-9]{1,7}))?"
-)
+_NUMBER = "[0-9]{1,7}"
+_SCENARIO = re.compile(rf"(child\+)?(?:(tool\+)|job-({_NUMBER})(?:\+(?=.)|$))?(.*)", re.DOTALL)
+_FAULT = re.compile(rf"(tokens-({_NUMBER})(?:-({_NUMBER}))?|\w+)(?:-x({_NUMBER}))?")
+
+
+class Fault(NamedTuple):
+    """What is played in place of the job's next response, and when."""
+
+    name: str
+    script: Script | None  # None: it is composed for each request
+    at: int | str | None = None  # a step, EACH_STEP, or None for any request
+    times: int | None = None
+    seconds: float | None = None
+    wait: int | None = None
+    key: str | None = None
+    model: str | None = None
+    unless_model: str | None = None
+    cycle: int = 1
+    id: str = ""
+
+    def applies(self, step: int, key: str, model: str) -> bool:
+        return (
+            self.at in (None, EACH_STEP, step)
+            and self.key in (None, key)
+            and (self.model is None or self.model in model)
+            and (self.unless_model is None or self.unless_model not in model)
+        )
 
 
 class Scenario(NamedTuple):
-    name: str
-    script: Script
-    times: int | None = None
-    tool: bool = False
-    child: bool = False
+    faults: tuple[Fault, ...]
+    steps: int | None  # the tool calls of a job; its answer is one step more
+    tool: bool
+    child: bool
 
 
 def parse_scenario(text: str) -> Scenario:
     parts = _SCENARIO.fullmatch(text)
-    if parts and parts["tokens"]:
-        script = Script(
-            FORMS["tokens-N[-MS]"],
-            text="",
-            tokens=int(parts["tokens"]),
-            pause=int(parts["pause"] or 0) / 1000,
-        )
-    elif parts and parts["name"] in SCRIPTS:
-        script = SCRIPTS[parts["name"]]
-    else:
-        known = ", ".join([*SCRIPTS, *FORMS])
-        raise ValueError(f"The simulator has no scenario {text[:100]!r}. It knows: {known}.")
-    times = int(parts["times"]) if parts["times"] else None
-    return Scenario(parts["name"], script, times, bool(parts["tool"]), bool(parts["child"]))
+    assert parts  # every group is optional
+    child, tool, job, faults = parts.groups()
+    steps = int(job) if job else None
+    names = faults.split("+") if faults or not job else []
+    return Scenario(tuple(_fault(name, steps or 0, text) for name in names), steps, bool(tool), bool(child))
 
 
 def listing() -> str:
     """Every scenario with what the provider does in it, one a line."""
-    summaries = {name: script.summary for name, script in SCRIPTS.items()} | FORMS
-    return "".join(f"{name:<17}{summary}\n" for name, summary in summaries.items())
+    summaries = {name: script.summary for name, script in SCRIPTS.items()} | COMPOSED | FORMS
+    return "".join(f"{name:<19}{summary}\n" for name, summary in summaries.items())
+
+
+def _fault(text: str, steps: int, scenario: str) -> Fault:
+    head, *options = text.split(",")
+    parts = _FAULT.fullmatch(head)
+    if not parts or not (parts[2] or parts[1] in SCRIPTS or parts[1] in COMPOSED):
+        known = ", ".join([*SCRIPTS, *COMPOSED, *FORMS])
+        raise ValueError(f"The simulator has no scenario {scenario[:100]!r}. It knows: {known}.")
+    name, tokens, pause, times = parts.groups()
+    script = (
+        Script(text="", tokens=int(tokens), pause=int(pause or 0) / 1000) if tokens else SCRIPTS.get(name)
+    )
+    fault = Fault(name, script, times=int(times) if times else None)
+    fault = fault._replace(**dict(_option(option, steps) for option in options))
+    if fault.wait is not None and fault.times is None and fault.seconds is None:
+        return fault._replace(seconds=fault.wait)  # the provider keeps its word
+    return fault
+
+
+def _option(text: str, steps: int) -> tuple[str, Any]:
+    def step(value: str) -> int | str:
+        if value == EACH_STEP:
+            return value
+        return steps + 1 if value == "answer" else _whole(value, 1, steps + 1)
+
+    readers: dict[str, Callable[[str], object]] = {
+        "at": step,
+        "times": _whole,
+        "for": _whole,
+        "wait": _whole,
+        "cycle": lambda value: _whole(value, 1),
+        **dict.fromkeys(("key", "model", "unless_model", "id"), str),
+    }
+    name, _, value = text.partition("=")
+    if name not in readers or not value:
+        raise ValueError(
+            f"{text[:100]!r} is not OPTION=VALUE with one of these options: {', '.join(readers)}."
+        )
+    try:
+        return "seconds" if name == "for" else name, readers[name](value)
+    except ValueError as error:
+        raise ValueError(f"In {text[:100]!r}, {error}.") from None
+
+
+def _whole(text: str, least: int = 0, most: int = 9_999_999) -> int:
+    if not re.fullmatch(_NUMBER, text) or not least <= int(text) <= most:
+        raise ValueError(f"the value must be a whole number from {least} to {most}")
+    return int(text)

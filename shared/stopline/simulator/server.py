@@ -10,21 +10,19 @@ from aiohttp import web
 
 from stopline.json_values import Object
 from stopline.simulator.conversation import Conversation
-from stopline.simulator.playback import json_response, play, play_call
-from stopline.simulator.replies import (
-    Call,
-    ChatReply,
-    GeminiArrayReply,
-    GeminiReply,
-    MessagesReply,
-    Reply,
-    ResponsesReply,
-)
-from stopline.simulator.request_log import RequestLog
-from stopline.simulator.scenarios import SCRIPTS, Scenario, Script, listing, parse_scenario
+from stopline.simulator.director import Asked, choose
+from stopline.simulator.playback import json_response, play
+from stopline.simulator.replies.anthropic import MessagesReply
+from stopline.simulator.replies.base import Reply, TokenCounts
+from stopline.simulator.replies.google import GeminiArrayReply, GeminiReply
+from stopline.simulator.replies.openai import ChatReply, ResponsesReply
+from stopline.simulator.request_log import MAX_PAYLOAD_BYTES, RequestLog
+from stopline.simulator.scenarios import listing, parse_scenario
+from stopline.simulator.scripts import StoredPayload
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 64 << 20
+JOB_TOKENS = TokenCounts(input=1000, output=50, cache_read=600, cache_write=100)  # of each response in a job
 
 _USAGE = "Give an agent or SDK {origin}/s/SCENARIO/TAG as its base URL. {origin}/log/TAG lists its requests."
 _REPLIES: dict[str, type[Reply]] = {
@@ -36,6 +34,8 @@ _REPLIES: dict[str, type[Reply]] = {
 }
 # Enough of an answer for the token counts and model lists that agents ask for on the side.
 _SIDE_ANSWER = {"input_tokens": 9, "totalTokens": 9, "data": [], "models": []}
+_MODEL_IN_PATH = re.compile(r"/models/([^/]+):\w+$")
+_HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
 _CREDENTIAL_NAME = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
@@ -45,6 +45,7 @@ def create_app(*, show_keys: bool = False) -> web.Application:
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_route("*", "/s/{scenario}/{tag}/{path:.*}", provider.respond)
     app.router.add_get("/log/{tag}", provider.show_log)
+    app.router.add_put("/payload/{id}", provider.store_payload)
     app.router.add_get("/", _index)
     app.router.add_route("*", "/{path:.*}", _no_such_route)
     return app
@@ -71,43 +72,38 @@ class _Provider:
     async def show_log(self, request: web.Request) -> web.Response:
         return json_response(self._log.entries(request.match_info["tag"]))
 
+    async def store_payload(self, request: web.Request) -> web.Response:
+        try:
+            self._log.store_payload(request.match_info["id"], _payload(await _read_object(request)))
+        except ValueError as error:
+            return _refusal(400, str(error))
+        return web.Response(status=204)
+
     async def respond(self, request: web.Request) -> web.StreamResponse:
-        reply_type = _reply_type(request)
+        reply_type, tag = _reply_type(request), request.match_info["tag"]
         try:
             scenario = parse_scenario(request.match_info["scenario"])
             if reply_type is None:
                 return json_response(_SIDE_ANSWER)
-            conversation = Conversation(await _read_object(request))
+            conversation = Conversation(body := await _read_object(request))
+            model = _model(request, body)
+            served = choose(
+                scenario, Asked(tag, conversation, _key(request), model or "", time.time()), self._log
+            )
         except ValueError as error:
             return _refusal(400, str(error))
 
-        tag, body = request.match_info["tag"], conversation.body
         streamed = bool(body.get("stream")) or request.path.endswith(":streamGenerateContent")
-        reply = reply_type(str(body.get("model", "test-model")), turn=len(conversation.messages))
-        served, step = self._next_step(scenario, tag, conversation)
-        entry: Object = {"served": served, "model": body.get("model"), "stream": streamed, "ended_at": None}
-        if isinstance(step, Call) or step.tokens is None:  # load tests pay for no log
-            entry |= self._describe(request)
+        tokens = TokenCounts() if scenario.steps is None else JOB_TOKENS
+        reply = reply_type(model or "test-model", len(conversation.messages), tokens)
+        entry: Object = {"served": served.name, "model": model, "stream": streamed, "ended_at": None}
+        if served.script.tokens is None:  # load tests pay for no log
+            entry |= {"step": served.step, "passes_at": served.passes_at} | self._describe(request)
             self._log.add(tag, entry)
         try:
-            if isinstance(step, Call):
-                return play_call(reply, step, streamed)
-            return await play(request, reply, step, streamed)
+            return await play(request, reply, served.script, streamed)
         finally:
             entry["ended_at"] = time.time()
-
-    def _next_step(
-        self, scenario: Scenario, tag: str, conversation: Conversation
-    ) -> tuple[str, Script | Call]:
-        answer = "ok", SCRIPTS["ok"]
-        if scenario.child and not conversation.is_subagent:
-            call = conversation.subagent_call()
-            return ("subagent_call", call) if call else answer
-        if scenario.tool and (call := conversation.shell_call()):
-            return "tool_call", call
-        if scenario.times is not None and self._log.count_play(tag) > scenario.times:
-            return answer
-        return scenario.name, scenario.script
 
     def _describe(self, request: web.Request) -> Object:
         return {
@@ -124,6 +120,34 @@ class _Provider:
 
 def _printable(text: str) -> str:
     return text.encode(errors="replace").decode()
+
+
+def _key(request: web.Request) -> str:
+    headers = request.headers
+    named = headers.get("x-api-key") or headers.get("x-goog-api-key") or request.query.get("key")
+    return named or headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def _model(request: web.Request, body: Object) -> str | None:
+    if "model" in body:
+        return str(body["model"])
+    in_path = _MODEL_IN_PATH.search(request.path)
+    return _printable(in_path[1]) if in_path else None
+
+
+def _payload(given: Object) -> StoredPayload:
+    status, headers, body = given.get("status"), given.get("headers") or {}, given.get("body", "")
+    if status is not None and not (isinstance(status, int) and 200 <= status <= 599):
+        raise ValueError("`status` must be a number from 200 to 599, or null for an error inside a stream.")
+    if not isinstance(headers, dict) or not all(_HEADER.fullmatch(f"{n}:{v}") for n, v in headers.items()):
+        raise ValueError("`headers` must map header names to plain ASCII values.")
+    try:
+        if len(orjson.dumps(given)) > MAX_PAYLOAD_BYTES:
+            raise ValueError("A payload may have 1 MiB.")
+    except orjson.JSONEncodeError:
+        raise ValueError("The payload is nested too deeply.") from None
+    text = body if isinstance(body, str) else orjson.dumps(body).decode()
+    return StoredPayload(status, {name.lower(): str(value) for name, value in headers.items()}, text)
 
 
 def _reply_type(request: web.Request) -> type[Reply] | None:

@@ -1,0 +1,1 @@
+"""How each wire writes a model's reply."""
