@@ -75,9 +75,8 @@ def test_an_operator_signs_in_watches_a_failure_filters_outlasts_a_restart_and_c
 
     gateway.kill()
     expect(page.get_by_role("alert")).to_contain_text("the gateway is out of reach")
-    with page.expect_response(lambda got: re.search(r"/runs/.*/events", got.url) and got.ok) as resumed:
+    with page.expect_response(lambda got: re.search(r"/runs/.*/events.*after=", got.url) and got.ok):
         gateway.start()
-    assert resumed.value.request.headers["last-event-id"]
     expect(page.get_by_text("Live", exact=True)).to_be_visible()
     expect(page.get_by_role("alert")).to_have_count(0)
     console.forgive("net::ERR_")

@@ -9,7 +9,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support import opencode_plays as plays
-from tests.support.browser import DESKTOP, PHONE, settle
+from tests.support.browser import DESKTOP, PHONE, region, visit
 from tests.support.gateway import READ_TOKEN, RELAY_TOKEN, REPORT_TOKEN, TOKEN, Gateway, bearer, failure
 from tests.support.opencode_standin import StandIn
 from tests.support.seeding import seed
@@ -65,16 +65,6 @@ def awkward(gateway):
         descendants=[{"id": "child", "title": text, "state": "unknown", "failure": why}],
         origin={"repository": text, "job_url": "javascript:alert(3)"},
     )["id"]
-
-
-def visit(page, address):
-    page.goto(f"/#/{address}")
-    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
-    settle(page)
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def serious_faults(page):
@@ -176,19 +166,6 @@ def test_the_list_is_live_and_takes_no_focus_away(page, gateway):
     expect(link).to_be_focused()
 
 
-def test_a_hidden_tab_lets_its_stream_go_and_catches_up_when_shown(page, gateway):
-    set_hidden = """(value) => {
-        Object.defineProperty(document, "hidden", { value, configurable: true });
-        document.dispatchEvent(new Event("visibilitychange"));
-    }"""
-    visit(page, "runs")
-    with page.expect_event("requestfailed", lambda request: "/v1/events" in request.url):
-        page.evaluate(set_hidden, True)
-    gateway.report(prompt="while hidden")
-    page.evaluate(set_hidden, False)
-    expect(page.get_by_role("link", name="while hidden")).to_be_visible()
-
-
 def test_the_chart_can_be_read_and_followed_by_keyboard(page, gateway):
     visit(page, "?window=7d")
     page.get_by_role("group", name="Runs by outcome over time").focus()
@@ -220,18 +197,6 @@ def test_a_pasted_payload_gets_the_gateways_verdict(page):
     page.get_by_label("Headers").fill("\nRetry-After: 7\n")
     page.get_by_role("button", name="Classify").click()
     expect(region(page, "Verdict")).to_contain_text(re.compile("provider-rate-limited.*Retry after7s"))
-
-
-def test_a_form_sent_again_after_a_lost_answer_starts_one_run(page, gateway, console):
-    page.route("**/v1/runs", lambda route: (route.fetch(), route.abort()), times=1)
-    visit(page, "start")
-    page.get_by_label("Prompt", exact=True).fill("only once")
-    page.get_by_role("button", name="Start run").click()
-    expect(page.get_by_role("alert")).to_contain_text("did not answer")
-    page.get_by_role("button", name="Start run").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("only once")
-    assert len(gateway.get("/v1/runs", q="only once")["runs"]) == 1
-    console.forgive("net::ERR_FAILED")
 
 
 def test_signing_in_names_a_bad_token_and_then_opens_the_page_that_was_asked_for(stranger, awkward, console):

@@ -1,14 +1,18 @@
 """The two SSE streams, on both databases."""
 
+import socket
 import threading
+from contextlib import ExitStack
 from itertools import islice
 
+import psutil
 import pytest
 
 from stopline_gateway.journal.entries import StoredEvent
 from stopline_gateway.journal.feed import Feed, Topic
-from tests.support.gateway import events_in, lines_of, until_end_of
+from tests.support.gateway import TOKEN, Gateway, events_in, lines_of, until_end_of
 from tests.support.opencode_plays import ANSWER, stalls
+from tests.support.programs import eventually
 
 
 def test_a_runs_stream_is_live_closes_at_its_end_and_equals_a_later_read(gateway, standin):
@@ -80,3 +84,37 @@ async def test_a_subscriber_from_a_replica_that_is_ahead_gets_no_event_twice():
         feed.publish([StoredEvent(number, 0, "answer", "run", None, "{}", None) for number in (1, 2, 3)])
         feed.heartbeat()
         assert await subscription.take() == b"id: 3\nevent: answer\ndata: {}\n\n: heartbeat\n\n"
+
+
+def test_a_stream_that_does_not_follow_ends_with_what_has_happened_so_far(gateway):
+    run = gateway.submit("hangs")["id"]
+    with gateway.following(f"/v1/runs/{run}/events") as events:
+        written = next(event for event in events if event["type"] == "answer")
+    with gateway.following(f"/v1/runs/{run}/events", follow="false") as events:
+        so_far = list(events)
+    gateway.client.post(f"/v1/runs/{run}/cancel")
+    assert written in so_far
+    assert so_far == gateway.events(run)[: len(so_far)]
+
+
+@pytest.mark.slow
+def test_subscribers_that_stop_reading_during_a_replay_hold_little_and_are_dropped(tmp_path):
+    with Gateway(tmp_path) as gateway, ExitStack() as sockets:
+        for _ in range(120):
+            gateway.report(answer="x" * 100_000)
+        process = psutil.Process(gateway.pid)
+        before = most = process.memory_info().rss
+        for _ in range(40):
+            stuck = sockets.enter_context(socket.socket())
+            stuck.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            stuck.connect(("127.0.0.1", gateway.port))
+            head = f"Host: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
+            stuck.sendall(f"GET /v1/events?after=0 HTTP/1.1\r\n{head}".encode())
+
+        def all_dropped():
+            nonlocal most
+            most = max(most, process.memory_info().rss)
+            return "stopline_subscribers_dropped_total 40" in gateway.client.get("/metrics").text
+
+        eventually(all_dropped)
+        assert most - before < 40 * 2_000_000

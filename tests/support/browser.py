@@ -44,3 +44,13 @@ def settle(page):
     """Wait until the view has its data."""
     page.locator("main h1").wait_for(state="attached")
     page.get_by_role("status", name="Loading").first.wait_for(state="detached")
+
+
+def visit(page, address):
+    page.goto(f"/#/{address}")
+    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+    settle(page)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)

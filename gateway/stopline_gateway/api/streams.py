@@ -1,5 +1,6 @@
 """The journal's events, as SSE streams and as pages."""
 
+import asyncio
 import contextlib
 import re
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from stopline_gateway.journal.feed import Topic, frames
 
 EVENT_STREAM = "text/event-stream"
 _EVENT_ID = r"[0-9]{0,18}"
+_PIECE_BYTES = 65_536
+_PIECE_SECONDS = 10  # a subscriber that takes longer over one piece has stopped reading
 _HEADERS = {
     "Content-Type": EVENT_STREAM,
     "Cache-Control": "no-store, no-transform",
@@ -32,6 +35,7 @@ _HEADERS = {
 class StreamQuery(Input):
     after: int | None = Field(None, ge=0, le=10**15, description="As Last-Event-ID, which overrules it.")
     answers: bool = Field(True, description="Whether to send the pieces of live answers.")
+    follow: bool = Field(True, description="Whether to stay open for events that are yet to come.")
 
 
 class RelayQuery(Input):
@@ -56,18 +60,22 @@ async def all_events(gateway: Gateway, request: web.Request) -> web.StreamRespon
     start = head if after is None else min(after, head)
     # A client that is cut off before its first event must still know where to resume.
     preamble = b"" if start == after else b"id: %d\n" % start
-    return await _Stream(gateway, request, Topic(None, query.answers), start).serve(preamble)
+    return await _Stream(gateway, request, Topic(None, query.answers), start).serve(
+        preamble, up_to=None if query.follow else head
+    )
 
 
 async def run_events(gateway: Gateway, request: web.Request) -> web.StreamResponse:
     run, query = run_id(request), parse_query(request, StreamQuery)
     after = _resume_point(request, query) or 0
     # The head is read first: an id past it could lie past the end of a run that ends between the reads.
-    head = await gateway.journal.read(queries.last_event) if after else 0
+    head = await gateway.journal.read(queries.last_event) if after or not query.follow else 0
     standing = await standing_of(gateway, run)
     if standing.final and after >= standing.event:
         return web.Response(status=204)  # the one answer that stops an EventSource from reconnecting
-    return await _Stream(gateway, request, Topic(run, query.answers), min(after, head)).serve()
+    return await _Stream(gateway, request, Topic(run, query.answers), min(after, head)).serve(
+        up_to=None if query.follow else head
+    )
 
 
 def _resume_point(request: web.Request, query: StreamQuery) -> int | None:
@@ -88,7 +96,8 @@ class _Stream:
         self._after = after
         self._response = web.StreamResponse(headers=_HEADERS)
 
-    async def serve(self, preamble: bytes = b"") -> web.StreamResponse:
+    async def serve(self, preamble: bytes = b"", *, up_to: int | None) -> web.StreamResponse:
+        """With `up_to`, the stream ends at that event."""
         feed = self._journal.feed
         if feed.subscribers >= self._most_subscribers:
             raise Problem(503, f"{feed.subscribers} streams are open already (limits.subscribers)")
@@ -97,7 +106,7 @@ class _Stream:
             with contextlib.suppress(ConnectionError, JournalUnavailableError):  # the client will resume
                 await self._response.prepare(self._request)
                 await self._response.write(b"retry: 1000\n%s\n" % preamble)
-                await self._send()
+                await (self._send() if up_to is None else self._replay(up_to))
         finally:
             feed.subscribers -= 1
         return self._response
@@ -109,7 +118,7 @@ class _Stream:
             if await self._replay(up_to=subscription.start):
                 return
             while (chunk := await subscription.take()) is not None:
-                await self._response.write(chunk)
+                await self._write(chunk)
 
     async def _replay(self, up_to: int) -> bool:
         """Whether that reached the end of the run."""
@@ -121,10 +130,21 @@ class _Stream:
             ended = run and page and page[-1].type == EventType.RUN_ENDED
             chunk = frames(page)
             del page  # a slow reader may keep us here for long
-            await self._response.write(chunk)
+            await self._write(chunk)
             if ended:
                 return True
         return False
+
+    async def _write(self, chunk: bytes) -> None:
+        """In pieces, so that a slow subscriber is told from a stuck one and the socket holds no copy."""
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            try:
+                async with asyncio.timeout(_PIECE_SECONDS):
+                    await self._response.write(chunk[start : start + _PIECE_BYTES])
+            except TimeoutError:
+                self._journal.feed.dropped += 1
+                self._disconnect()
+                raise ConnectionResetError from None
 
     def _disconnect(self) -> None:
         if self._request.transport:

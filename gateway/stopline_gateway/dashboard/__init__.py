@@ -18,8 +18,8 @@ _POLICY = (
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    "require-trusted-types-for 'script'",  # with no policy allowed, innerHTML and its kin throw
-    "trusted-types 'none'",
+    "require-trusted-types-for 'script'",  # so innerHTML and its kin throw
+    "trusted-types live-worker",  # which gives one script's address, and no markup
 )
 _HEADERS = {
     "Content-Security-Policy": "; ".join(_POLICY),
@@ -44,7 +44,7 @@ def install(app: web.Application, gateway: Gateway) -> None:
     }
 
     async def index(gateway: Gateway, request: web.Request) -> web.StreamResponse:
-        # This spares the page a request that must fail. A link from another site comes without the cookie.
+        # This saves the page a request that must fail. A link from another site comes without the cookie.
         direct = request.headers.get("Sec-Fetch-Site") in ("none", "same-origin")
         signed_out = direct and gateway.access.role_behind(request) is None
         text = page.replace("<body>", "<body data-signed-out>") if signed_out else page

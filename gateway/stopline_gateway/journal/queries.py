@@ -14,6 +14,7 @@ from stopline_gateway.journal.tables import events, head, idempotency_keys, jobs
 ACTIVE = "active"
 _PAGE_EVENTS = 500
 _PAGE_CHARACTERS = 4_000_000
+_EVENT_PAGE_CHARACTERS = 250_000  # each subscriber that is catching up holds one page
 _FETCHED_ROWS = 25
 
 _EVENTS = select(*(events.c[name] for name in StoredEvent._fields))
@@ -96,14 +97,16 @@ def list_runs(
     return [row.record for row in rows], Position(rows[-1].created_at, rows[-1].id) if cut else None
 
 
-def _first_rows(connection: Connection, query: Select[Any], limit: int) -> tuple[list[Row[Any]], bool]:
+def _first_rows(
+    connection: Connection, query: Select[Any], limit: int, characters: int = _PAGE_CHARACTERS
+) -> tuple[list[Row[Any]], bool]:
     """As many as make a page, and whether any were left. A single record may take megabytes."""
     page: list[Row[Any]] = []
     size = 0
     # Without yield_per, PostgreSQL's driver loads every row before it gives the first.
     with connection.execute(query, execution_options={"yield_per": _FETCHED_ROWS}) as rows:
         for row in iter(rows.fetchone, None):
-            if len(page) == limit or size > _PAGE_CHARACTERS:
+            if len(page) == limit or size > characters:
                 return page, True
             page.append(row)
             size += sum(len(value) for value in row if isinstance(value, str))
@@ -128,7 +131,10 @@ def events_after(
         query = query.where(events.c.run == run)
     if not answers:
         query = query.where(events.c.type != EventType.ANSWER)
-    return [StoredEvent._make(row) for row in _first_rows(connection, query, _PAGE_EVENTS)[0]]
+    return [
+        StoredEvent._make(row)
+        for row in _first_rows(connection, query, _PAGE_EVENTS, _EVENT_PAGE_CHARACTERS)[0]
+    ]
 
 
 def relay_events(

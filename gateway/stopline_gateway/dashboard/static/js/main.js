@@ -1,13 +1,14 @@
 // Signs in, keeps the event stream open, and shows the view that the URL names.
 //
 // A view is a function of a `page` that returns `{title, draw}` and, where it cares, `onQuery()` for a
-// change of the URL's query, `onEvent(event)` for the stream, and `refresh()` for when it may have missed some.
+// change of the URL's query, `onChange(change)` for the stream, and `refresh()` for when it may have missed some.
 
 import { access, api } from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { now } from "./lib/format.js";
+import { listen } from "./lib/live.js";
+import * as place from "./lib/place.js";
 import { here } from "./lib/router.js";
-import { follow } from "./lib/stream.js";
 import { frame } from "./parts/frame.js";
 import { classify } from "./views/classify.js";
 import { broken, missing, unreachable } from "./views/dead-ends.js";
@@ -24,7 +25,7 @@ const QUIET_REFRESH = 15_000; // windows slide and agents disconnect without an 
 const RETRY = 3000;
 
 let signedIn = null; // {session, ended, connected, lostAt, refusal}
-let shown = null; // {page, view, left}
+let shown = null; // {page, view, closed}
 let drawing = false;
 
 function redraw() {
@@ -51,15 +52,28 @@ function draw({ page, view }) {
   const title = `${view.title()} · stopline`;
   if (document.title !== title) document.title = title;
   view.drawn?.();
+  if (!page.waiting.size) place.restore();
 }
 
 function show(open) {
-  shown?.left.abort();
-  const left = new AbortController();
+  shown?.closed.abort();
+  const closed = new AbortController();
   const session = signedIn?.session;
-  const page = { ...here(), session, mayRun: session?.role === "admin", redraw, signal: left.signal };
-  shown = { page, left, view: open(page) };
+  const page = {
+    ...here(),
+    session,
+    mayRun: ["admin", "caller"].includes(session?.role),
+    redraw,
+    signal: closed.signal,
+    waiting: new Set(), // what has yet to bring the data for this address
+  };
+  shown = { page, closed, view: open(page) };
   redraw();
+}
+
+/** A hidden tab fetches nothing, and catches up when it is shown. */
+function refresh() {
+  if (signedIn && !document.hidden) shown.view.refresh?.();
 }
 
 function route() {
@@ -70,21 +84,18 @@ function route() {
 function enter(session) {
   const state = (signedIn = { session, ended: new AbortController(), connected: false, lostAt: null });
   route();
-  follow("v1/events?answers=false", {
-    signal: state.ended.signal,
-    catchUp: false,
-    onEvent: (event) => shown.view.onEvent?.(event),
-    onState(connected, refusal) {
-      // It may have come back as another version.
-      if (connected && state.lostAt)
-        api.session().then(
-          (fresh) => Object.assign(state.session, fresh),
-          () => {},
-        );
-      if (connected) shown.view.refresh?.();
-      Object.assign(state, { connected, refusal, lostAt: connected ? null : (state.lostAt ?? now()) });
-      redraw();
-    },
+  const viewer = [session.version, session.role, session.caller].join();
+  listen(viewer, state.ended.signal, ({ change, connected, refusal, status }) => {
+    if (change) return document.hidden || shown.view.onChange?.(change);
+    // It may have come back as another version, or have stopped accepting the cookie.
+    if ((connected && state.lostAt) || status === 401)
+      api.session().then(
+        (fresh) => Object.assign(state.session, fresh),
+        () => {},
+      );
+    if (connected) refresh();
+    Object.assign(state, { connected, refusal, lostAt: connected ? null : (state.lostAt ?? now()) });
+    redraw();
   });
 }
 
@@ -112,6 +123,7 @@ async function begin() {
 }
 
 addEventListener("hashchange", () => {
+  place.arrive();
   if (!signedIn) return;
   const { path, query } = here();
   if (path === shown.page.path) {
@@ -124,11 +136,13 @@ addEventListener("hashchange", () => {
   document.querySelector("main")?.focus({ preventScroll: true });
 });
 access.addEventListener("refused", () => signedIn && leave("The gateway no longer accepts this sign-in."));
+document.addEventListener("visibilitychange", refresh);
 setInterval(() => shown && redraw(), TICK);
-setInterval(() => signedIn?.connected && !document.hidden && shown.view.refresh?.(), QUIET_REFRESH);
+setInterval(refresh, QUIET_REFRESH);
 
 if (new URLSearchParams(location.search).get("signin") === "failed") {
   history.replaceState(null, "", location.pathname + location.hash);
   leave("The token in that link is not valid.");
 } else if ("signedOut" in document.body.dataset) leave();
 else begin();
+place.arrive();

@@ -32,7 +32,7 @@ export const secondsBetween = (start, end) =>
   Math.max(0, ((end ? millis(end) : now()) - millis(start)) / 1000);
 
 const today = (time) => new Date(time).toDateString() === new Date(now()).toDateString();
-export const moment = (time) => (today(time) ? clock(time) : `${date(time)}, ${clock(time)}`);
+export const dayAndClock = (time) => (today(time) ? clock(time) : `${date(time)}, ${clock(time)}`);
 export const instant = (time) => (today(time) ? "" : `${date(time)}, `) + SECONDS.format(millis(time));
 
 /** Never rounds to all or nothing unless it is so. */

@@ -11,13 +11,12 @@ export class Resource {
   #request = null;
   #timer = null;
   #stale = false;
-  #outdated = false;
 
   constructor(page, fetch) {
     this.#page = page;
     this.#fetch = fetch;
     page.signal.addEventListener("abort", () => this.#stop());
-    this.load();
+    this.replace();
   }
 
   /** Fetch now, in place of any request that is under way. */
@@ -30,8 +29,8 @@ export class Resource {
       (error) => ({ error }),
     );
     if (request.signal.aborted) return;
-    Object.assign(this, this.#outdated && { data: null }, outcome);
-    this.#outdated = false;
+    Object.assign(this, this.#page.waiting.has(this) && { data: null }, outcome);
+    this.#page.waiting.delete(this);
     this.#page.redraw();
     this.#timer = setTimeout(
       () => {
@@ -44,7 +43,7 @@ export class Resource {
 
   /** The question has changed. The old answer stays while the new one loads, but never beside an error. */
   replace() {
-    this.#outdated = true;
+    this.#page.waiting.add(this);
     this.load();
   }
 
@@ -54,9 +53,11 @@ export class Resource {
     else this.load();
   }
 
-  /** Take data that came another way and will not change again. */
+  /** Take data that came another way. */
   settle(data) {
     this.#stop();
+    this.#request = null;
+    this.#page.waiting.delete(this);
     Object.assign(this, { data, error: null });
   }
 

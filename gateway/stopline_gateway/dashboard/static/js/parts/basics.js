@@ -9,8 +9,8 @@ export function pageHead(title, subtitle, ...controls) {
   return h(".page-head", h("", h("h1", title), subtitle && h("p", subtitle)), controls);
 }
 
-export function card(title, aside, ...content) {
-  return h("section.card", { "aria-label": title }, h("header.card-head", h("h2", title), aside), content);
+export function card(title, corner, ...content) {
+  return h("section.card", { "aria-label": title }, h("header.card-head", h("h2", title), corner), content);
 }
 
 export const badge = ({ text, tone }) => h("span.badge", { class: tone }, text);
@@ -62,7 +62,7 @@ export function terms(selector, pairs) {
 }
 
 export function notice(text, tone = "bad", action = null) {
-  const urgent = tone === "bad";
+  const urgent = tone === "bad" || tone === "warn";
   return h(
     ".notice",
     { class: tone, role: urgent ? "alert" : "status" },
@@ -70,6 +70,14 @@ export function notice(text, tone = "bad", action = null) {
     h("p", text),
     action,
   );
+}
+
+/** Why a command failed. It says that nothing happened only where the gateway said so. */
+export function commandError({ error }, subject, done) {
+  if (!error) return null;
+  if (!error.uncertain) return notice(`${subject} was not ${done}. ${error.message}`);
+  const unknown = `It is not known whether ${subject.toLowerCase()} was ${done}.`;
+  return notice(`${error.message} ${unknown} Trying again is safe: it cannot happen twice.`, "warn");
 }
 
 export function blank(name, title, text, action = null, tone = "neutral") {

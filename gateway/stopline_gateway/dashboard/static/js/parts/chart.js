@@ -1,7 +1,7 @@
 // Stacked columns over time, with axes and a tooltip that the pointer or the arrow keys move.
 
 import { h } from "../lib/dom.js";
-import { clock, compact, date, millis, moment, number } from "../lib/format.js";
+import { clock, compact, date, millis, dayAndClock, number } from "../lib/format.js";
 
 const DAY = 86_400;
 
@@ -120,7 +120,7 @@ export class Chart {
 
 export function periodName({ since, until }) {
   const sameDay = date(since) === date(until);
-  return `${moment(since)} – ${sameDay ? clock(until) : `${date(until)}, ${clock(until)}`}`;
+  return `${dayAndClock(since)} – ${sameDay ? clock(until) : `${date(until)}, ${clock(until)}`}`;
 }
 
 function tooltip(bucket, period, series, share, left) {

@@ -51,40 +51,31 @@ export function windowPicker(page, current) {
   return h("nav.segments", { "aria-label": "Time window" }, windowName.known.map(segment));
 }
 
-/** Cursors only lead to older pages, so the way back is remembered here. */
-export class Pager {
-  #page;
-  #trail = [];
+// Cursors only lead to older pages, so the way back is remembered here. It outlasts a visit to a run.
+const newerThan = new Map();
 
-  constructor(page) {
-    this.#page = page;
-  }
-
-  draw(shown, next) {
-    const { cursor } = this.#page.query;
-    if (!cursor && !next) return null;
-    const place = this.#trail.indexOf(cursor);
-    const turn = (to) => {
-      go(changed(this.#page, { cursor: to }));
-      scrollTo(0, 0);
-    };
-    const older = () => {
-      this.#trail = cursor
-        ? [...this.#trail.slice(0, place + 1), ...(place < 0 ? [cursor] : []), next]
-        : [next];
-      turn(next);
-    };
-    return h(
-      "nav.card-foot",
-      { "aria-label": "Pages" },
-      h("span.faint.small", shown),
-      h("span.push"),
-      button("Newer", () => turn(this.#trail[place - 1]), {
+export function pager(page, shown, next) {
+  const { cursor } = page.query;
+  const turn = (to) => {
+    addEventListener("hashchange", () => scrollTo(0, 0), { once: true }); // after the old place is noted
+    go(changed(page, { cursor: to }));
+  };
+  const older = () => {
+    newerThan.set(next, cursor);
+    turn(next);
+  };
+  return h(
+    "nav.card-foot",
+    { "aria-label": "Pages" },
+    h("span.faint.small", shown),
+    h("span.push"),
+    (cursor || next) && [
+      button("Newer", () => turn(newerThan.get(cursor)), {
         look: "little",
         iconName: "left",
         disabled: !cursor,
       }),
       button(["Older", icon("right")], older, { look: "little", disabled: !next }),
-    );
-  }
+    ],
+  );
 }

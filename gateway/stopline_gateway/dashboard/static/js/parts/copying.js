@@ -1,4 +1,4 @@
-// Buttons that copy a text, and show for a moment that they did.
+// Buttons that copy a text, and briefly show that they did.
 
 import { iconButton } from "./basics.js";
 

@@ -1,7 +1,7 @@
 // What needs a person now. The gateway decides that; this only words it.
 
 import { h } from "../lib/dom.js";
-import { duration, millis, moment, now, plural } from "../lib/format.js";
+import { duration, millis, dayAndClock, now, plural } from "../lib/format.js";
 import { link, runLink } from "../lib/router.js";
 import { emblem, labelBadge, meta, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
@@ -63,7 +63,7 @@ function alarmRow(alarm, linked) {
       ),
       label &&
         meta(
-          ["since ", time(alarm.since, moment)],
+          ["since ", time(alarm.since, dayAndClock)],
           resetsIn > 0 && ["resets in ", time(alarm.resets_at, () => duration(resetsIn))],
           toll,
           alarm.repository && `last in ${alarm.repository}`,

@@ -34,7 +34,7 @@ export function agentsCard(agents) {
         ".row.level",
         nameLink(agent.name, link("runs", { agent: agent.name, surface: agent.surface })),
         agent.surface === "gateway"
-          ? h("span.faint.small.clip.aside.wide-only", agent.model)
+          ? h("span.faint.small.clip.fills.wide-only", agent.model)
           : h("span.badge.fixed", surfaceName(agent.surface)),
       ),
       health(agent.health),
@@ -72,7 +72,7 @@ export function upstreamsCard(upstreams, window) {
         ".row.level",
         nameLink(upstream.name, link("relay", { upstream: upstream.name, window })),
         upstream.fallback.length > 0 &&
-          h("span.faint.small.clip.aside.wide-only", `falls back to ${upstream.fallback.join(", ")}`),
+          h("span.faint.small.clip.fills.wide-only", `falls back to ${upstream.fallback.join(", ")}`),
       ),
       health(upstream.health),
       trend(upstream.buckets.map((bucket) => ({ total: failures(bucket), failed: bucket.errors }))),

@@ -70,7 +70,7 @@ export function overview(page) {
     title: () => (summary.data?.alarms.length ? `(${summary.data.alarms.length}) Overview` : "Overview"),
     draw,
     onQuery: () => summary.replace(),
-    onEvent: () => summary.refresh(),
+    onChange: (change) => (change.record || change.upstream) && summary.refresh(),
     refresh: () => summary.refresh(),
   };
 }

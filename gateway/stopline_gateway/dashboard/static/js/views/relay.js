@@ -18,7 +18,7 @@ import {
   time,
 } from "../parts/basics.js";
 import { Chart, figures } from "../parts/chart.js";
-import { Pager, filter, windowPicker } from "../parts/controls.js";
+import { filter, pager, windowPicker } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { evidence } from "../parts/verdict.js";
 import { remedyLook, windowName } from "../parts/words.js";
@@ -44,7 +44,6 @@ export function relay(page) {
     api.relayEvents({ upstream: page.query.upstream, cursor: page.query.cursor }, signal),
   );
   const chart = new Chart(page.redraw);
-  const pager = new Pager(page);
   const chosen = ({ name }) => !page.query.upstream || name === page.query.upstream;
 
   function remedies({ upstreams, buckets, step, window }) {
@@ -83,7 +82,7 @@ export function relay(page) {
       found.length
         ? [
             h(".events", table("Recent events", COLUMNS, found.map(row))),
-            pager.draw(`${plural(found.length, "event")} on this page`, next),
+            pager(page, `${plural(found.length, "event")} on this page`, next),
           ]
         : none,
     );
@@ -119,7 +118,7 @@ export function relay(page) {
     title: () => "Relay",
     draw,
     onQuery: () => both("replace"),
-    onEvent: (event) => event.upstream && both("refresh"),
+    onChange: (change) => change.upstream && both("refresh"),
     refresh: () => both("refresh"),
   };
 }

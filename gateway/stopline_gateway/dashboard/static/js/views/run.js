@@ -1,20 +1,19 @@
 // One run: why it ended and what to do next, then how it got there.
 
 import { Action } from "../lib/action.js";
-import { api, recordUrl } from "../lib/api.js";
+import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { link } from "../lib/router.js";
-import { follow } from "../lib/stream.js";
 import {
   badge,
   button,
+  commandError,
   excerpt,
   labelBadge,
   loaded,
   meta,
-  notice,
   quote,
   stateIcon,
   time,
@@ -27,6 +26,7 @@ import { deadEnd } from "./dead-ends.js";
 import { AnswerCard } from "./run-answer.js";
 import { attemptsCard, stated } from "./run-attempts.js";
 import { sideCards } from "./run-details.js";
+import { RunFollower } from "./run-follower.js";
 import { RunHistory } from "./run-history.js";
 import { timeline } from "./run-timeline.js";
 
@@ -38,24 +38,14 @@ export function run(page) {
   const copyButton = copier(page.redraw);
   const answer = new AnswerCard(history, copyButton);
 
-  // The stream replays the run from its start, so its older records are not shown: they only say to fetch.
-  const ended = new AbortController();
-  page.signal.addEventListener("abort", () => ended.abort());
-  follow(`${recordUrl(id)}/events`, {
-    signal: ended.signal,
-    onEvent(event) {
-      history.take(event);
-      if (event.type === "run.ended") {
-        ended.abort();
-        record.settle(event.record);
-      } else if (event.record) record.refresh();
-      page.redraw();
-    },
+  const follower = new RunFollower(id, page, {
+    onEvent: (event) => history.take(event),
+    onRecord: (latest) => record.settle(latest),
   });
 
   function cancelButton() {
     const { busy } = cancelling;
-    const cancel = () => cancelling.run(() => api.cancel(id).then(() => record.refresh()));
+    const cancel = () => cancelling.run(() => api.cancel(id).finally(() => follower.refresh()));
     return button(busy ? "Cancelling…" : "Cancel run", cancel, {
       look: "bad",
       iconName: "stop",
@@ -90,7 +80,7 @@ export function run(page) {
     }
     return loaded(record, (current) => [
       head(current),
-      cancelling.error && notice(`The run was not cancelled. ${cancelling.error.message}`),
+      isActive(current) && commandError(cancelling, "The run", "cancelled"),
       h(
         ".split.run-columns",
         h(
@@ -111,7 +101,8 @@ export function run(page) {
       record.data ? `${stateLook(record.data.state).text}: ${runTitle(record.data).slice(0, 60)}` : "Run",
     draw,
     drawn: () => answer.keepAtEnd(),
-    refresh: () => !ended.signal.aborted && record.error?.status !== 404 && record.refresh(),
+    onChange: (change) => change.run === id && follower.refresh(),
+    refresh: () => record.error?.status !== 404 && follower.refresh(),
   };
 }
 

@@ -2,7 +2,7 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, millis, moment, plural, secondsBetween } from "../lib/format.js";
+import { duration, millis, dayAndClock, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { go, link, runLink } from "../lib/router.js";
 import {
@@ -17,7 +17,7 @@ import {
   time,
 } from "../parts/basics.js";
 import { periodName } from "../parts/chart.js";
-import { Pager, changed, filter } from "../parts/controls.js";
+import { changed, filter, pager } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { labelTitle, runTitle, stateLook, surfaceName } from "../parts/words.js";
 
@@ -40,7 +40,6 @@ export function runs(page) {
   const filters = () => Object.fromEntries(FILTERS.map((name) => [name, page.query[name]]));
   const list = new Resource(page, (signal) => api.runs({ ...filters(), cursor: page.query.cursor }, signal));
   const summary = new Resource(page, (signal) => api.summary({ window: "30d" }, signal)); // for the filters' choices
-  const pager = new Pager(page);
   let paused = false;
   let typed = page.query.q ?? "";
   let typing = null;
@@ -159,20 +158,20 @@ export function runs(page) {
         found.length
           ? [
               table("Runs", COLUMNS, found.map(row)),
-              pager.draw(`${plural(found.length, "run")} on this page`, next),
+              pager(page, `${plural(found.length, "run")} on this page`, next),
             ]
           : nothing(),
       ),
     ),
   ];
 
-  return { title: () => "Runs", draw, onQuery, refresh, onEvent: (event) => event.record && refresh() };
+  return { title: () => "Runs", draw, onQuery, refresh, onChange: (change) => change.record && refresh() };
 }
 
 function periodText({ since, until }) {
   if (!since && !until) return null;
   if ([since, until].some((edge) => edge && Number.isNaN(millis(edge)))) return "Invalid period";
-  return `Created ${since && until ? periodName({ since, until }) : since ? `since ${moment(since)}` : `before ${moment(until)}`}`;
+  return `Created ${since && until ? periodName({ since, until }) : since ? `since ${dayAndClock(since)}` : `before ${dayAndClock(until)}`}`;
 }
 
 function row(run) {
@@ -195,7 +194,7 @@ function row(run) {
         h(
           "p.row.level.small.phone-only",
           outcome,
-          h("span.faint.clip.aside", run.agent),
+          h("span.faint.clip.fills", run.agent),
           h("span.faint", time(run.created_at)),
         ),
         h("p.faint.small.clip", { class: !failure && "wide-only" }, gist?.slice(0, 300) || run.id),

@@ -5,21 +5,16 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Resource } from "../lib/resource.js";
 import { go, runLink } from "../lib/router.js";
-import { blank, loaded, notice, pageHead } from "../parts/basics.js";
+import { blank, commandError, loaded, notice, pageHead } from "../parts/basics.js";
 import { field, select, submit } from "../parts/controls.js";
 
 export function start(page) {
   const agents = new Resource(page, (signal) => api.agents(signal));
   const action = new Action(page.redraw);
   let name = page.query.agent;
-  let sent = null;
 
   async function send(fields) {
-    // Sending the same form again after a lost answer must not start a second run.
-    const content = JSON.stringify(fields);
-    if (sent?.content !== content)
-      sent = { content, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-    const record = await api.start(fields, sent.key);
+    const record = await api.start(fields);
     if (!page.signal.aborted) go(runLink(record.id));
   }
 
@@ -63,7 +58,7 @@ export function start(page) {
             placeholder: "What should the agent do?",
           }),
         ),
-        action.error && notice(`The run was not started. ${action.error.message}`),
+        commandError(action, "The run", "started"),
       ),
       h(
         ".card-foot",
