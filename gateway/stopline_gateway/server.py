@@ -11,9 +11,7 @@ from collections.abc import AsyncIterator, Mapping
 from aiohttp import web
 
 from stopline.version import __version__
-from stopline_gateway.access.credentials import kept_token, tokens_from
 from stopline_gateway.access.settings import Settings, settings_from
-from stopline_gateway.access.tokens import Role
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.app import create_app
 from stopline_gateway.config.file import Config
@@ -40,12 +38,10 @@ _IDLE_CONNECTION_SECONDS = 620  # past the ten minutes of the most patient load 
 
 
 async def serve(config: Config, environment: Mapping[str, str]) -> None:
-    tokens = tokens_from(environment)
-    link_token = None if Role.ADMIN in tokens else tokens.setdefault(Role.ADMIN, kept_token())
-    settings = settings_from(config, environment, tokens)
+    settings = settings_from(config, environment)
     _allow_many_open_files()
     with json_logs(settings.redactor):
-        async with _assembled(settings, tokens) as (gateway, tasks):
+        async with _assembled(settings) as (gateway, tasks):
             hurry = _on_signals(gateway.draining)
             adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
             async with _listening(gateway) as url:
@@ -54,8 +50,8 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
                 calm_the_collector()
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
-                if link_token:
-                    print(f"Sign in at {url}/?token={link_token}", flush=True)
+                if not environment.get("STOPLINE_TOKEN", "").strip():
+                    print(f"Sign in at {url}/?token={settings.admin_token}", flush=True)
                 await gateway.draining.wait()
                 await _drain(gateway, adoption, hurry)
             await _sign_off(gateway.journal, adoption)
@@ -67,16 +63,14 @@ class _FinishedError(Exception):
 
 
 @contextlib.asynccontextmanager
-async def _assembled(
-    settings: Settings, tokens: Mapping[Role, str]
-) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
+async def _assembled(settings: Settings) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
     config, redactor, draining = settings.config, settings.redactor, asyncio.Event()
     async with open_agents(config, settings.environment) as agents:
         with open_database(backend_for(config.database)) as database:
             feed = Feed(await database.read(last_event), config.limits.subscriber_buffer_bytes)
             journal = Journal(database, feed)
             journal.listeners.append(log_event)
-            sealer = Sealer(tokens[Role.ADMIN], redactor)
+            sealer = Sealer(settings.admin_token, redactor)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     runner = Runner(agents, config.limits, journal, redactor, sealer, tasks)

@@ -42,10 +42,8 @@ def statuses(gateway, client, headers):
         {"Authorization": "Bearer"},
         {"Authorization": b"Bearer \xff"},
         {"Authorization": f"Basic {TOKEN}"},
-        {"Cookie": f"stopline_session={TOKEN}"},
-        {"Cookie": "stopline_session=99999999999." + "0" * 64},
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_every_v1_route_refuses_a_missing_or_wrong_token(gateway, stranger, headers):
     assert set(statuses(gateway, stranger, headers).values()) == {401}
@@ -81,6 +79,17 @@ def test_the_link_trades_a_token_for_a_cookie_that_does_not_hold_it(stranger):
     assert "Set-Cookie" not in stranger.post("/v1/session").headers
     stranger.delete("/v1/session")
     assert stranger.get("/v1/session").status_code == 401
+
+
+def test_a_cookie_that_was_tampered_with_is_refused(stranger):
+    ((name, cookie),) = stranger.get("/", params={"token": READ_TOKEN}).cookies.items()
+    expires, signature, _ = cookie.split(".")
+    stranger.cookies.clear()
+    forged = [TOKEN, f"{expires}.{signature}.admin", f"9{expires}.{signature}.read", f"{expires}..read"]
+    answers = [
+        stranger.get("/v1/session", headers={"Cookie": f"{name}={each}"}) for each in (cookie, *forged)
+    ]
+    assert [answer.status_code for answer in answers] == [200, 401, 401, 401, 401]
 
 
 @pytest.mark.parametrize("token", ["wrong", "", REPORT_TOKEN, RELAY_TOKEN])

@@ -1,6 +1,7 @@
 """The gateway's own secrets: which they are, and keeping them from agents and from every output."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Mapping
@@ -10,21 +11,40 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from stopline import known_secrets
 from stopline.redaction import Redactor
-from stopline_gateway.access.tokens import TOKEN_VARIABLES, Role
+from stopline_gateway.access.tokens import TOKEN_VARIABLES, Identity, Role
 from stopline_gateway.config import defaults
-from stopline_gateway.config.file import AgentConfig, Config
+from stopline_gateway.config.file import AgentConfig, CallerConfig, Config
 from stopline_gateway.errors import StartupError
 
 
-def tokens_from(environment: Mapping[str, str]) -> dict[Role, str]:
-    tokens: dict[Role, str] = {}
-    for role, variable in TOKEN_VARIABLES.items():
-        token = environment.get(variable, "").strip()  # a mounted secret often ends in a newline
-        if token in tokens.values():
-            raise StartupError(f"{variable} equals another of the gateway's tokens: give each its own")
+def tokens_from(config: Config, environment: Mapping[str, str]) -> dict[str, Identity]:
+    """Each token, with its holder."""
+    holders = [(variable, Identity(role)) for role, variable in TOKEN_VARIABLES.items()]
+    for name, caller in config.callers.items():
+        identity = Identity(Role.CALLER, name, frozenset(caller.agents), frozenset(caller.upstreams))
+        holders.append((caller.token_env or f"the token of callers.{name}", identity))
+    tokens: dict[str, Identity] = {}
+    for source, identity in holders:
+        token = environment.get(source, "").strip()  # a mounted secret often ends in a newline
+        if identity.caller:
+            token = token or _token_in_file(identity.caller, config.callers[identity.caller])
+        if token in tokens:
+            raise StartupError(f"{source} equals another of the gateway's tokens: give each its own")
         if token:
-            tokens[role] = token
+            tokens[token] = identity
     return tokens
+
+
+def _token_in_file(name: str, caller: CallerConfig) -> str:
+    if not caller.token_file:
+        raise StartupError(f"callers.{name}.token_env names {caller.token_env}, which is not set")
+    try:
+        token = Path(caller.token_file).read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise StartupError(f"callers.{name}: cannot read {caller.token_file}: {error.strerror}") from None
+    if not re.fullmatch(r"[!-~]+", token):
+        raise StartupError(f"callers.{name}: {caller.token_file} should hold one token and nothing else")
+    return token
 
 
 def kept_token() -> str:
@@ -49,12 +69,16 @@ def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[s
     withheld = {"STOPLINE_DATABASE", "PGPASSFILE", *_secret_variables(config)}
     # The same under another name, as after `--database "$DATABASE_URL"`. The relay's token and the
     # upstreams' keys are not among these, since one in ANTHROPIC_API_KEY is there for the agent.
-    values = {token for role, token in tokens_from(environment).items() if role is not Role.RELAY}
+    values = {token for token, holder in tokens_from(config, environment).items() if not _only_relays(holder)}
     if any(_passwords(config.database)):
         values.add(config.database.strip())
     withheld |= {name for name, value in environment.items() if value.strip() in values}
     withheld -= set(agent.pass_env)
     return {name: value for name, value in environment.items() if name not in withheld} | agent.env
+
+
+def _only_relays(holder: Identity) -> bool:
+    return holder.role is Role.RELAY or (holder.role is Role.CALLER and not holder.agents)
 
 
 def redactor_for(config: Config, environment: Mapping[str, str], *more: str) -> Redactor:
@@ -69,6 +93,7 @@ def _secret_variables(config: Config) -> set[str]:
     return {
         *TOKEN_VARIABLES.values(),
         "PGPASSWORD",
+        *(caller.token_env for caller in config.callers.values() if caller.token_env),
         *(upstream.api_key_env for upstream in config.upstreams.values() if upstream.api_key_env),
         *(agent.password_env for agent in config.agents.values() if agent.opencode),
     }

@@ -7,12 +7,13 @@ from typing import Any
 from aiohttp import web
 from pydantic import TypeAdapter
 
+from stopline.problems import MEDIA_TYPE, ProblemDocument
 from stopline.runs.events import RunEvent
 from stopline.runs.record import CONTRACT
-from stopline_gateway.access.tokens import TOKEN_VARIABLES
+from stopline_gateway.access.tokens import Role
 from stopline_gateway.api import routing
 from stopline_gateway.api.gateway import Gateway
-from stopline_gateway.api.problems import MEDIA_TYPE, Problem, ProblemDocument
+from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import Route, json_response
 from stopline_gateway.contract import RUN_ID, to_json
 
@@ -83,7 +84,7 @@ def _operation(route: Route, schemas: dict[Any, Schema], query: Schema) -> Schem
         content = {"application/json": {"schema": schemas[route.body]}}
         operation["requestBody"] = {"required": True, "content": content}
     if permission := route.permission:
-        tokens = " or ".join(name for role, name in TOKEN_VARIABLES.items() if role.may(permission))
+        tokens = " or ".join(role.token_name for role in Role if role.may(permission))
         operation |= {"security": [{"token": []}], "description": f"Takes {tokens}."}
     return operation
 

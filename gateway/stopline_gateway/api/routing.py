@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from stopline_gateway.access.tokens import TOKEN_VARIABLES, Permission, Role
+from stopline_gateway.access.tokens import Identity, Permission
 from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.config.types import Section
@@ -47,6 +47,7 @@ class Route:
 
 
 ROUTES = web.AppKey("routes", list[Route])
+_IDENTITY = web.RequestKey("identity", Identity)
 
 
 def add_routes(app: web.Application, routes: Iterable[Route]) -> None:
@@ -65,7 +66,7 @@ async def _answer(route: Route, request: web.Request) -> web.StreamResponse:
         if route.path == "/" and "token" in request.query:
             return _sign_in_by_link(gateway, request)
         if route.permission:
-            _authorize(gateway.access.role_behind(request), route.permission)
+            request[_IDENTITY] = _authorized(gateway.access.identity_behind(request), route.permission)
         return await route.handler(gateway, request)
     except Problem as problem:
         return Problem(
@@ -82,20 +83,26 @@ async def _answer(route: Route, request: web.Request) -> web.StreamResponse:
         return Problem(500, "the gateway met a fault of its own; its log has the cause").response()
 
 
-def _authorize(role: Role | None, permission: Permission) -> None:
-    if role is None:
+def identity_of(request: web.Request) -> Identity:
+    """Who is asking, on a route that has a permission."""
+    return request[_IDENTITY]
+
+
+def _authorized(identity: Identity | None, permission: Permission) -> Identity:
+    if identity is None:
         raise Problem(401, "the token is missing or wrong: send Authorization: Bearer with STOPLINE_TOKEN")
-    if not role.may(permission):
-        raise Problem(403, f"{TOKEN_VARIABLES[role]} does not allow this")
+    if not identity.role.may(permission):
+        raise Problem(403, f"{identity.role.token_name} does not allow this")
+    return identity
 
 
 def _sign_in_by_link(gateway: Gateway, request: web.Request) -> web.Response:
     """The redirect takes the token out of the address bar."""
-    role = gateway.access.role_of(request.query["token"])
+    identity = gateway.access.identify(request.query["token"])
     response = web.Response(status=303, headers=_PRIVATE | {"Location": "/?signin=failed"})
-    if role and role.may(Permission.READ):
+    if identity and identity.role.may(Permission.READ_OWN):
         response.headers["Location"] = "/"
-        gateway.access.sign_in(role, request, response)
+        gateway.access.sign_in(identity, request, response)
     return response
 
 

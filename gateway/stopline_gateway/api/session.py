@@ -6,9 +6,9 @@ from aiohttp import web
 
 from stopline.runs.record import CONTRACT
 from stopline.version import __version__
-from stopline_gateway.access.tokens import COOKIE, Permission, Role
+from stopline_gateway.access.tokens import Permission, Role
 from stopline_gateway.api.gateway import Gateway
-from stopline_gateway.api.routing import Route, json_response
+from stopline_gateway.api.routing import Route, identity_of, json_response
 
 
 @dataclass(frozen=True)
@@ -21,35 +21,33 @@ class Session:
 
 
 async def read_session(gateway: Gateway, request: web.Request) -> web.Response:
-    return json_response(Session(CONTRACT, __version__, _role(gateway, request)))
+    return json_response(Session(CONTRACT, __version__, identity_of(request).role))
 
 
 async def sign_in(gateway: Gateway, request: web.Request) -> web.Response:
     response = await read_session(gateway, request)
     if "Authorization" in request.headers:  # a cookie must not be able to renew itself
-        gateway.access.sign_in(_role(gateway, request), request, response)
+        gateway.access.sign_in(identity_of(request), request, response)
     return response
 
 
 async def sign_out(gateway: Gateway, request: web.Request) -> web.Response:
     response = web.Response(status=204)
-    response.del_cookie(COOKIE)
+    gateway.access.sign_out(request, response)
     return response
 
 
-def _role(gateway: Gateway, request: web.Request) -> Role:
-    return gateway.access.role_behind(request) or Role.READ  # a cookie may expire between two looks
-
-
 ROUTES = [
-    Route("GET", "/v1/session", read_session, Permission.READ, "Versions and role", responses={200: Session}),
+    Route(
+        "GET", "/v1/session", read_session, Permission.READ_OWN, "Versions and role", responses={200: Session}
+    ),
     Route(
         "POST",
         "/v1/session",
         sign_in,
-        Permission.READ,
+        Permission.READ_OWN,
         "Trade a token for a cookie",
         responses={200: Session},
     ),
-    Route("DELETE", "/v1/session", sign_out, Permission.READ, "Drop the cookie", responses={204: None}),
+    Route("DELETE", "/v1/session", sign_out, Permission.READ_OWN, "Drop the cookie", responses={204: None}),
 ]

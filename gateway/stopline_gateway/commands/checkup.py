@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 
 
 async def check_up(config: Config, environment: Mapping[str, str]) -> list[Finding]:
-    tokens_from(environment)
+    tokens = tokens_from(config, environment)
     findings = [Finding("config", True, "valid"), _database(config.database)]
     async with open_agents(config, environment) as agents:
         troubles = await asyncio.gather(*(agent.trouble() for agent in agents.values()))
@@ -33,7 +33,7 @@ async def check_up(config: Config, environment: Mapping[str, str]) -> list[Findi
         findings.append(Finding("upstreams", True, f"{names}; no key is missing"))
     except StartupError as error:
         findings.append(Finding("upstreams", False, str(error)))
-    redactor = redactor_for(config, environment)
+    redactor = redactor_for(config, environment, *tokens)
     return [finding._replace(detail=redactor.detail(finding.detail)) for finding in findings]
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from pydantic import (
 
 from stopline.runs.limits import Limits
 from stopline_gateway.config import defaults
-from stopline_gateway.config.relay import RelayConfig, UpstreamConfig, check_upstreams
+from stopline_gateway.config.relay import RelayConfig, UpstreamConfig, check_upstreams, upstream_names
 from stopline_gateway.config.types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
 from stopline_gateway.errors import StartupError, describe_faults
 
@@ -73,6 +74,24 @@ class AgentConfig(Section):
         return self
 
 
+class CallerConfig(Section):
+    token_env: Variable | None = None
+    token_file: str | None = None  # unlike a variable, a file can change without a restart
+    agents: tuple[Name, ...] = ()
+    upstreams: tuple[Name, ...] = ()
+
+    @field_validator("token_file")
+    @classmethod
+    def _beside_the_config(cls, path: str, info: ValidationInfo) -> str:
+        return str(info.context["folder"] / local_path(path)) if info.context else path
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if bool(self.token_env) == bool(self.token_file):
+            raise ValueError("needs either token_env or token_file, and not both")
+        return self
+
+
 class LoadLimits(Section):
     """Each holds for one replica."""
 
@@ -94,6 +113,7 @@ class Config(Section):
     adopt_after: Duration = 5
     limits: LoadLimits = Field(default_factory=LoadLimits)
     agents: dict[Name, AgentConfig] = Field(default_factory=dict)
+    callers: dict[Name, CallerConfig] = Field(default_factory=dict)
     upstreams: dict[Name, UpstreamConfig] = Field(default_factory=dict)
     relay: RelayConfig = Field(default_factory=RelayConfig)
 
@@ -102,7 +122,7 @@ class Config(Section):
     def _settings_before_tables(cls, table: dict[str, Any]) -> dict[str, Any]:
         """A line added at the end of a file falls into the file's last table."""
         sections = {name: table.get(name) for name in ("limits", "relay")}
-        for group in ("agents", "upstreams"):
+        for group in ("agents", "callers", "upstreams"):
             if isinstance(table.get(group), dict):
                 sections |= {f"{group}.{name[:64]}": section for name, section in table[group].items()}
         for name, section in sections.items():
@@ -125,9 +145,19 @@ class Config(Section):
         return written
 
     @model_validator(mode="after")
-    def _upstreams_fit_together(self) -> Self:
+    def _names_fit_together(self) -> Self:
         check_upstreams(self.upstreams)
+        upstreams = upstream_names(self.upstreams)
+        for name, caller in self.callers.items():
+            _check_names(f"callers.{name}.agents", caller.agents, self.agents)
+            _check_names(f"callers.{name}.upstreams", caller.upstreams, upstreams)
         return self
+
+
+def _check_names(key: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{key}: there is no {name!r} (known: {', '.join(known) or 'none'})")
 
 
 def load_config(path: Path | None, **flags: str | int | None) -> Config:

@@ -46,7 +46,7 @@ def install(app: web.Application, gateway: Gateway) -> None:
     async def index(gateway: Gateway, request: web.Request) -> web.StreamResponse:
         # This saves the page a request that must fail. A link from another site comes without the cookie.
         direct = request.headers.get("Sec-Fetch-Site") in ("none", "same-origin")
-        signed_out = direct and gateway.access.role_behind(request) is None
+        signed_out = direct and gateway.access.identity_behind(request) is None
         text = page.replace("<body>", "<body data-signed-out>") if signed_out else page
         headers = _HEADERS | {"Cache-Control": "no-store"}
         return web.Response(text=text, content_type="text/html", headers=headers)

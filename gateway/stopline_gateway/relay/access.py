@@ -8,7 +8,7 @@ from aiohttp import web
 from stopline.relay.call import Call, RefusedError
 from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
 from stopline.relay.upstream import Upstream
-from stopline_gateway.access.tokens import Access, Permission, host_name
+from stopline_gateway.access.tokens import Access, host_name
 
 _HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
 
@@ -17,17 +17,17 @@ def authorize(access: Access, request: web.Request, call: Call, upstream: Upstre
     """Mark on the call what it may use and which of its keys are ours, or raise RefusedError."""
     if refusal := access.browser_refusal(request):
         raise RefusedError(403, refusal)
-    roles = {key: role for key in call.keys if (role := access.role_of(key))}
-    call.withheld = tuple(roles)
+    holders = {key: holder for key in call.keys if (holder := access.identify(key))}
+    call.withheld = tuple(holders)
     if (token := request.headers.get(TOKEN_HEADER)) is not None:
-        if (role := access.role_of(key_in(token))) is None:
+        if (holder := access.identify(key_in(token))) is None:
             raise RefusedError(401, f"The token in {TOKEN_HEADER} is not one of this gateway's.")
-        roles[token] = role
-    call.trusted = any(role.may(Permission.RELAY) for role in roles.values())
+        holders[token] = holder
+    call.trusted = any(holder.may_relay_to(upstream.name) for holder in holders.values())
     if call.trusted:
         return
-    if roles:
-        raise RefusedError(403, f"This token may not use the relay. {_HOW}")
+    if holders:
+        raise RefusedError(403, f"This token may not use upstream {upstream.name}. {_HOW}")
     if upstream.key:
         raise RefusedError(401, f"Upstream {upstream.name} has a stored key. {_HOW}")
     if not _is_local(request):
