@@ -49,8 +49,8 @@ def command_subject(
 def server_subject(
     url: str, model: str | None, prompt: str, name: str | None, directory: str | None
 ) -> Subject:
-    from stopline.agents.opencode import OpenCodeAgent
-    from stopline.agents.opencode_server import OpenCodeServer
+    from stopline.agents.opencode.server import OpenCodeServer
+    from stopline.agents.opencode.server_agent import OpenCodeAgent
 
     password = os.environ.get("OPENCODE_SERVER_PASSWORD")
     username = os.environ.get("OPENCODE_SERVER_USERNAME") or "opencode"

@@ -8,56 +8,10 @@ import json
 import shlex
 from typing import NamedTuple
 
+from tests.support.agents import RECIPES
 from tests.support.programs import ROOT
 
-AUTH, QUOTA, MODEL = "provider-auth", "provider-quota-exceeded", "model-not-found"
-OVERFLOW, REJECTED = "context-overflow", "provider-rejected-request"
-THROTTLED, UNAVAILABLE, TIMED_OUT = "provider-rate-limited", "provider-unavailable", "timed-out"
-
-_COMMON = {
-    **dict.fromkeys(("ok", "ok.text", "decoy_api_error", "decoy_quota", "decoy_json", "decoy_json.text")),
-    **dict.fromkeys(("rate_limit-x2", "tool+ok")),
-    **dict.fromkeys(("quota", "quota.text", "payment", "tool+quota"), QUOTA),
-    **dict.fromkeys(("empty", "truncated"), UNAVAILABLE),
-    "auth": AUTH,
-    "model": MODEL,
-    "model.text": MODEL,
-    "overflow": OVERFLOW,
-    "bad_request": REJECTED,
-    "refusal": REJECTED,
-    "stall": TIMED_OUT,
-}
-_REPORTS_RETRIES = {"rate_limit": THROTTLED, "server": UNAVAILABLE, "reset": UNAVAILABLE}
-EXPECTED = {
-    "claude": {
-        **_COMMON,
-        **_REPORTS_RETRIES,
-        **dict.fromkeys(("ok.object", "auth-x1", "model-x1", "child+ok", "child+quota")),
-        **dict.fromkeys(("tool+ok.partial", "truncated-x1.partial")),
-        "quota.object": QUOTA,
-        "overflow.text": OVERFLOW,
-        "inband_mid.partial": UNAVAILABLE,
-        "stall.partial": TIMED_OUT,
-        "usage_limit": THROTTLED,  # with an API key it drops the wait; only the tap sees that
-    },
-    "codex": {
-        **_COMMON,
-        **_REPORTS_RETRIES,
-        "auth.text": AUTH,
-        "usage_limit": QUOTA,
-        "inband_mid": UNAVAILABLE,
-    },
-    "gemini": {
-        **_COMMON,
-        **_REPORTS_RETRIES,
-        **dict.fromkeys(("ok.object", "truncated-x1")),
-        **dict.fromkeys(("truncated.text", "truncated.object"), UNAVAILABLE),
-        "quota.object": QUOTA,
-        "auth.text": AUTH,
-        "usage_limit": QUOTA,
-    },
-    "opencode": {**_COMMON, "auth.text": AUTH, "truncated-x1": None, "child+quota": None},
-}
+EXPECTED = {agent: recipe.EXPECTED for agent, recipe in RECIPES.items()}
 
 
 class Recording(NamedTuple):
@@ -70,6 +24,10 @@ class Recording(NamedTuple):
     @property
     def label(self):
         return EXPECTED[self.agent][self.name]
+
+    @property
+    def path(self):
+        return ROOT / "tests/agents" / self.agent / "recordings" / f"{self.name}.jsonl"
 
     @property
     def lines(self):
@@ -93,8 +51,7 @@ class Recording(NamedTuple):
         return str(path)
 
     def _rows(self):
-        path = ROOT / "tests/recordings" / self.agent / f"{self.name}.jsonl"
-        return [json.loads(row) for row in path.read_text().split("\n")[:-1]]
+        return [json.loads(row) for row in self.path.read_text().split("\n")[:-1]]
 
 
 RECORDINGS = [Recording(agent, name) for agent, names in EXPECTED.items() for name in names]

@@ -3,12 +3,13 @@
 import json
 from typing import NamedTuple
 
-from stopline.agents.catalog import AGENTS
+from stopline.agents.catalog import spec_of
+from stopline.agents.command_line import Form
 from stopline.agents.output import AgentOutput
-from stopline.dialects.command import Form
 from stopline.runs.limits import Limits
 from stopline.runs.seam import Exit, Traits
 from stopline.runs.state import Ending, RunState
+from tests.support.recordings import Recording
 
 
 class Replayed(NamedTuple):
@@ -42,8 +43,8 @@ def replay(agent, *output, code=0, form=None, piece=None, arguments=None):
         observations.append(observation)
         state.observe(observation, 0)
 
-    dialect = AGENTS[agent].dialect(observe, printout, form or Form.EVENTS)
-    dialect.command_line = arguments and AGENTS[agent].line(arguments.split())
+    dialect = spec_of(agent).dialect(observe, printout, form or Form.EVENTS)
+    dialect.command_line = arguments and spec_of(agent).command_line(arguments.split())
     reader = AgentOutput(dialect, asked=bool(form))
     for item in output:
         stream, text = ("stdout", json.dumps(item) + "\n") if isinstance(item, dict) else item
@@ -54,3 +55,8 @@ def replay(agent, *output, code=0, form=None, piece=None, arguments=None):
         state.tick(1e6)
     reader.end(code, stopped=code is None)
     return Replayed(state.end_attempt(Exit(code=code), 0), observations, bytes(printout), state)
+
+
+def played(agent, name, **options):
+    recording = Recording(agent, name)
+    return replay(agent, *recording.lines, code=recording.code, **options)

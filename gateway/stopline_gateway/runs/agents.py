@@ -17,7 +17,7 @@ from stopline_gateway.config.file import AgentConfig, Config
 from stopline_gateway.errors import StartupError
 
 if TYPE_CHECKING:
-    from stopline.agents.opencode_server import OpenCodeServer
+    from stopline.agents.opencode.server import OpenCodeServer
 
 COMMAND_CONCURRENCY = 64  # each is a process tree of hundreds of megabytes
 _CHECK_SECONDS = 3
@@ -47,7 +47,7 @@ class ConfiguredServer(ConfiguredAgent):
     kind = "opencode"
 
     def __init__(self, config: AgentConfig, server: "OpenCodeServer") -> None:
-        from stopline.agents.opencode import OpenCodeAgent
+        from stopline.agents.opencode.server_agent import OpenCodeAgent
 
         super().__init__(config)
         self.concurrency = config.concurrency
@@ -61,7 +61,7 @@ class ConfiguredServer(ConfiguredAgent):
         return contextlib.nullcontext(self._agent)
 
     async def trouble(self) -> str | None:
-        from stopline.agents.opencode_api import OpenCodeError
+        from stopline.agents.opencode.api import OpenCodeError
 
         try:
             if not self.connected:
@@ -134,7 +134,9 @@ async def open_agents(
         for name, agent in config.agents.items():
             try:
                 if agent.opencode:
-                    from stopline.agents import opencode_server  # httpx, which a bare relay never needs
+                    from stopline.agents.opencode import (
+                        server as opencode_server,
+                    )  # httpx, which a bare relay never needs
 
                     key = (
                         agent.opencode,

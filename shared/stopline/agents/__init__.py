@@ -1,1 +1,1 @@
-"""Starting, following and stopping agents: the only I/O in a run."""
+"""One package for each agent, the catalog that lists them, and what they all share."""

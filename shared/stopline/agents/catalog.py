@@ -3,43 +3,43 @@
 import os
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from stopline.patterns import compiled
 
 if TYPE_CHECKING:
-    from stopline.dialects.command import CommandLine, Dialect
+    from stopline.agents.spec import AgentSpec
 
 TEXT = "text"
 
-
-class Known(NamedTuple):
-    package: str  # on npm
-    module: str  # in stopline.dialects, with a `LINE` and a `DIALECT`
-
-    @property
-    def line(self) -> "type[CommandLine]":
-        line: type[CommandLine] = import_module(f"stopline.dialects.{self.module}").LINE
-        return line
-
-    @property
-    def dialect(self) -> "type[Dialect]":
-        dialect: type[Dialect] = import_module(f"stopline.dialects.{self.module}").DIALECT
-        return dialect
-
-
+# The name of each agent's program and of its package here, and its name on npm.
+# They stand here and not in its spec so that a command loads no agent but its own.
 AGENTS = {
-    "claude": Known("@anthropic-ai/claude-code", "claude"),
-    "codex": Known("@openai/codex", "codex"),
-    "gemini": Known("@google/gemini-cli", "gemini"),
-    "opencode": Known("opencode-ai", "opencode_run"),
+    "claude": "@anthropic-ai/claude-code",
+    "codex": "@openai/codex",
+    "gemini": "@google/gemini-cli",
+    "opencode": "opencode-ai",
 }
 
-# Programs that run the command after them, and the words of their own that may come between.
-_LAUNCHERS = {"npx", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun", "node"}
-_LAUNCHERS |= {"env", "timeout", "time", "nice", "nohup", "stdbuf"}
+# Programs that run the command after them, and their own options that take the next word.
+_PACKAGE_OPTIONS = ("-p", "--package", "--prefix", "--registry", "-C", "--cwd", "--dir")
+_LAUNCHERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("npx", "pnpx", "bunx", "npm", "pnpm", "yarn", "bun"), _PACKAGE_OPTIONS),
+    "node": ("-p", "-C"),
+    "env": ("-u", "--unset", "-C", "--chdir"),
+    "timeout": ("-s", "--signal"),
+    "time": ("-f", "--format", "-o", "--output"),
+    "stdbuf": ("-i", "-o", "-e"),
+    "nice": (),
+    "nohup": (),
+}
 _LAUNCHER_WORD = r"(?s)-.*|\w+=.*|[\d.]+[smhd]?|exec|dlx|x"
-_LAUNCHER_VALUED = {"-p", "--package", "--prefix", "--registry", "-u", "--unset", "-C", "-s", "--signal"}
+
+
+def spec_of(name: str) -> "AgentSpec":
+    """`name` is one of `AGENTS`, or `TEXT`."""
+    spec: AgentSpec = import_module(f"stopline.agents.{name}").SPEC
+    return spec
 
 
 def agent_named(name: str) -> str:
@@ -51,18 +51,18 @@ def agent_named(name: str) -> str:
 
 def find_agent(argv: Sequence[str]) -> tuple[str, int] | None:
     """The agent that a command runs, and where that agent's own arguments start."""
-    npm = False
+    launcher = ""
     for at, word in enumerate(argv):
-        if at and argv[at - 1] in _LAUNCHER_VALUED:
+        if launcher and argv[at - 1] in _LAUNCHERS[launcher]:
             continue
         program = os.path.basename(word)  # noqa: PTH119
         if name := _agent_of(word, program):
-            if not npm or "--" in argv[:at]:
+            if launcher != "npm" or "--" in argv[:at]:
                 return name, at + 1
             # `npm exec` keeps for itself the options that come before a `--`.
             return (name, at + 2) if list(argv[at + 1 : at + 2]) == ["--"] else None
         if program in _LAUNCHERS:
-            npm = program == "npm"
+            launcher = program
         elif not at or not compiled(_LAUNCHER_WORD).fullmatch(word):
             return None
     return None
@@ -72,5 +72,5 @@ def _agent_of(word: str, program: str) -> str | None:
     if "=" in word.partition("/")[0]:
         return None
     package = word[:1] + word[1:].partition("@")[0]
-    names = (name for name, known in AGENTS.items() if package == known.package or program == name)
+    names = (name for name, on_npm in AGENTS.items() if package == on_npm or program == name)
     return next(names, None)

@@ -72,12 +72,12 @@ class Console:
             self._held.close()
         self._held = None
 
-    async def say(self, remark: str) -> None:
+    async def say(self, message: str) -> None:
         await self.stderr.end_line()
-        await self.stderr.write(f"stopline: {remark}\n".encode())
+        await self.stderr.write(f"stopline: {message}\n".encode())
 
     async def close(self) -> None:
-        """Print what is held. Raises OSError if output was lost, unless its reader had simply left."""
+        """Print what is held. Raises OSError if output was lost, unless its reader had simply gone."""
         if self._held:
             self._held.seek(0)
             while chunk := self._held.read(READ_SIZE):

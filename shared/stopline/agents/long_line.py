@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from stopline.dialects.command import LongText
+from stopline.agents.dialect import LongText
 from stopline.patterns import compiled
 from stopline.runs.observations import MAX_ANSWER
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
-from stopline.dialects.command import Dialect, Form, without_colour
-from stopline.dialects.text import TextOutput
+from stopline.agents.command_line import Form
+from stopline.agents.dialect import Dialect, without_colour
+from stopline.agents.plain_output import TextOutput
 from stopline.json_values import parse_json
 from stopline.runs import observations as seen
 from stopline.runs.seam import Traits
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from stopline.agents.long_line import LongLine
 
 LINE_LIMIT = 2 << 20  # a longer line of stdout is kept on disk
-REMARK_LIMIT = 1 << 14  # the rest of a longer line of stderr is not read
+STDERR_LINE_LIMIT = 1 << 14  # the rest of a longer line of stderr is not read
 OBJECT_LIMIT = 16 << 20  # of one object printed over many lines
 JSON_STARTS = (b"{", b"[{")
 EVENT_START = b'{"type":'
@@ -37,7 +38,7 @@ class AgentOutput:
         self._long: LongLine | None = None
         self._overlong = False  # in a long line that is not being read
         self._object: bytearray | None = None
-        self._remark = b""
+        self._stderr_rest = b""
         self.opened = False
         self.lines = 0
 
@@ -62,14 +63,14 @@ class AgentOutput:
 
     def stderr(self, chunk: bytes) -> None:
         self._plain.keep_stderr(chunk)
-        lines, ended, rest = (self._remark + chunk).rpartition(b"\n")
-        self._remark = rest[:REMARK_LIMIT]
-        if ended and self._dialect.minds(lines):
+        lines, ended, rest = (self._stderr_rest + chunk).rpartition(b"\n")
+        self._stderr_rest = rest[:STDERR_LINE_LIMIT]
+        if ended and self._dialect.wants_stderr(lines):
             for line in lines.split(b"\n"):
-                self._remark_on(line)
+                self._stderr_line(line)
 
-    def _remark_on(self, line: bytes) -> None:
-        self._dialect.remark(without_colour(line[:REMARK_LIMIT].decode(errors="replace")).rstrip())
+    def _stderr_line(self, line: bytes) -> None:
+        self._dialect.stderr_line(without_colour(line[:STDERR_LINE_LIMIT].decode(errors="replace")).rstrip())
 
     def _read(self, lines: bytes) -> None:
         """Whole lines, without the last one's end."""
@@ -112,10 +113,10 @@ class AgentOutput:
             self._prose(line)
 
     def _prose(self, lines: bytes) -> None:
-        if self._merged and self._dialect.minds(lines):
+        if self._merged and self._dialect.wants_stderr(lines):
             for line in lines.split(b"\n"):
                 self.lines += 1
-                self._remark_on(line)
+                self._stderr_line(line)
             return
         self.lines += lines.count(b"\n") + 1
         if (self._asked or self.opened) and not self._merged and EVENT_START in lines:
@@ -133,7 +134,7 @@ class AgentOutput:
         """`code` is `None` if the agent was stopped, or if a saved log does not give it."""
         if self._line or self._long:
             self._end_line()
-        if self._remark:
+        if self._stderr_rest:
             self.stderr(b"\n")
         if self.opened:
             self._dialect.end(code)

@@ -3,12 +3,12 @@
 import re
 from typing import Protocol
 
-from stopline.agents.catalog import AGENTS, TEXT
+from stopline.agents.catalog import AGENTS, spec_of
+from stopline.agents.command_line import STREAMING
 from stopline.agents.console import Console
+from stopline.agents.opencode.server_dialect import OpenCodeDialect
 from stopline.agents.output import JSON_STARTS, AgentOutput
-from stopline.dialects.command import STREAMING
-from stopline.dialects.opencode import OpenCodeDialect
-from stopline.dialects.text import TextOutput
+from stopline.agents.plain_output import TextOutput
 from stopline.json_values import number_at, object_at, parse_json
 from stopline.runs import observations as seen
 from stopline.runs.seam import Traits
@@ -32,7 +32,7 @@ class Reader(Protocol):
 def recognise(text: bytes) -> tuple[str, int] | None:
     """Whose log this is, and where in `text` that first shows."""
     lines = b"\n" + text
-    dialects = {name: known.dialect for name, known in AGENTS.items()}
+    dialects = {name: dialect for name in AGENTS if (dialect := spec_of(name).dialect)}
     events = {SERVER: _SERVER_SIGN} | {name: dialect.event_sign for name, dialect in dialects.items()}
     plain = {name: dialect.plain_sign for name, dialect in dialects.items()}
     # Most of a job's log is no JSON at all, and a search for bytes is many times faster than the pattern.
@@ -54,9 +54,9 @@ def _at_a_line_start(sign: str) -> re.Pattern[bytes]:
 def open_reader(name: str, observe: seen.Observe) -> Reader:
     if name == SERVER:
         return _Capture(observe)
-    if name == TEXT:
+    if not (dialect := spec_of(name).dialect):
         return _Text(observe)
-    return AgentOutput(AGENTS[name].dialect(observe, Console(attached=False)), asked=False, merged=True)
+    return AgentOutput(dialect(observe, Console(attached=False)), asked=False, merged=True)
 
 
 class _Text(TextOutput):

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import IO, NamedTuple
 
 from stopline.agents.catalog import TEXT
-from stopline.dialects.command import OPAQUE
+from stopline.agents.command_line import OPAQUE
 from stopline.explain.readers import SERVER, Reader, open_reader, recognise
 from stopline.explain.saved_log import Block, blocks
 from stopline.runs import observations as seen

@@ -1,0 +1,76 @@
+"""Claude Code's command line (checked against 2.1.358)."""
+
+from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, CommandLine, Form
+from stopline.agents.options import Grammar, Options
+from stopline.runs.seam import Traits
+
+GRAMMAR = Grammar(
+    switches="""-p --print -c --continue -h --help -v --version --verbose --bare --brief --bg --background
+        --allow-account-switch --allow-dangerously-skip-permissions --dangerously-skip-permissions
+        --ax-screen-reader --chrome --no-chrome --desktop --disable-slash-commands --fork-session --ide
+        --exclude-dynamic-system-prompt-sections --forward-subagent-text --include-hook-events --init
+        --include-partial-messages --no-session-persistence --replay-user-messages --restricted --init-only
+        --safe-mode --strict-mcp-config --tmux --debug-to-stderr --mcp-debug --maintenance""",
+    valued="""--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --debug-file
+        --effort --environment --fallback-model --input-format --json-schema --max-budget-usd --max-turns
+        --max-thinking-tokens --model -n --name --output-format --permission-mode --permission-prompts
+        --permission-prompt-tool --plugin-dir --plugin-url --session-id --setting-sources --settings
+        --system-prompt --system-prompt-file --system-prompt-snapshot --thinking --task-budget --advisor
+        --resume-session-at --append-subagent-system-prompt""",
+    optional="-r --resume -d --debug -w --worktree --cloud --from-pr --prompt-suggestions --teleport",
+    variadic="--add-dir --allowed-tools --disallowed-tools --betas --file --mcp-config --tools",
+)
+SUBCOMMANDS = """accept-program agents attach auth auto-mode config doctor gateway import install kill logs
+    mcp plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade"""
+NO_JOB = ("-h", "--help", "-v", "--version", "--bg", "--background", "--desktop", "--cloud", "--init-only")
+SESSION_OPTIONS = ("-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr")
+FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
+PARTIAL = "--include-partial-messages"
+
+
+class ClaudeCommandLine(CommandLine):
+    grammar = GRAMMAR
+
+    def headless(self, interactive: bool) -> bool:
+        if self.options.has(*NO_JOB):
+            return False
+        subcommand = set(self.options.positionals[:1]) & set(SUBCOMMANDS.split())
+        return self.options.has("-p", "--print") or not (interactive or subcommand)
+
+    @property
+    def form(self) -> Form:
+        form = FORMS.get(self.options.value("--output-format") or "text", Form.EVENTS)
+        return Form.ARRAY if form is Form.OBJECT and self.options.has("--verbose") else form
+
+    @property
+    def traits(self) -> Traits:
+        return STREAMING if self.form is not Form.EVENTS or self.options.has(PARTIAL) else WHOLE_MESSAGES
+
+    @property
+    def converses(self) -> bool:
+        """Its caller sends messages one by one, and reads the result of each."""
+        return self.options.value("--input-format") == "stream-json"
+
+    @property
+    def resumable(self) -> bool:
+        elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
+        capped = self.options.has("--max-budget-usd")  # a new process would spend it all again
+        return super().resumable and not (self.converses or elsewhere or capped)
+
+    def fresh(self, again: bool) -> list[str]:
+        options = self._on_events()
+        session = options.value("--session-id")
+        if again and session and not options.has("--no-session-persistence"):  # an id starts only once
+            options = options.replacing(SESSION_OPTIONS, "--resume", session)
+        return options.words()
+
+    def resumed(self, session: str, prompt: str) -> list[str]:
+        options = self._on_events().without(*SESSION_OPTIONS, "--resume-session-at", positionals=False)
+        return [prompt, *options.plus("--resume", session).words()]
+
+    def _on_events(self) -> Options:
+        options = self.options if self.options.has("-p", "--print") else self.options.plus("-p")
+        if self.form is Form.EVENTS:
+            return options
+        options = options.replacing(["--output-format"], "--output-format", "stream-json")
+        return options.replacing(["--verbose"], "--verbose").replacing([PARTIAL], PARTIAL)

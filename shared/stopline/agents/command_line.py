@@ -1,0 +1,61 @@
+"""What an agent's arguments ask for, and the arguments that each attempt really gets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import ClassVar
+
+from stopline.agents.options import Grammar, Options
+from stopline.runs.seam import Traits
+
+STREAMING = Traits()
+WHOLE_MESSAGES = Traits(inactivity=60 * 60)
+OPAQUE = Traits(inactivity=None, shows_tools=False)
+
+
+class Form(Enum):
+    """The output that the user's command asked for."""
+
+    EVENTS = auto()
+    TEXT = auto()
+    OBJECT = auto()
+    ARRAY = auto()
+
+
+class CommandLine(ABC):
+    """The user's arguments, and those that each attempt really gets."""
+
+    grammar: ClassVar[Grammar]
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.options = Options.parse(arguments, self.grammar)
+
+    @abstractmethod
+    def headless(self, interactive: bool) -> bool:
+        """Whether this runs a job to its end. `interactive`: stdin and stdout are a terminal."""
+
+    @property
+    @abstractmethod
+    def form(self) -> Form: ...
+
+    @property
+    def on_events(self) -> bool:
+        """Whether the agent, as we run it, prints its events."""
+        return True
+
+    @property
+    def traits(self) -> Traits:
+        return WHOLE_MESSAGES
+
+    @property
+    def resumable(self) -> bool:
+        """A resumed attempt must not get the prompt again, so we must know which word that is."""
+        return bool(self.options.positionals) or not any(option.guessed for option in self.options)
+
+    @abstractmethod
+    def fresh(self, again: bool) -> list[str]:
+        """The user's own job, on the event stream. `again`: an attempt has failed before."""
+
+    @abstractmethod
+    def resumed(self, session: str, prompt: str) -> list[str]:
+        """Go on in `session`, with nothing but `prompt`."""

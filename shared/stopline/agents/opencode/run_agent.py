@@ -1,0 +1,227 @@
+"""`opencode run`, attached to a private server, because alone it reports no retries."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+
+from stopline.agents.opencode.api import OpenCodeError
+from stopline.agents.opencode.command_line import OpenCodeCommandLine
+from stopline.agents.opencode.follower import Follower, LostError, obey
+from stopline.agents.opencode.printing import RunPrintout
+from stopline.agents.opencode.server import OpenCodeServer
+from stopline.agents.process_agent import clear_away
+from stopline.agents.spec import AgentSpec, Command
+from stopline.agents.tap import tapped
+from stopline.json_values import Object, object_at
+from stopline.processes.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
+from stopline.processes.tasks import cancel_all, first_of
+from stopline.processes.threads import in_thread
+from stopline.runs import observations as seen
+from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
+from stopline.urls import bypassing_proxies
+
+MAX_ATTACHED_FILE = 10 << 20
+CATCH_UP_SECONDS = 5.0
+_READY = b"listening on"
+
+
+def can_attach(command: Command) -> bool:
+    """Attached, `--file` takes only small, regular files, and no longer looks for them in `--dir`."""
+    options = OpenCodeCommandLine(command.arguments).options
+    files = [Path(command.directory or ".", name) for name in options.values("-f", "--file")]
+    if files and options.has("--dir"):
+        return False
+    return all(file.is_file() and file.stat().st_size <= MAX_ATTACHED_FILE for file in files)
+
+
+class OpenCodeRunAgent:
+    traits = Traits(stoppable_descendants=True)
+
+    def __init__(self, spec: AgentSpec, command: Command) -> None:
+        self.name = spec.name
+        self._spec, self._command = spec, command
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        if turn.adopt:
+            return await clear_away(turn.run)
+        await link.commit(turn.run)
+        self._command.console.drop_held()
+        try:
+            async with tapped(self._spec, self._command, link.observe) as tap:
+                ended = await _AttachedAttempt(self._command, tap.command.environment, turn, link).run()
+        except NotStartedError as error:
+            return error.exit
+        return ended._replace(detail=ended.detail or tap.detail)
+
+    async def close(self) -> None:
+        await self._command.console.close()
+
+
+class _AttachedAttempt:
+    def __init__(self, command: Command, environment: Mapping[str, str], turn: Turn, link: Link) -> None:
+        self._command = command
+        self._console = command.console
+        self._turn = turn
+        self._link = link
+        self._options = OpenCodeCommandLine(command.arguments).options
+        self._printout = RunPrintout(
+            self._options.value("--format") == "json", self._options.has("--thinking")
+        )
+        self._unwritten: asyncio.Queue[bytes] = asyncio.Queue()  # the server cannot be made to wait
+        self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
+        password = os.urandom(24).hex()
+        self._environment = {
+            **bypassing_proxies(environment),
+            "OPENCODE_SERVER_USERNAME": "opencode",
+            "OPENCODE_SERVER_PASSWORD": password,
+            "PWD": str(Path(command.directory or ".").resolve()),  # OpenCode trusts it over the real one
+        }
+        with socket.create_server(("127.0.0.1", 0)) as probe:  # `--port 0` would take a person's 4096
+            self._port = probe.getsockname()[1]
+        self._server = OpenCodeServer(f"http://127.0.0.1:{self._port}", str(self._directory), password)
+        self._began_at = _now()
+        self._follower = Follower(self._server, self._observe, None, self._is_earlier, refuses=False)
+        self._follower.dialect.turn.on_part = lambda part: self._print(self._printout.part(part, _now()))
+        self._follower.dialect.has_files = True
+        self._running: Process | None = None
+        self._listening = asyncio.Event()
+        self._told_an_error = False
+        self._banner = self._own_output = b""
+
+    def _is_earlier(self, info: Object) -> bool:
+        created = object_at(info, "time").get("created")
+        return isinstance(created, int) and created < self._began_at
+
+    async def run(self) -> Exit:
+        writer = asyncio.create_task(self._write())
+        try:
+            ended = await self._run_both()
+            with contextlib.suppress(TimeoutError):  # after a stop, a stuck reader is not waited for
+                async with asyncio.timeout(LINGER):
+                    await self._unwritten.join()
+            return ended
+        finally:
+            await cancel_all(writer)
+
+    async def _run_both(self) -> Exit:
+        if not self._directory.is_dir():
+            raise NotStartedError(f"cannot enter {self._directory}: it is not a directory")
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._server.aclose)
+            serving = await stack.enter_async_context(
+                self._start(self._serve_words(), None, self._hear_server)
+            )
+            trouble = None
+            try:
+                await first_of(self._follow(stack), serving.wait(), obey(self._link, self._server.api))
+            except LostError as error:
+                trouble = Exit(Outcome.LOST, detail=str(error))
+            except OpenCodeError as error:
+                trouble = Exit(Outcome.NOT_STARTED, detail=str(error))
+            died, dialect = serving.exit(), self._follower.dialect
+            if died.code is None and dialect.turn.begun and not dialect.over:
+                await self._follower.tear_down(seconds=1)  # leaves the session fit to resume
+            await asyncio.gather(*(process.stop() for process in (self._running, serving) if process))
+        if died.code is not None and not dialect.over:
+            outcome = Outcome.LOST if self._listening.is_set() else Outcome.NOT_STARTED
+            return died._replace(outcome=outcome, detail=f"`opencode serve` exited with code {died.code}")
+        return trouble or (self._running or serving).exit()
+
+    def _start(self, words: list[str], stdin: Feed, stdout: Consumer, **environment: str) -> Process:
+        return Process(
+            [*self._command.launcher, *words],
+            run=self._turn.run,
+            environment=self._environment | environment,
+            directory=self._command.directory,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=self._console.stderr.write,
+        )
+
+    def _serve_words(self) -> list[str]:
+        words = ["serve", "--hostname", "127.0.0.1", "--port", str(self._port)]
+        words += [flag for flag in ("--pure", "--print-logs") if self._options.has(flag)]
+        return words + (["--log-level", level] if (level := self._options.value("--log-level")) else [])
+
+    def _run_words(self) -> list[str]:
+        line = OpenCodeCommandLine(self._command.arguments)
+        if self._turn.resume:
+            line = OpenCodeCommandLine(line.resumed(self._turn.resume, self._turn.prompt or ""))
+        options = line.options.without("--dir", "-p", "--password", "-u", "--username")
+        return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
+
+    def _stdin(self) -> Feed:
+        feed = None if self._turn.resume else self._console.stdin(self._turn)
+        return None if isinstance(feed, int) and os.isatty(feed) else feed
+
+    async def _held_back(self, feed: Feed) -> AsyncIterator[bytes]:
+        """The command reads stdin to its end before it connects, so it can load while the server does."""
+        if isinstance(feed, int):
+            while chunk := await in_thread(lambda: os.read(feed, READ_SIZE)):
+                yield chunk
+        elif feed:
+            async for chunk in feed:
+                yield chunk
+        await self._server.first_connected.wait()
+
+    async def _hear_server(self, chunk: bytes) -> None:
+        self._banner = self._banner[-len(_READY) :] + chunk
+        if _READY in self._banner:  # a request sent any sooner can hang
+            self._listening.set()
+
+    async def _hear_command(self, chunk: bytes) -> None:
+        self._own_output = (self._own_output + chunk)[:READ_SIZE]
+
+    def _observe(self, observation: seen.Observation) -> None:
+        match observation:
+            case seen.FailureReported(error, seen.Source.ERROR, descendant=None):
+                self._told_an_error = True
+                self._print(self._printout.error(error, self._follower.dialect.root or "", _now()))
+        self._link.observe(observation)
+
+    def _print(self, output: bytes) -> None:
+        if not self._printout.as_events:
+            self._console.hold(output)
+        elif output:
+            self._unwritten.put_nowait(output)
+
+    async def _write(self) -> None:
+        while True:
+            await self._console.stdout.write(await self._unwritten.get())
+            self._unwritten.task_done()
+
+    async def _follow(self, stack: contextlib.AsyncExitStack) -> None:
+        if len(self._command.launcher) > 1:  # two copies of `npx` would install into one folder at once
+            await self._listening.wait()
+        # Attached, it needs no database, and in a new home it would race the server to create the one.
+        command = self._start(
+            self._run_words(), self._held_back(self._stdin()), self._hear_command, OPENCODE_DB=":memory:"
+        )
+        self._running = running = await stack.enter_async_context(command)
+        turn = self._follower.dialect.turn
+
+        async def until_the_command_ends() -> None:
+            await running.wait()
+            if turn.begun:  # our copy of the last events may still be on its way
+                await asyncio.sleep(CATCH_UP_SECONDS)
+
+        await first_of(self._follow_server(), until_the_command_ends())
+        await running.wait()
+        if not (turn.begun or self._told_an_error):  # it never got to a session, and may have said why
+            self._print(self._own_output)
+        await self._unwritten.join()
+
+    async def _follow_server(self) -> None:
+        self._server.load()
+        await self._listening.wait()
+        self._server.subscribe()
+        await self._server.await_events()  # only events can name the session, so polling will not do
+        await self._follower.follow()
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

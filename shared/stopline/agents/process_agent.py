@@ -1,0 +1,153 @@
+"""A command as an agent: one process for each attempt."""
+
+from typing import TYPE_CHECKING
+
+from stopline.agents.command_line import OPAQUE, WHOLE_MESSAGES, CommandLine, Form
+from stopline.agents.dialect import Dialect
+from stopline.agents.plain_output import TextOutput
+from stopline.agents.spec import AgentSpec, Command
+from stopline.agents.tap import tapped
+from stopline.processes.process import NotStartedError, Process
+from stopline.processes.process_tree import kill_leftovers
+from stopline.processes.tasks import first_of
+from stopline.runs import observations as seen
+from stopline.runs.seam import Exit, Link, Outcome, Stop, Traits, Turn
+
+if TYPE_CHECKING:
+    from stopline.agents.output import AgentOutput
+
+
+class ProcessAgent:
+    """With a `line` the arguments are ours to change; without, the command runs as it was given.
+
+    An agent that needs more subclasses this, and extends `run_process` or `new_process`.
+    """
+
+    def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
+        self.name = spec.name
+        self.spec, self.command, self.line = spec, command, line
+        self.form = line.form if line else Form.EVENTS
+        self.dialect: Dialect | None = None  # the present attempt's
+        self._output: TextOutput | AgentOutput | None = None
+
+    @property
+    def traits(self) -> Traits:
+        """Behind a wrapper, only the output shows what can be seen."""
+        if self.line:
+            return WHOLE_MESSAGES if self.dialect and self.dialect.hides_progress else self.line.traits
+        return self._output.traits if self._output else OPAQUE
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        if turn.adopt:
+            return await clear_away(turn.run)
+        await link.commit(turn.run)
+        try:
+            async with tapped(self.spec, self.command, link.observe) as tap:
+                command = tap.command._replace(arguments=self._arguments(tap.command, turn))
+                self.dialect = self._new_dialect(link)
+                ended, stopped = await self.run_process(command, turn, link)
+                await self._end_output(ended, stopped)
+        except NotStartedError as error:
+            return error.exit
+        return ended._replace(detail=tap.detail)
+
+    async def close(self) -> None:
+        await self.command.console.close()
+
+    async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
+        """Run this very command, and say how it exited and whether an order stopped it.
+
+        The dialect exists before this is called and is ended after it returns, so a subclass can feed it
+        from another source too, such as a file that the agent writes.
+        """
+        process = self.new_process(command, turn)
+        command.console.drop_held()
+        if self.line and self.form is Form.EVENTS:
+            await command.console.stdout.end_line()
+        async with process:
+            # Loaded while the command starts up. Nothing is read from it before the first `await`.
+            self._output = self._new_output(link)
+            stopped = await _until_ended(process, link)
+        return process.exit(), stopped
+
+    def new_process(self, command: Command, turn: Turn) -> Process:
+        console = command.console
+        on_terminal = command.runs_no_job and console.interactive
+        return Process(
+            [*command.launcher, *command.arguments],
+            run=turn.run,
+            environment=command.environment,
+            directory=command.directory,
+            stdin=None if turn.resume else console.stdin(turn, replayed=command.replays_stdin),
+            stdout=None if on_terminal else self._stdout,
+            stderr=None if on_terminal else self._stderr,
+            terminal=console.terminal,
+            spare=command.runs_no_job,
+            pass_descriptors=console.attached,
+        )
+
+    async def _stdout(self, chunk: bytes) -> None:
+        assert self._output
+        self._output.stdout(chunk)
+        if self.form is Form.EVENTS:
+            stdout = self.command.console.stdout
+            await stdout.write(chunk)
+            # An agent's work outlives the reader of its events, but `yes | head` must end.
+            if not self.dialect and isinstance(stdout.error, BrokenPipeError):
+                raise BrokenPipeError
+
+    async def _stderr(self, chunk: bytes) -> None:
+        assert self._output
+        self._output.stderr(chunk)
+        await self.command.console.stderr.write(chunk)
+
+    async def _end_output(self, ended: Exit, stopped: bool) -> None:
+        assert self._output
+        self._output.end(None if stopped else ended.code, stopped=stopped)
+        if not stopped and self.dialect:
+            await self.command.console.stderr.write(self.dialect.withheld.encode(errors="replace"))
+
+    def _arguments(self, command: Command, turn: Turn) -> list[str]:
+        if not self.line:
+            return command.arguments
+        line = type(self.line)(command.arguments)  # the tap may have changed them
+        return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(turn.number > 1)
+
+    def _new_dialect(self, link: Link) -> Dialect | None:
+        if not self.spec.dialect:
+            return None
+        resumable = self.line is not None and self.line.resumable
+
+        def observe(observation: seen.Observation) -> None:
+            if resumable or not isinstance(observation, seen.SessionKnown):
+                link.observe(observation)
+
+        dialect = self.spec.dialect(observe, self.command.console, self.form)
+        dialect.command_line = self.line
+        return dialect
+
+    def _new_output(self, link: Link) -> "TextOutput | AgentOutput":
+        if not self.dialect:
+            return TextOutput(link.observe)
+        from stopline.agents.output import AgentOutput
+
+        return AgentOutput(self.dialect, asked=self.line is not None and self.line.on_events)
+
+
+async def clear_away(run: str) -> Exit:
+    """A command cannot be adopted, so what a dead gateway left of it is ended."""
+    await kill_leftovers(run)
+    return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
+
+
+async def _until_ended(process: Process, link: Link) -> bool:
+    """Says whether it was an order that ended the wait."""
+    stopped = False
+
+    async def stop_order() -> None:
+        nonlocal stopped
+        while not stopped:
+            stopped = isinstance(await link.order(), Stop)
+
+    await first_of(process.wait(), stop_order())
+    return stopped

@@ -1,1 +1,0 @@
-"""One module for each agent: its events in, observations out. No I/O and no clock."""

@@ -1,0 +1,133 @@
+import io
+import json
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from stopline.explain import saved_log
+from stopline.explain.replay import explain
+from stopline_action.cli import main
+from tests.support.labels import AUTH, QUOTA, TIMED_OUT
+from tests.support.programs import program
+from tests.support.recordings import RECORDINGS, Recording
+
+STAMP = "2027-01-01T06:24:24.4101234Z"
+SAVED = {
+    "on Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "from a web page": lambda text: each_line("{}  ", text.replace(" ", "\N{NO-BREAK SPACE}")),
+    "from GitHub": lambda text: each_line(f"{STAMP} {{}}", text),
+    "by gh": lambda text: each_line(f"review\tRun the agent\t{STAMP} {{}}", text),
+    "from GitLab": lambda text: each_line(f"{STAMP} 01O \x1b[32;1m{{}}\x1b[0;m", text),
+    "from Jenkins": lambda text: each_line(f"[{STAMP}] {{}}", text),
+    "from Compose": lambda text: each_line("agent-1  | {}", text),
+    "from Compose in GitHub": lambda text: each_line(f"{STAMP} agent-1  | {{}}", text),
+}
+SAMPLES = [
+    ("claude", "auth"),
+    ("claude", "quota.text"),
+    ("codex", "auth.text"),
+    ("gemini", "usage_limit"),
+    ("gemini", "truncated.object"),
+]
+
+
+def each_line(form, text):
+    return "".join(form.format(line) + "\n" for line in text.splitlines())
+
+
+def log_of(agent, name):
+    return Recording(agent, name).text("stdout", "stderr")
+
+
+def explained(text, **options):
+    return explain(io.BytesIO(text.encode()), **options)
+
+
+def cli(text, *flags):
+    return CliRunner().invoke(main, ["explain", *flags, "-"], input=text)
+
+
+def sse(*events):
+    return "".join(
+        f"data: {json.dumps({'type': kind, 'properties': {'sessionID': 's', **rest}})}\n\n"
+        for kind, rest in events
+    )
+
+
+@pytest.mark.parametrize("recording", RECORDINGS, ids=str)
+def test_a_saved_log_gets_the_label_of_its_run(recording):
+    failure = explained(log_of(*recording)).failure
+    assert (failure and failure.label) == ("interrupted" if recording.label == TIMED_OUT else recording.label)
+
+
+@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("sample", SAMPLES, ids="-".join)
+def test_a_log_reads_the_same_however_it_was_saved(sample, how):
+    clean, saved = explained(log_of(*sample)), explained(SAVED[how](log_of(*sample)))
+    assert (saved.agent, saved.failure, saved.stop_line) == (sample[0], clean.failure, clean.stop_line)
+
+
+def test_the_agents_step_is_found_in_a_whole_job(monkeypatch):
+    monkeypatch.setattr(saved_log, "BLOCK_SIZE", 4096)
+    before = "npm warn deprecated\n" * 1000 + "##[group]Run claude -p hi\n##[endgroup]\n"
+    after = "##[error]Process completed with exit code 1.\n" + "Post job cleanup.\n" * 100
+    assert explained(before + log_of("claude", "quota.text") + after).failure.label == QUOTA
+    found = explained(before + log_of("claude", "auth") + after)
+    assert (found.failure.label, found.stop_line) == (AUTH, 1002 + 3)
+
+
+def test_it_says_where_stopline_would_have_stopped_and_hides_keys():
+    result = cli(log_of("codex", "auth"))
+    line = next(
+        n for n, text in enumerate(log_of("codex", "auth").splitlines(), 1) if "Reconnecting... 2/" in text
+    )
+    assert f"stopped it at line {line} of" in result.stdout
+    assert "provider-auth" in result.stdout
+    assert "sk-" not in result.stdout
+
+
+def test_it_says_how_long_the_agent_went_on_in_vain():
+    found = json.loads(cli(log_of("claude", "auth"), "--json").stdout)
+    assert (found["decision"], found["stop_line"]) == ("stop", 3)
+    assert found["seconds_after_stop"] > 1
+
+
+def test_it_admits_when_the_agent_recovered_after_that_line():
+    assert "Left alone, the agent did finish" in cli(log_of("claude", "auth") + log_of("claude", "ok")).stdout
+
+
+def test_a_wait_in_a_capture_is_measured_from_when_it_was_announced():
+    then = 1_600_000_000_000
+    asked = ("message.updated", {"info": {"id": "m", "role": "assistant", "time": {"created": then}}})
+    waits = (
+        "session.status",
+        {"status": {"type": "retry", "message": "Slow down", "next": then + 18_000_000}},
+    )
+    found = explained(sse(asked, waits))
+    assert (found.failure.label, found.failure.retry_after, found.stop_line) == (QUOTA, 18_000, 3)
+
+
+def test_an_unknown_log_is_judged_only_with_its_exit_code():
+    text = 'Traceback\nopenai.RateLimitError: {"error": {"code": "insufficient_quota"}}\n'
+    assert "--exit-code" in cli(text).stdout
+    assert QUOTA in cli(text, "--exit-code", "1").stdout
+
+
+def test_what_it_quotes_from_a_log_is_no_workflow_command():
+    log = "API Error: 401 ##[add-mask]x\n"
+    printed = shell_in_a_job(log).splitlines()
+    token = printed[0].removeprefix("::stop-commands::")
+    assert ("##[add-mask]" in printed[1], printed[-1]) == (True, f"::{token}::")
+
+
+def shell_in_a_job(log):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    argv = [program("stopline"), "explain", "-"]
+    return subprocess.run(argv, input=log, text=True, env={"GITHUB_ACTIONS": "true"}, **streams).stdout
+
+
+@pytest.mark.parametrize(("data", "cause"), [(b" \n", "empty"), ("log".encode("utf-16"), "UTF-16")])
+def test_a_file_that_is_no_log_is_refused_by_name(data, cause):
+    result = cli(data)
+    assert (result.exit_code, cause in result.stderr) == (2, True)
