@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from stopline.agents.catalog import AGENTS, find_agent, spec_of
 from stopline.agents.command import command_agent
 from stopline.agents.options import Options
+from stopline.runs.seam import Turn
 
 CLAUDE = "--output-format stream-json --verbose --include-partial-messages"
 
@@ -133,6 +134,27 @@ def test_a_resumed_attempt_keeps_the_options_and_loses_the_prompt(command, resum
 )
 def test_a_session_that_cannot_safely_go_on_is_not_resumed(command):
     assert not line(command).resumable
+
+
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("claude -p hi", "-p hi --model M"),
+        ("claude -p --tools a b --model=x hi", "-p --tools a b --model M hi"),
+        ("codex -m x exec hi", "--model M exec hi"),
+        ("gemini -m x -p hi", "--model M -p hi"),
+        ("opencode run -- -m", "run --model M -- -m"),
+    ],
+)
+def test_another_model_takes_the_place_of_the_commands_own(command, changed):
+    assert join(line(command).with_model("M").options.words()) == changed
+
+
+def test_a_fallbacks_variable_wins_over_the_commands_own_and_stays_off_its_arguments():
+    agent = command_agent(split("KEY=old A=1 claude -p KEY=x"), environment={"B": "2"}, console=False)
+    command = agent.command.for_turn(Turn("run", 2, None, environment={"KEY": "new"}))
+    assert [*command.launcher, *command.arguments] == split("env A=1 claude -p KEY=x")
+    assert command.environment == {"B": "2", "KEY": "new"}
 
 
 def test_a_chosen_session_id_is_not_started_twice():

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from stopline.agents.options import Grammar, Options
 from stopline.runs.seam import Traits
@@ -26,6 +26,7 @@ class CommandLine(ABC):
     """The user's arguments, and those that each attempt really gets."""
 
     grammar: ClassVar[Grammar]
+    model_options: ClassVar[tuple[str, ...]] = ("-m", "--model")
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.options = Options.parse(arguments, self.grammar)
@@ -51,6 +52,10 @@ class CommandLine(ABC):
     def resumable(self) -> bool:
         """A resumed attempt must not get the prompt again, so we must know which word that is."""
         return bool(self.options.positionals) or not any(option.guessed for option in self.options)
+
+    def with_model(self, model: str) -> Self:
+        """The same job on another model."""
+        return type(self)(self.options.replacing(self.model_options, self.model_options[-1], model).words())
 
     @abstractmethod
     def fresh(self, again: bool) -> list[str]:

@@ -50,13 +50,13 @@ class Console:
         self._stdin = _Stdin() if attached and sys.__stdin__ else None
         self._held: IO[bytes] | None = None
 
-    def stdin(self, turn: Turn, *, replayed: bool = True) -> Feed:
+    def stdin(self, turn: Turn, *, replayed: bool = True) -> bytes | Feed:
         """The input of a fresh attempt: the turn's prompt, else our stdin from its start.
 
         To replay a pipe we must read ahead of the command, which would starve a `while read` loop around us.
         """
         if turn.prompt is not None:
-            return _once(turn.prompt.encode(errors="replace"))
+            return turn.prompt.encode(errors="replace")
         if not self._stdin:
             return None
         return self._stdin.replay() if replayed else 0
@@ -141,10 +141,6 @@ def _spool() -> IO[bytes]:
     from tempfile import SpooledTemporaryFile
 
     return SpooledTemporaryFile(READ_SIZE)
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data
 
 
 # A parent such as Node.js may have left our streams non-blocking, and the flag is not ours to change.

@@ -42,7 +42,7 @@ class ProcessAgent:
             return await clear_away(turn.run)
         await link.commit(turn.run)
         try:
-            async with tapped(self.spec, self.command, link.observe) as tap:
+            async with tapped(self.spec, self.command.for_turn(turn), link.observe) as tap:
                 command = tap.command._replace(arguments=self._arguments(tap.command, turn))
                 self.dialect = self._new_dialect(link)
                 ended, stopped = await self.run_process(command, turn, link)
@@ -84,6 +84,7 @@ class ProcessAgent:
             terminal=console.terminal,
             spare=command.runs_no_job,
             pass_descriptors=console.attached,
+            grace=self.spec.stop_grace,
         )
 
     async def _stdout(self, chunk: bytes) -> None:
@@ -111,6 +112,8 @@ class ProcessAgent:
         if not self.line:
             return command.arguments
         line = type(self.line)(command.arguments)  # the tap may have changed them
+        if turn.model:
+            line = line.with_model(turn.model)
         return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(turn.number > 1)
 
     def _new_dialect(self, link: Link) -> Dialect | None:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from stopline.json_values import parse_json
 from stopline.patterns import compiled
 
 _STRING_OR_COMMENT = r'("(?:[^"\\]|\\.)*+")|//.*|/\*(?s:.*?)\*/'
@@ -34,6 +33,8 @@ def setting(layers: Iterable[str], *path: str, comments: bool = False) -> object
 
 
 def parse(text: str, *, comments: bool) -> object:
+    from stopline.json_values import parse_json  # a text command starts without a JSON parser
+
     if comments:
         text = compiled(_STRING_OR_COMMENT).sub(r"\1", text)
     return parse_json(text.encode(errors="replace"))

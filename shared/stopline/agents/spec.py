@@ -7,7 +7,9 @@ from stopline.agents.command_line import CommandLine
 from stopline.agents.console import Console
 from stopline.agents.dialect import Dialect
 from stopline.agents.options import Options
-from stopline.runs.seam import Agent
+from stopline.agents.session_files import SessionFiles
+from stopline.processes.process_tree import GRACE
+from stopline.runs.seam import Agent, Turn
 
 Route: TypeAlias = Callable[[str], str]  # from a provider's URL to the tap's
 
@@ -21,6 +23,12 @@ class Command(NamedTuple):
     console: Console
     replays_stdin: bool = True  # if not, it gets our stdin itself, and a retry gets only what was not read
     runs_no_job: bool = False  # like `codex login`: it keeps the terminal, and the browser that it starts
+
+    def for_turn(self, turn: Turn) -> "Command":
+        """With a fallback's variables. A `NAME=value` before the program would win over them, so it goes."""
+        assignments = tuple(f"{name}=" for name in turn.environment)
+        launcher = [word for word in self.launcher if not word.startswith(assignments)]
+        return self._replace(launcher=launcher, environment={**self.environment, **turn.environment})
 
 
 class CommandAgent(Agent, Protocol):
@@ -45,3 +53,7 @@ class AgentSpec(NamedTuple):
     # Adds the flags that its settings files stand for, given the directory and the environment.
     # Our own flags would otherwise override those settings unseen.
     with_settings: Callable[[Options, str, Mapping[str, str]], Options] | None = None
+    # Where its sessions are kept, so that one can go on on another machine.
+    session_files: SessionFiles | None = None
+    # Seconds between SIGTERM and SIGKILL when it is stopped. With 0 it gets no SIGTERM.
+    stop_grace: float = GRACE

@@ -30,6 +30,7 @@ PARTIAL = "--include-partial-messages"
 
 class ClaudeCommandLine(CommandLine):
     grammar = GRAMMAR
+    model_options = ("--model",)
 
     def headless(self, interactive: bool) -> bool:
         if self.options.has(*NO_JOB):

@@ -5,7 +5,7 @@ import contextlib
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from stopline.agents.opencode.api import OpenCodeError
@@ -51,8 +51,8 @@ class OpenCodeRunAgent:
         await link.commit(turn.run)
         self._command.console.drop_held()
         try:
-            async with tapped(self._spec, self._command, link.observe) as tap:
-                ended = await _AttachedAttempt(self._command, tap.command.environment, turn, link).run()
+            async with tapped(self._spec, self._command.for_turn(turn), link.observe) as tap:
+                ended = await _AttachedAttempt(tap.command, turn, link).run()
         except NotStartedError as error:
             return error.exit
         return ended._replace(detail=ended.detail or tap.detail)
@@ -62,7 +62,7 @@ class OpenCodeRunAgent:
 
 
 class _AttachedAttempt:
-    def __init__(self, command: Command, environment: Mapping[str, str], turn: Turn, link: Link) -> None:
+    def __init__(self, command: Command, turn: Turn, link: Link) -> None:
         self._command = command
         self._console = command.console
         self._turn = turn
@@ -75,7 +75,7 @@ class _AttachedAttempt:
         self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
         password = os.urandom(24).hex()
         self._environment = {
-            **bypassing_proxies(environment),
+            **bypassing_proxies(command.environment),
             "OPENCODE_SERVER_USERNAME": "opencode",
             "OPENCODE_SERVER_PASSWORD": password,
             "PWD": str(Path(command.directory or ".").resolve()),  # OpenCode trusts it over the real one
@@ -149,20 +149,24 @@ class _AttachedAttempt:
 
     def _run_words(self) -> list[str]:
         line = OpenCodeCommandLine(self._command.arguments)
+        if self._turn.model:
+            line = line.with_model(self._turn.model)
         if self._turn.resume:
             line = OpenCodeCommandLine(line.resumed(self._turn.resume, self._turn.prompt or ""))
         options = line.options.without("--dir", "-p", "--password", "-u", "--username")
         return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
 
-    def _stdin(self) -> Feed:
+    def _stdin(self) -> bytes | Feed:
         feed = None if self._turn.resume else self._console.stdin(self._turn)
         return None if isinstance(feed, int) and os.isatty(feed) else feed
 
-    async def _held_back(self, feed: Feed) -> AsyncIterator[bytes]:
+    async def _held_back(self, feed: bytes | Feed) -> AsyncIterator[bytes]:
         """The command reads stdin to its end before it connects, so it can load while the server does."""
         if isinstance(feed, int):
             while chunk := await in_thread(lambda: os.read(feed, READ_SIZE)):
                 yield chunk
+        elif isinstance(feed, bytes):
+            yield feed
         elif feed:
             async for chunk in feed:
                 yield chunk
