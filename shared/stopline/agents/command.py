@@ -7,6 +7,8 @@ from stopline.agents.catalog import TEXT, agent_named, find_agent, spec_of
 from stopline.agents.console import Console
 from stopline.agents.spec import Command, CommandAgent
 
+_OWN_COMMAND = "a known agent's own command, with no script around it: stopline cannot"
+
 
 def command_agent(
     argv: Sequence[str],
@@ -17,11 +19,14 @@ def command_agent(
     tap: bool = False,
     console: bool,
     text_retried: bool = True,
+    changes_model: bool = False,
+    counts_tokens: bool = False,
 ) -> CommandAgent:
     """The agent for one run of a command. `agent` names the one behind a wrapper, or is "text".
 
     With `console`, our stdin, stdout and stderr are the command's. Without, its stdin is the turn's
     prompt and nothing is printed. Without `text_retried`, a text command gets our stdin itself, not a copy.
+    `changes_model` and `counts_tokens` are what the run needs. A command that cannot do it is refused.
     """
     if not argv or not argv[0]:
         raise ValueError("the command is empty")
@@ -39,6 +44,10 @@ def command_agent(
         if recognised := _recognised_agent(name, command):
             return recognised
         name, command = TEXT, command._replace(tap=False, runs_no_job=True)
+    if changes_model:
+        raise ValueError(f"a fallback model needs {_OWN_COMMAND} change the model of {argv[0]!r}")
+    if counts_tokens:
+        raise ValueError(f"a limit on tokens needs {_OWN_COMMAND} count the tokens of {argv[0]!r}")
     spec = spec_of(name)
     return spec.build(spec, command._replace(replays_stdin=text_retried or name != TEXT), None)
 

@@ -1,7 +1,7 @@
 """A dialect turns one agent's output into observations. It does no I/O and reads no clock."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Protocol
 
 from stopline.agents.command_line import OPAQUE, CommandLine, Form
@@ -50,6 +50,8 @@ class Dialect(ABC):
         self.printout = printout
         self.form = form
         self.command_line: CommandLine | None = None  # unknown behind a wrapper and in a saved log
+        # What earlier attempts wrote before the output limit. Text output gets it without the dialect's help.
+        self.earlier_answer: Callable[[], str] = str
         self.traits = OPAQUE  # as far as the output so far shows
         self.withheld = ""  # what it prints on stderr in the form that was asked for, but not beside events
         self._progressed: list[str] = []

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from stopline.agents.command_line import OPAQUE, WHOLE_MESSAGES, CommandLine, Form
-from stopline.agents.dialect import Dialect
+from stopline.agents.dialect import Dialect, Printout
 from stopline.agents.plain_output import TextOutput
 from stopline.agents.spec import AgentSpec, Command
 from stopline.agents.tap import tapped
@@ -33,9 +33,15 @@ class ProcessAgent:
     @property
     def traits(self) -> Traits:
         """Behind a wrapper, only the output shows what can be seen."""
-        if self.line:
-            return WHOLE_MESSAGES if self.dialect and self.dialect.hides_progress else self.line.traits
-        return self._output.traits if self._output else OPAQUE
+        if not self.line:
+            return self._output.traits if self._output else OPAQUE
+        traits = WHOLE_MESSAGES if self.dialect and self.dialect.hides_progress else self.line.traits
+        return traits._replace(exits_after_turn=self.input_is_closed)
+
+    @property
+    def input_is_closed(self) -> bool:
+        """Whether no more work can reach the agent. Most read all their input before they start."""
+        return True
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
         if turn.adopt:
@@ -67,8 +73,10 @@ class ProcessAgent:
         async with process:
             # Loaded while the command starts up. Nothing is read from it before the first `await`.
             self._output = self._new_output(link)
-            stopped = await _until_ended(process, link)
-        return process.exit(), stopped
+            stop = await _until_ended(process, link)
+        if stop and stop.finished:  # only its exit was missing
+            return process.exit()._replace(code=0), False
+        return process.exit(), stop is not None
 
     def new_process(self, command: Command, turn: Turn) -> Process:
         console = command.console
@@ -125,7 +133,10 @@ class ProcessAgent:
             if resumable or not isinstance(observation, seen.SessionKnown):
                 link.observe(observation)
 
-        dialect = self.spec.dialect(observe, self.command.console, self.form)
+        console = self.command.console
+        printout = _AfterEarlierAnswer(console, link) if self.form is Form.TEXT else console
+        dialect = self.spec.dialect(observe, printout, self.form)
+        dialect.earlier_answer = lambda: link.earlier_answer
         dialect.command_line = self.line
         return dialect
 
@@ -137,20 +148,39 @@ class ProcessAgent:
         return AgentOutput(self.dialect, asked=self.line is not None and self.line.on_events)
 
 
+class _AfterEarlierAnswer:
+    """Text output, which begins with what earlier attempts wrote before the output limit cut them off."""
+
+    def __init__(self, printout: Printout, link: Link) -> None:
+        self._printout, self._link = printout, link
+        self._begun = False
+
+    def hold(self, data: bytes) -> None:
+        if not self._begun:
+            self._begun = True
+            self._printout.hold(self._link.earlier_answer.encode(errors="replace"))
+        self._printout.hold(data)
+
+    def drop_held(self) -> None:
+        self._begun = False
+        self._printout.drop_held()
+
+
 async def clear_away(run: str) -> Exit:
     """A command cannot be adopted, so what a dead gateway left of it is ended."""
     await kill_leftovers(run)
     return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
 
 
-async def _until_ended(process: Process, link: Link) -> bool:
-    """Says whether it was an order that ended the wait."""
-    stopped = False
+async def _until_ended(process: Process, link: Link) -> Stop | None:
+    """Gives the order that ended the wait, if one did."""
+    stop = None
 
     async def stop_order() -> None:
-        nonlocal stopped
-        while not stopped:
-            stopped = isinstance(await link.order(), Stop)
+        nonlocal stop
+        while stop is None:
+            if isinstance(order := await link.order(), Stop):
+                stop = order
 
     await first_of(process.wait(), stop_order())
-    return stopped
+    return stop
