@@ -1,5 +1,6 @@
 """Which values are secrets. A false one would be masked in every answer, so each must look the part."""
 
+import binascii
 from collections.abc import Iterator, Mapping
 
 from stopline.patterns import compiled
@@ -48,14 +49,27 @@ def spellings(secret: str) -> set[str]:
         return set()
     if secret.lower().startswith(("bearer ", "basic ")):
         return spellings(secret.partition(" ")[2])
-    forms = {secret}
+    encoded = secret.encode(errors="replace")
+    forms = {secret, *_in_base64(encoded)}
     if not compiled(r"[A-Za-z0-9_.~-]*").fullmatch(secret):
         import json
-        from urllib.parse import quote, unquote
+        from urllib.parse import quote, quote_plus, unquote
 
-        forms |= {json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"), unquote(secret)}
+        in_json = {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
+        forms |= {*in_json, *(json.dumps(form)[1:-1] for form in in_json)}
+        forms |= {quote(encoded, safe=""), quote_plus(encoded), unquote(secret)}
+        forms.add(encoded.decode("latin-1"))  # what percent escapes give when they are decoded one by one
         forms.update(line.strip() for line in secret.splitlines() if len(line.strip()) >= 40)
     return {form for form in forms if len(form) >= SHORTEST_SECRET}
+
+
+def _in_base64(secret: bytes) -> Iterator[str]:
+    """The characters that the secret alone decides, at each of its three places in base64's groups."""
+    for offset in range(3):
+        text = binascii.b2a_base64(bytes(offset) + secret).decode()
+        own = text[-(-offset * 4 // 3) : (offset + len(secret)) * 4 // 3]
+        yield own
+        yield own.replace("+", "-").replace("/", "_")
 
 
 def _names_a_secret(name: str) -> bool:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from stopline import known_secrets
+from stopline.masking import MASK, SecretFinder, StreamMask
 from stopline.patterns import compiled
 
-MASK = "[redacted]"
+__all__ = ["MASK", "NO_DETAIL", "Redactor", "StreamMask"]
+
 NO_DETAIL = "without detail"
 LONGEST_DETAIL = 2000  # characters; the tail of stderr too
 LONGEST_STATED = 1000  # bytes
@@ -61,25 +63,18 @@ class Redactor:
         return Redactor([*self._given, *secrets])
 
     @cached_property
-    def _secrets(self) -> list[str]:
-        """Longest first, so that a secret which holds another is masked whole."""
-        forms = {_storable(form) for secret in self._given for form in known_secrets.spellings(secret)}
-        return sorted(forms, key=lambda form: (-len(form), form))
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self._secrets)))
+    def _finder(self) -> SecretFinder:
+        return SecretFinder(self._given)
 
     def mask_known(self, text: str) -> str:
         """Mask only the secrets that we know: an answer may hold example keys on purpose."""
-        text = _storable(text)
-        return self._pattern.sub(MASK, text) if any(map(text.__contains__, self._secrets)) else text
+        return self._finder.mask(text)
 
     def redact(self, text: str) -> str:
         """Mask known secrets, and whatever has the shape of a key."""
         text = self.mask_known(text)
         if text.endswith(_CUT):  # by the classifier, which knows no secrets
-            text = self.stream().mask_unfinished(text[:-1]) + _CUT
+            text = self._finder.mask_cut_end(text[:-1]) + _CUT
         lowered = text.lower()
         for cue, shape in _SHAPES_BY_CUE:
             if cue in lowered:
@@ -101,8 +96,8 @@ class Redactor:
         """The start of what a failed agent left where its answer would be."""
         return self._readable_start(text).encode()[:LONGEST_STATED].decode(errors="ignore")
 
-    def stream(self) -> "StreamMask":
-        return StreamMask(self._secrets, self._pattern)
+    def stream(self) -> StreamMask:
+        return self._finder.stream()
 
     def _readable_start(self, text: str) -> str:
         return self._readable(_head(self.mask_known(text).strip(), _WINDOW))
@@ -111,56 +106,6 @@ class Redactor:
         if not text.isprintable():
             text = compiled(_TERMINAL_CONTROLS).sub("", text)
         return self.redact(text).strip()
-
-
-class StreamMask:
-    """Masks known secrets in text that arrives in pieces, holding back only what may begin one."""
-
-    def __init__(self, secrets: list[str], pattern: re.Pattern[str]) -> None:
-        self._secrets = secrets
-        self._pattern = pattern
-        self._held = ""
-
-    def feed(self, text: str) -> str:
-        text = self._held + _storable(text)
-        pieces, done, undecided = [], 0, self._undecided_from(text, 0)
-        if any(map(text.__contains__, self._secrets)):
-            for found in self._pattern.finditer(text):
-                if found.start() >= undecided:
-                    break
-                pieces += [text[done : found.start()], MASK]
-                done = found.end()
-                if done > undecided:
-                    undecided = self._undecided_from(text, done)
-        self._held = text[undecided:]
-        return "".join([*pieces, text[done:undecided]])
-
-    def finish(self) -> str:
-        held, self._held = self._held, ""
-        return self._pattern.sub(MASK, held) if held else ""
-
-    def mask_unfinished(self, text: str) -> str:
-        """Mask the beginning of a secret at the end of a text that was cut there."""
-        start = self._undecided_from(text, 0)
-        return text[:start] + MASK if len(text) - start >= known_secrets.SHORTEST_SECRET else text
-
-    def _undecided_from(self, text: str, start: int) -> int:
-        """Where the end of the text could be the beginning of a secret."""
-        earliest = len(text)
-        for secret in self._secrets:
-            position = text.find(secret[0], max(start, len(text) - len(secret) + 1), earliest)
-            while position >= 0 and not secret.startswith(text[position:]):
-                position = text.find(secret[0], position + 1, earliest)
-            if position >= 0:
-                earliest = position
-        return earliest
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and UTF-8 has no lone surrogates."""
-    if not text.isascii():
-        text = text.encode(errors="replace").decode()
-    return text.replace("\0", "\ufffd")
 
 
 def _head(text: str, limit: int) -> str:
