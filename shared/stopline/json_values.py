@@ -1,6 +1,8 @@
 """Reading JSON that another program wrote. A value of the wrong type reads as an empty one."""
 
 import json
+import re
+from itertools import islice
 from typing import Any, TypeAlias
 
 import orjson
@@ -21,6 +23,14 @@ def parse_json(data: bytes) -> object:
         return json.loads(data.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
+
+
+def has_more_values_than(most: int, data: bytes) -> bool:
+    """Told without parsing, which would take some hundred bytes for each value. Keys count as values."""
+    if len(data) <= most:
+        return False
+    values = re.finditer(rb'(?s)"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++', data)
+    return next(islice(values, most, None), None) is not None
 
 
 def object_at(value: object, key: str) -> Object:

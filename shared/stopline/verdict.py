@@ -1,6 +1,6 @@
 """The words in which stopline describes a failure."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 
 
@@ -88,3 +88,7 @@ class Verdict:
     @property
     def label(self) -> Label:
         return LABELS[self.kind]
+
+    def as_json(self) -> dict[str, object]:
+        """The verdict as `stopline classify` and `/v1/classify` give it."""
+        return {"label": self.label, **asdict(self)}

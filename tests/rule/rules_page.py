@@ -4,10 +4,11 @@ from stopline.rule.tables import codes, hints, limits
 from stopline.rule.tables.established import DISGUISES, ESTABLISHED
 
 INTRODUCTION = """\
-# The rules
+# The rule's tables
 
-Every code, status and wording that stopline knows, strongest first. [The rule](rule.md) says how they
-combine. A row of wording is a pattern, shown here by one sentence that it matches.
+This page lists every code, status and sentence that stopline knows, with the strongest evidence first.
+[The rule](rule.md) explains how they combine. Sentences are matched by patterns, and each pattern is shown
+here by one sentence that it matches.
 
 This page is generated from `shared/stopline/rule/tables/` by
 `python -m tests.rule.rules_page > docs/rules.md`."""
@@ -43,12 +44,12 @@ def page():
         INTRODUCTION,
         _wording(
             "Passing failures in disguise",
-            "These beat the code or status of a lasting failure. No other table sees links.",
+            "These failures pass, although they come with the code or status of one that lasts.",
             DISGUISES,
         ),
         _wording(
             "Limits that can never be met",
-            "So is a request for more tokens than its whole limit.",
+            "Waiting does not help with these, or with a request for more tokens than the whole limit.",
             limits.NEVER_MET,
         ),
         _wording(
@@ -56,13 +57,17 @@ def page():
         ),
         _pairs(
             "Retry reasons",
-            "An OpenCode retry notice stops for these, and no others.",
+            "When OpenCode announces a retry, only these reasons stop the run.",
             "Reason",
             codes.RETRY_REASONS,
         ),
         _codes("Specific codes", codes.Rank.SPECIFIC),
-        _wording("Established wording", "Fixed sentences of providers and agents.", ESTABLISHED),
-        _wording("Long windows", "These also beat a specific code for a throttle.", limits.LONG_WINDOWS),
+        _wording("Established wording", "These are fixed sentences of providers and agents.", ESTABLISHED),
+        _wording(
+            "Long windows",
+            "These show a spent quota, even when the code says that it is a throttle.",
+            limits.LONG_WINDOWS,
+        ),
         _codes("Generic types", codes.Rank.GENERIC),
         _codes("Catch-all types", codes.Rank.CATCH_ALL),
         _pairs(
@@ -75,11 +80,19 @@ def page():
         _codes("Types of last resort", codes.Rank.LAST_RESORT),
         _codes("Loose codes", codes.Rank.LOOSE),
         _wording(
-            "Hints at a lasting cause", "They name the kind, and leave the retry as it was.", hints.LASTING
+            "Hints at a lasting cause",
+            "These name the kind, but never stop a run or rule out a retry.",
+            hints.LASTING,
         ),
-        _wording("Hints at a passing cause", "They name the kind, and allow a retry.", hints.PASSING),
-        _wording("Topics", "They name the kind of a failure that is not retried anyway.", hints.TOPICS),
-        _wording("Hints of last resort", "They speak only when nothing else does.", hints.LAST),
+        _wording("Hints at a passing cause", "These name the kind, and allow a retry.", hints.PASSING),
+        _wording(
+            "Topics", "These name the kind of a failure that would not be retried anyway.", hints.TOPICS
+        ),
+        _wording(
+            "Hints of last resort",
+            "These count only when nothing else is known about the failure.",
+            hints.LAST,
+        ),
     ]
     return "\n\n".join(sections) + "\n"
 

@@ -1,6 +1,5 @@
 """`stopline classify`: one payload in, its verdict out."""
 
-import io
 import os
 import re
 from typing import BinaryIO
@@ -8,23 +7,17 @@ from typing import BinaryIO
 import click
 import orjson
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.redaction import Redactor
+from stopline.rule.pasted import classify_pasted, split_header
 
 LARGEST_PAYLOAD = 16 * 2**20  # bytes
-_RESPONSE_HEAD = r"HTTP/[\d.]+ (\d{3})[^\n{]*+((?:\n:?[\w-]++:[^\n]*+)*+)(?:\n\s*|\Z)"
-
-
-def _split_header(line: str) -> tuple[str, str]:
-    name, _, value = line.partition(":")
-    return name.strip().lower(), value.strip()
 
 
 def _headers(_context: click.Context, _option: click.Parameter, lines: tuple[str, ...]) -> dict[str, str]:
     # The line itself is not shown: it may be a key.
     if not all(re.match(r"\s*[\w-]+\s*:", line) for line in lines):
         raise click.BadParameter("write it as 'Name: value', for example 'Retry-After: 30'.")
-    return dict(map(_split_header, lines))
+    return dict(map(split_header, lines))
 
 
 @click.command()
@@ -42,35 +35,18 @@ def command(status: int | None, headers: dict[str, str], file: BinaryIO) -> None
     """Give the verdict on one error payload, as JSON.
 
     FILE (default: standard input) holds a provider's error body, an agent's error object, plain
-    error text, or a whole response as `curl -i` prints it. The exit code is 0 whatever the verdict.
+    error text, a whole response as `curl -i` prints it, a Python traceback, or lines of a JSON log.
+    The exit code is 0 whatever the verdict.
 
     \b
       stopline classify --status 429 --header 'Retry-After: 30' error.json
       echo 'Model not found: acme/nope' | stopline classify
     """
     text = "" if file.isatty() else _read(file)
-    saved_status: int | None = None
-    saved_headers: dict[str, str] = {}
-    # `curl -i` prints a head for a proxy and for each redirect too; the last is the response's own.
-    heads, body_start = re.compile(_RESPONSE_HEAD), 0
-    while head := heads.match(text, body_start):
-        saved_status, saved_headers = int(head[1]), dict(map(_split_header, head[2].splitlines()))
-        body_start = head.end()
-    if not text and status is None:
+    if (not text or text.isspace()) and status is None:
         raise click.UsageError("there is no payload. Name a FILE, pipe one in, or give --status.")
-    signal = terminal_signal_from_payload(
-        text[body_start:], status=status or saved_status, headers=saved_headers | headers
-    )
-    verdict = classify_provider_failure(signal)
-    fields = {
-        "label": verdict.label,
-        "kind": verdict.kind,
-        "evidence": verdict.evidence,
-        "stop": verdict.stop,
-        "retryable": verdict.retryable,
-        "retry_after": verdict.retry_after,
-        "detail": Redactor.from_environment(os.environ).detail(verdict.detail),
-    }
+    verdict = classify_pasted(text, status=status, headers=headers)
+    fields = verdict.as_json() | {"detail": Redactor.from_environment(os.environ).detail(verdict.detail)}
     # GitHub's runner obeys `##[` anywhere in a line. The escape leaves the JSON's value as it is.
     click.echo(orjson.dumps(fields, option=orjson.OPT_INDENT_2).replace(b"##[", rb"#\u0023["))
 
@@ -81,4 +57,4 @@ def _read(file: BinaryIO) -> str:
         raise click.UsageError("a payload holds at most 16 MiB. For a whole log, use `stopline explain`.")
     if b"\0" in content:
         raise click.UsageError("the payload is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read().strip()
+    return content.decode("utf-8-sig", errors="replace")

@@ -6,7 +6,8 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field, field_validator
 
-from stopline import Evidence, Kind, Label, classify_provider_failure, terminal_signal_from_payload
+from stopline import Evidence, Kind, Label
+from stopline.rule.pasted import classify_pasted
 from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Input, Route, json_response, parse_body
@@ -15,7 +16,10 @@ _MOST_HEADERS = 1000
 
 
 class FailureReport(Input):
-    payload: Any = Field(description="An error body or frame: parsed, or as a string.")
+    payload: Any = Field(
+        description="An error body or frame, parsed or as a string. A string may also be a response "
+        "as `curl -i` prints it, a Python traceback, or lines of a JSON log."
+    )
     status: int | None = Field(None, ge=100, le=599)
     headers: dict[str, str | float] | None = None
 
@@ -29,7 +33,7 @@ class FailureReport(Input):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class VerdictBody:
     """What a failure report means."""
 
     kind: Kind
@@ -44,10 +48,8 @@ class Verdict:
 async def classify(gateway: Gateway, request: web.Request) -> web.Response:
     report = await parse_body(request, FailureReport)
     headers = {name: str(value) for name, value in (report.headers or {}).items()}
-    signal = terminal_signal_from_payload(report.payload, status=report.status, headers=headers)
-    verdict = classify_provider_failure(signal)
-    answer = {name: getattr(verdict, name) for name in Verdict.__dataclass_fields__}
-    return json_response(answer | {"detail": gateway.redactor.detail(verdict.detail)})
+    verdict = classify_pasted(report.payload, status=report.status, headers=headers)
+    return json_response(verdict.as_json() | {"detail": gateway.redactor.detail(verdict.detail)})
 
 
 ROUTES = [
@@ -58,6 +60,6 @@ ROUTES = [
         Permission.READ,
         "Give the verdict on one payload",
         body=FailureReport,
-        responses={200: Verdict},
+        responses={200: VerdictBody},
     )
 ]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from stopline.json_values import has_more_values_than
 from stopline_gateway.access.tokens import Identity, Permission
 from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.problems import Problem
@@ -23,6 +24,7 @@ T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 NO_NUL = r"^[^\x00]*$"  # which PostgreSQL refuses in any text
+_MOST_VALUES = 50_000
 _BODY_SECONDS = 60
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -143,6 +145,8 @@ async def parse_body(request: web.Request, shape: type[T]) -> T:
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             body = await request.read()
+        if has_more_values_than(_MOST_VALUES, body):
+            raise Problem(413, f"the body holds more than {_MOST_VALUES} JSON values")
         parsed: T = _adapter(shape).validate_json(body.removeprefix(codecs.BOM_UTF8), strict=True)  # type: ignore[arg-type]
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None

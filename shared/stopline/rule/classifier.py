@@ -12,7 +12,6 @@ from stopline.rule.tables.established import DISGUISES, DOUBT, ESTABLISHED
 from stopline.verdict import Evidence, Kind, Verdict
 
 HOUR = 3600.0
-BRIEF_WAIT = 300.0
 
 STOPPING = frozenset({Kind.AUTH, Kind.QUOTA, Kind.MODEL_NOT_FOUND})
 PASSING = frozenset(
@@ -49,9 +48,7 @@ def _judge(signal: TerminalSignal) -> _Finding:
     text = f"{texts.without_links(prose).lower()}\n{unlisted if signal.notice_text is None else ''}"
     found = _by_name(signal, ranked, text)
     if signal.retry_after is not None and signal.retry_after >= HOUR:
-        if signal.status is not None and signal.status >= 500:
-            return found._replace(retryable=False)
-        return _firm(Kind.QUOTA, Evidence.STRUCTURED)
+        return _with_long_wait(signal, text, found)
     if signal.notice_text is not None:  # a shorter wait is only the agent's own backoff
         return _with_hint(signal, found, _hint_in_notice(signal, signal.notice_text))
     if kind := DISGUISES.kind(prose.lower()):
@@ -59,7 +56,31 @@ def _judge(signal: TerminalSignal) -> _Finding:
     found = _by_limit(signal, text, found)
     if _open_to_hints(signal, found):
         found = _with_hint(signal, found, _hint(signal, ranked, text, found))
+    if found.general and found.kind is Kind.INVALID_REQUEST and _may_pass(signal, ranked, text):
+        return _Finding(Kind.SERVER_ERROR, Evidence.HINT, stop=False, retryable=True)
     return found._replace(stop=False) if found.stop and _in_doubt(signal, text) else found
+
+
+def _with_long_wait(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
+    """An hour's wait shows a spent quota, unless the failure says that it is an outage."""
+    outage = found.kind in (Kind.OVERLOADED, Kind.SERVER_ERROR) and signal.status != 429
+    if outage or (signal.status or 0) >= 500:
+        return found._replace(retryable=False)
+    unexplained = found.kind is Kind.UNKNOWN and not any(map(text.__contains__, limits.ABOUT_A_LIMIT))
+    if unexplained and hints.PASSING.kind(text) is Kind.OVERLOADED:
+        return _Finding(Kind.OVERLOADED, Evidence.HINT, stop=False, retryable=False)
+    return _firm(Kind.QUOTA, Evidence.STRUCTURED)
+
+
+def _may_pass(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> bool:
+    """Whether a rejected request asks to be sent again, or is a router's word for its upstream's failure."""
+    if signal.invites_retry:
+        return True
+    if compiled(hints.FINDS_FAULT).search(text):
+        return False
+    quotes_a_rejection = len(signal.messages) > 1 and ranked.get(Rank.CATCH_ALL) is Kind.INVALID_REQUEST
+    blames_upstream = compiled(hints.BLAMES_UPSTREAM).search(text) and not quotes_a_rejection
+    return bool(blames_upstream or compiled(hints.ASKS_FOR_RETRY).search(text))
 
 
 def _in_doubt(signal: TerminalSignal, text: str) -> bool:
@@ -115,7 +136,7 @@ def _by_limit(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
         return _throttle(found, Evidence.STRUCTURED)._replace(general=False)
     if limits.SHORT_WINDOWS.kind(text):
         return _throttle(found, Evidence.STRUCTURED if wait else Evidence.ESTABLISHED)._replace(general=False)
-    if wait and wait <= BRIEF_WAIT:
+    if wait and wait <= limits.BRIEF_WAIT:
         return _throttle(found, Evidence.STRUCTURED)
     if (found.general or found.kind is Kind.RATE_LIMIT) and limits.LONG_WINDOWS.kind(text):
         return _Finding(Kind.QUOTA, Evidence.ESTABLISHED, stop=not wait, retryable=False)

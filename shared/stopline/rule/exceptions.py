@@ -17,9 +17,13 @@ def as_fields(error: BaseException) -> dict[str, object]:
         "headers": _attribute(error, "headers") or _attribute(response, "headers"),
         "body": body,
         "message": None if body else _message(error),
-        "errors": [{"name": parent.__name__} for parent in type(error).__mro__ if _tells_a_cause(parent)],
+        "errors": [{"name": name} for name in class_names(type(error))],
         "cause": _cause(error),
     }
+
+
+def class_names(error_class: type) -> list[str]:
+    return [parent.__name__ for parent in error_class.__mro__ if _tells_a_cause(parent)]
 
 
 def _cause(error: BaseException) -> BaseException | None:

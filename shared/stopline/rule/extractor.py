@@ -1,10 +1,12 @@
 """Payload → signal: find the facts in whatever envelopes they came in."""
 
+import time
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from stopline.rule import exceptions, texts, waits
 from stopline.rule.signal import TerminalSignal
+from stopline.rule.tables import limits
 
 DEEPEST_ENVELOPE = 24
 MOST_VALUES = 256  # objects, arrays and texts read from one payload
@@ -24,7 +26,7 @@ def terminal_signal_from_payload(
     `status` and `headers` are those of the HTTP response, if there was one. `now`, in seconds since
     the epoch, stands in for the clock where the payload names a point in time.
     """
-    reader = _Reader(now)
+    reader = _Reader(time.time() if now is None else now)
     reader.status(status, 0)
     reader.headers(headers, 0)
     reader.envelope(payload, 0)
@@ -34,10 +36,10 @@ def terminal_signal_from_payload(
 class _Reader:
     """Gathers facts, outermost first. A method for a field says whether its value had the right type."""
 
-    def __init__(self, now: float | None, *, in_notice: bool = False) -> None:
+    def __init__(self, now: float, *, in_notice: bool = False) -> None:
         self._now = now
         self._in_notice = in_notice
-        self._values_left = MOST_VALUES
+        self._values_to_go = MOST_VALUES
         self._status: int | None = None
         self._codes: list[str] = []
         self._messages: list[str] = []
@@ -47,6 +49,7 @@ class _Reader:
         self._limit_names: list[str] = []
         self._limit_is_zero = False
         self._is_retryable: bool | None = None
+        self._invites_retry = False
         self._retry_reason: str | None = None
         self._notice_text: _Reader | None = None
 
@@ -59,18 +62,28 @@ class _Reader:
             tuple(self._codes),
             tuple(self._messages),
             self._page_title,
-            max(self._waits) if self._waits else self._reset or waits.in_prose(prose),
+            max(self._waits) if self._waits else self._reset or self._wait_in(prose),
             tuple(self._limit_names),
             self._limit_is_zero,
             self._is_retryable,
             self._retry_reason,
             self._notice_text.signal() if self._notice_text else None,
+            self._invites_retry,
         )
 
+    def _wait_in(self, prose: str) -> float | None:
+        if (seconds := waits.in_prose(prose)) is not None:
+            return seconds
+        seconds = waits.until_named_reset(prose, self._now)
+        # A per-minute throttle may also mention when the day's allowance resets.
+        if seconds and seconds > limits.BRIEF_WAIT and limits.SHORT_WINDOWS.kind(prose.lower()):
+            return None
+        return seconds
+
     def envelope(self, value: object, depth: int) -> bool:
-        if depth > DEEPEST_ENVELOPE or self._values_left <= 0:
+        if depth > DEEPEST_ENVELOPE or self._values_to_go <= 0:
             return False
-        self._values_left -= 1
+        self._values_to_go -= 1
         if isinstance(value, str):
             self._text(value, depth)
         elif isinstance(value, dict):
@@ -78,7 +91,7 @@ class _Reader:
         elif isinstance(value, bytes | bytearray | memoryview):
             self._text(bytes(value).decode(errors="replace"), depth)
         elif isinstance(value, list | tuple):
-            for item in value[: self._values_left]:
+            for item in value[: self._values_to_go]:
                 self.envelope(item, depth + 1)
         elif isinstance(value, BaseException):
             self._object(exceptions.as_fields(value), depth)
@@ -129,6 +142,8 @@ class _Reader:
     def status(self, value: object, _depth: int) -> bool:
         if not isinstance(value, int) or not 400 <= value <= 599:
             return False
+        if self._status and (value == 429 or value >= 500):
+            self._invites_retry = True
         self._status = self._status or int(value)
         return True
 
@@ -172,6 +187,7 @@ class _Reader:
             return False
         named = {name.lower(): text for name, text in value.items() if isinstance(name, str)}  # type: ignore[attr-defined]
         self._wait(waits.in_headers(named, self._now))
+        self._invites_retry |= named.get("x-should-retry") == "true"
         if isinstance(aws_name := named.get("x-amzn-errortype") or named.get(":exception-type"), str):
             self.code(aws_name.partition(":")[0], depth)
         return True
@@ -206,13 +222,17 @@ class _Reader:
             self._is_retryable = value
         return isinstance(value, bool)
 
+    def invites_retry(self, value: object, _depth: int) -> bool:
+        self._invites_retry |= value is True
+        return isinstance(value, bool)
+
 
 _DIGITS = "0123456789"
 # Only these fields are read. Others may hold the prompt, the answer or a tool's output.
 _FIELDS: dict[str, Callable[[_Reader, object, int], bool]] = {
     key: read
     for read, keys in (
-        (_Reader.status, "statusCode status_code http_status HTTPStatusCode"),
+        (_Reader.status, "statusCode status_code http_status HTTPStatusCode upstream_status"),
         (_Reader.status_or_name, "status"),
         (_Reader.status_or_code, "code Code error_code errorCode type"),
         (_Reader.code, "name __type error_type reason"),
@@ -222,10 +242,11 @@ _FIELDS: dict[str, Callable[[_Reader, object, int], bool]] = {
         (_Reader.wait, "retry_after retryAfter retry_after_seconds retryAfterSeconds retryDelay"),
         (_Reader.wait, "resets_in_seconds reset_seconds quotaResetDelay estimated_time"),
         (_Reader.wait_in_ms, "retry_after_ms retryAfterMs"),
-        (_Reader.reset, "resets_at resetsAt reset_at"),
+        (_Reader.reset, "resets_at resetsAt reset_at resetAt quotaResetTimeStamp"),
         (_Reader.limit_name, "quotaId quota_limit"),
         (_Reader.limit_size, "quotaValue quota_limit_value"),
         (_Reader.is_retryable, "isRetryable"),
+        (_Reader.invites_retry, "retryable is_retryable should_retry"),
         (_Reader.error, "error Error"),
         (_Reader.envelope, "responseBody body response detail details errors innererror inner_error"),
         (_Reader.envelope, "metadata raw violations base_resp ResponseMetadata incomplete_details"),

@@ -15,3 +15,4 @@ class TerminalSignal(NamedTuple):
     is_retryable: bool | None = None  # the agent's own opinion
     retry_reason: str | None = None  # of a retry notice
     notice_text: "TerminalSignal | None" = None  # set on a retry notice: what its text says, kept apart
+    invites_retry: bool = False  # a header or a field says so, or a 5xx or 429 inside another status

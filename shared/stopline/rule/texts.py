@@ -5,6 +5,7 @@ from typing import NamedTuple
 from stopline.patterns import compiled
 
 LONGEST_TEXT = 4000  # of prose, in characters; providers put the reason first
+_KEPT_END = 256 << 10  # characters at each end of a huge text
 
 _PAGE = r"(?i)<(?:!doctype html|html|head|body|title|h1)[\s>]"
 _PAGE_TITLE = r"(?i)<(?:title|h1)[^<>]{0,200}>([^<]{1,200})"
@@ -31,7 +32,7 @@ class Text(NamedTuple):
 
 def split(text: str) -> Text:
     """Take the JSON or the page out of a text."""
-    text = text.lstrip("\ufeff").replace("\xa0", " ").strip()
+    text = shortened(text).lstrip("\ufeff").replace("\xa0", " ").strip()
     if text.startswith(("{", "[", '"')) and (whole := _parse(text)) is not None:
         return Text("", whole)
     start, end = text.find("{"), text.rfind("}") + 1
@@ -47,6 +48,15 @@ def split(text: str) -> Text:
     prose = without_echo(text[:LONGEST_TEXT])
     fields = compiled(_LOOSE_FIELD).findall(prose)
     return Text(prose, [{key: word or int(digits)} for key, word, digits in fields if key != "message"])
+
+
+def shortened(text: str) -> str:
+    """Drop the middle of a huge text. That is most often part of an echoed prompt, so JSON stays valid."""
+    if len(text) <= 2 * _KEPT_END:
+        return text
+    start, end = text[:_KEPT_END], text[-_KEPT_END:]
+    # A cut at a space splits no escape.
+    return start[: start.rfind(" ", -200) + 1 or None] + end[end.find(" ", 0, 200) + 1 :]
 
 
 def without_echo(text: str) -> str:

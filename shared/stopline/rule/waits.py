@@ -1,7 +1,6 @@
 """Announced waits, in seconds, from headers, body fields and prose."""
 
 import math
-import time
 from collections.abc import Mapping
 
 from stopline.patterns import compiled
@@ -16,11 +15,12 @@ _SPAN = rf"(?:{_PART}(?:\(s\))?,? ?(?:and )?){{1,4}}"
 _PROSE = (
     r"(?:(?:again|retry|retrying|reset(?:s|ting)?|refresh(?:es)?|(?<!un)available|renews?) (?:in|after):?"
     r"|retry[-_ ]?(?:after|delay)\W{0,3}|wait(?: for)?|请在?|等待)"
-    rf" ?(?:about |approximately |at least |another |~)?({_SPAN})"
+    rf" ?(?:about |approximately |at least |another |less than |~)?({_SPAN})"
 )
 # Bedrock's "If you recently fixed this issue, try again after 5 minutes" promises nothing.
 _IF_FIXED = r"if you (?:have )?(?:recently|already|just) [^.]{0,200}"
 _PROSE_CUES = ("again", "retry", "reset", "refresh", "available", "renew", "wait", "请", "等待")
+_RESET_CUES = ("again", "retry", "reset", "regain", "renew", "until", "reached|")
 _FIRST_EPOCH = 1e9  # a "wait" of 31 years is a point in time
 _FIRST_EPOCH_IN_MS = 1e11
 _LAST_EPOCH_IN_MS = 1e15
@@ -35,7 +35,16 @@ def in_prose(text: str) -> float | None:
     return _span(found[1]) if found else None
 
 
-def in_headers(headers: Mapping[str, object], now: float | None) -> float | None:
+def until_named_reset(text: str, now: float) -> float | None:
+    """The wait in a sentence such as "Try again at 7:30 AM"."""
+    if not any(map(text.lower().__contains__, _RESET_CUES)) or not compiled(r"\d").search(text):
+        return None
+    from stopline.rule.resets import epoch_in_prose  # it loads zoneinfo, and resets are rare
+
+    return until(epoch_in_prose(text, now), now)
+
+
+def in_headers(headers: Mapping[str, object], now: float) -> float | None:
     """The wait that response headers announce. Their names are in lower case."""
     if (milliseconds := number(headers.get("retry-after-ms"))) is not None:
         return milliseconds / 1000
@@ -50,7 +59,7 @@ def in_headers(headers: Mapping[str, object], now: float | None) -> float | None
     return None
 
 
-def length(value: object, now: float | None) -> float | None:
+def length(value: object, now: float) -> float | None:
     """A wait given as seconds, or with units as in "26s"."""
     if (seconds := number(value)) is not None:
         return seconds if seconds < _FIRST_EPOCH else until(seconds, now)
@@ -59,15 +68,15 @@ def length(value: object, now: float | None) -> float | None:
     return None
 
 
-def until(moment: object, now: float | None) -> float | None:
+def until(point: object, now: float) -> float | None:
     """The time left until an epoch or a date. One that has passed announces nothing."""
-    if (epoch := _epoch(moment)) is None:
+    if (epoch := _epoch(point)) is None:
         return None
-    left = epoch - (time.time() if now is None else now)
-    if left <= 0:
+    seconds = epoch - now
+    if seconds <= 0:
         return None
-    # An hour that was announced a moment ago is still an hour.
-    return float(math.ceil(round(left, 3))) if left > 60 else round(left, 3)
+    # An hour that was announced just now is still an hour.
+    return float(math.ceil(round(seconds, 3))) if seconds > 60 else round(seconds, 3)
 
 
 def number(value: object) -> float | None:
@@ -88,16 +97,16 @@ def _span(text: str) -> float:
     return round(seconds, 3)
 
 
-def _epoch(moment: object) -> float | None:
-    if (epoch := number(moment)) is not None:
+def _epoch(point: object) -> float | None:
+    if (epoch := number(point)) is not None:
         return epoch / 1000 if epoch >= _FIRST_EPOCH_IN_MS else epoch
-    if not isinstance(moment, str) or len(moment) > 64:
+    if not isinstance(point, str) or len(point) > 64:
         return None
     from datetime import UTC, datetime
     from email.utils import parsedate_to_datetime  # 10 ms to import, and dates are rare
 
     try:
-        date = datetime.fromisoformat(moment) if moment[:4].isdigit() else parsedate_to_datetime(moment)
+        date = datetime.fromisoformat(point) if point[:4].isdigit() else parsedate_to_datetime(point)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None

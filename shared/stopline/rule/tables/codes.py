@@ -16,9 +16,9 @@ class Rank(StrEnum):
     """How much a code tells."""
 
     SPECIFIC = "names one cause"
-    GENERIC = "names a family of causes, so established wording beats it"
-    CATCH_ALL = "is put on anything, so it beats no status but 400 and 500"
-    LAST_RESORT = "is put on any status, so it speaks only when there is none"
+    GENERIC = "names a family of causes, so a fixed sentence takes priority over it"
+    CATCH_ALL = "is used for many causes, so it counts only with status 400 or 500, or with none"
+    LAST_RESORT = "comes with any status, so it counts only when there is none"
     LOOSE = "has been seen on failures of other kinds, so it is only a hint"
 
 
@@ -30,14 +30,16 @@ CODES: dict[Rank, dict[Kind, str]] = {
             token_expired token_invalidated token_revoked refresh_token_reused invalid_grant
             account_deactivated organization_restricted invalid_organization ip_not_authorized
             unsupported_country_region_territory UnrecognizedClientException ExpiredTokenException
-            InvalidSignatureException NoCredentialsError oauth_org_not_allowed""",
+            InvalidSignatureException NoCredentialsError oauth_org_not_allowed access_program_not_enabled
+            workspace_access_denied""",
         Kind.QUOTA: """
             insufficient_quota insufficient_balance insufficient_credits insufficient_funds
             insufficient_user_quota billing_error billing_hard_limit_reached billing_not_active
             BILLING_DISABLED payment_required usage_limit_reached usage_not_included budget_exceeded
             BudgetExceededError credit_balance_exhausted exceeded_current_quota_error Arrearage
             AllocationQuota.FreeTierOnly AccountOverdueError TerminalQuotaError GoUsageLimitError
-            CreditsError MonthlyLimitError MONTHLY_REQUEST_COUNT SetLimitExceeded 1113 1304 1308 1309 1310""",
+            CreditsError MonthlyLimitError MONTHLY_REQUEST_COUNT SetLimitExceeded 1113 1304 1308 1309 1310
+            api_key_spend_limit_exceeded project_spend_limit_exceeded organization_spend_limit_exceeded""",
         Kind.MODEL_NOT_FOUND: """
             model_not_found model_not_supported ModelNotFoundError ProviderModelNotFoundError
             AI_NoSuchModelError DeploymentNotFound model_decommissioned unknown_model invalid_model 1211""",
@@ -49,15 +51,21 @@ CODES: dict[Rank, dict[Kind, str]] = {
             content_filter ContentFilterError content_policy_violation ContentPolicyViolationError
             ContentFilterFinishReasonError ResponsibleAIPolicyViolation moderation_blocked cyber_policy
             data_inspection_failed off_topic refusal SAFETY PROHIBITED_CONTENT BLOCKLIST RECITATION SPII
+            bio_policy misalignment_policy_violation image_content_policy_violation inference_hook_denied
             1301""",
         Kind.INVALID_REQUEST: """
-            unknown_parameter unsupported_parameter missing_required_parameter""",
+            unknown_parameter unsupported_parameter missing_required_parameter unsupported_access_program
+            invalid_image invalid_image_request invalid_image_format invalid_image_mode invalid_base64_image
+            image_too_large image_too_small image_parse_error image_file_too_large image_file_not_found
+            unsupported_image_media_type empty_image_file invalid_audio invalid_audio_data
+            invalid_audio_format audio_too_large data_residency_mismatch""",
         Kind.RATE_LIMIT: """
             rate_limit_exceeded RetryableQuotaError Throttling.RateQuota Throttling.BurstRate limit_requests
             limit_burst_rate 1302 1303 1313""",
         Kind.OVERLOADED: """
             server_is_overloaded slow_down engine_overloaded engine_overloaded_error MODEL_CAPACITY_EXHAUSTED
-            service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305 1312""",
+            service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305 1312
+            flex_unavailable policy_capacity_unavailable server_overloaded""",
         # The relay puts these on its own errors, so that their next reader reaches the same verdict.
         Kind.NETWORK: "stopline_network websocket_connection_limit_reached 1234",
         Kind.SERVER_ERROR: "stopline_server_error",
@@ -76,7 +84,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             overloaded overloaded_error UNAVAILABLE service_unavailable service_unavailable_error
             ServiceUnavailableException""",
         Kind.SERVER_ERROR: """
-            DEADLINE_EXCEEDED ModelTimeoutException ModelStreamErrorException""",
+            DEADLINE_EXCEEDED ModelTimeoutException ModelStreamErrorException vector_store_timeout""",
         Kind.NETWORK: """
             ECONNRESET ECONNREFUSED ECONNABORTED ETIMEDOUT EPIPE ENOTFOUND EAI_AGAIN ENETUNREACH EHOSTUNREACH
             EHOSTDOWN
@@ -84,12 +92,13 @@ CODES: dict[Rank, dict[Kind, str]] = {
             ConnectionRefused ConnectionClosed FailedToOpenSocket APIConnectionError APITimeoutError
             ConnectionError TimeoutError gaierror SSLError IncompleteRead NetworkError TimeoutException
             RemoteProtocolError ProxyError ClientConnectionError ClientPayloadError ChunkedEncodingError
-            ReadTimeout ReadTimeoutError""",
+            ReadTimeout ReadTimeoutError ConnectError ConnectTimeout ReadError""",
     },
     Rank.CATCH_ALL: {
         Kind.INVALID_REQUEST: """
             invalid_request_error invalid_request INVALID_ARGUMENT FAILED_PRECONDITION bad_request
-            BadRequestError ValidationException invalid_parameter_error InvalidParameter unsupported_value""",
+            BadRequestError ValidationException invalid_parameter_error InvalidParameter unsupported_value
+            invalid_prompt invalid_image_url failed_to_download_image""",
         Kind.SERVER_ERROR: """
             server_error internal_server_error internal_error INTERNAL InternalServerException""",
     },

@@ -36,7 +36,7 @@ DISGUISES = Wordings(
 
 # Wording that says a failure may pass. The kind stays, and the stop is held back.
 DOUBT = (
-    r"temporar|transient|signature expired|unable to verify|deadline exceeded|timed out"
+    r"temporar|transient|process is refreshing|signature expired|unable to verify|deadline exceeded|timed out"
     r"|(?:is|currently|still) (?:loading|warming up|being (?:verified|processed))|令牌验证失败"
     r"|(?:again|retry) (?:shortly|soon|in a (?:moment|few (?:seconds|minutes|moments)))"
 )
@@ -54,7 +54,7 @@ ESTABLISHED = Wordings(
         Kind.QUOTA,
         "Your credit balance is too low",
         "balance|credit|funds",
-        r"(?:insufficient|not enough|out of|no remaining) (?:account |available |prepaid )?"
+        r"(?:insufficient|not enough|out of|no remaining) (?:account |available |prepaid |usage )?"
         r"(?:balance|credits?|funds)\b|(?:balance|credits?) (?:is |are |has been |have been )?"
         r"(?:too low|insufficient|not enough|depleted|exhausted)|(?:n.t have any|ha(?:s|ve) no) credits"
         r"|(?:used|depleted|exhausted) (?:up )?(?:all )?(?:of )?(?:your|its|available) "
@@ -90,7 +90,31 @@ ESTABLISHED = Wordings(
         r"(?:payment|account|invoice|bill) (?:is )?(?:past due|in arrears|overdue)|overdue.payment"
         r"|(?:subscription|plan|package|trial) has expired|account is in good standing",
     ),
-    Wording(Kind.QUOTA, "You're out of extra usage", "out of extra usage|extra usage is required"),
+    Wording(
+        Kind.QUOTA,
+        "You're out of extra usage",
+        "out of extra usage|extra usage is required|is out of usage|usage credits are required"
+        "|usage credits required|requires usage credits|needs usage credits|usage limit is set to $0"
+        "|usage allocation has been disabled|seat type doesn't include",
+    ),
+    # Claude Code names the model whose share of the plan is spent.
+    Wording(
+        Kind.QUOTA,
+        "You've hit your Opus limit",
+        "ve hit your|ve reached your|ve used your",
+        r"you.ve (?:(?:hit|reached) your (?:opus|sonnet|haiku|fable) limit"
+        r"|used your included [^.]{0,20}usage)",
+    ),
+    Wording(
+        Kind.QUOTA,
+        "To use Codex with your ChatGPT plan, upgrade to Plus",
+        "with your chatgpt plan, upgrade to",
+    ),
+    Wording(
+        Kind.QUOTA,
+        "Your Qwen API quota has been exhausted",
+        "qwen api quota has been exhausted|free tier has been discontinued|free tier was discontinued",
+    ),
     Wording(Kind.QUOTA, "Individual quota reached", "individual quota reached"),
     Wording(Kind.QUOTA, "余额不足", "余额不足|额度不足|额度已用|额度已耗尽|配额已用尽|套餐已到期|欠费"),
     Wording(
@@ -105,7 +129,8 @@ ESTABLISHED = Wordings(
         "context|model length",
         rf"maximum (?:context|model) length|(?:exceed\w{{0,3}}|longer than|greater than|out of room in) "
         rf"{NEAR}context (?:window|length|size|limit)"
-        r"|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed|supports only \d{1,4}k context",
+        r"|context (?:window|length|size|limit) (?:\w{1,4} ){0,2}exceed|supports only \d{1,4}k context"
+        r"|reached its context window|context limit reached",
     ),
     Wording(
         Kind.CONTEXT_OVERFLOW,
@@ -128,11 +153,23 @@ ESTABLISHED = Wordings(
         Kind.AUTH,
         "OAuth token has expired",
         "token",
-        r"oauth token (?:has )?(?:expired|(?:been )?revoked)|invalid bearer token"
+        r"oauth token (?:has )?(?:expired|(?:been )?revoked)|invalid (?:bearer|auth) token"
         r"|security token included in the request is (?:invalid|expired)|access token could not be refreshed",
     ),
     Wording(
         Kind.AUTH, "Not logged in · Please run /login", "please run /login", unless=r"api error: (?!40[13])\d"
+    ),
+    Wording(
+        Kind.AUTH,
+        "Failed to authenticate: OAuth session expired and could not be refreshed",
+        "oauth session expired|login reached its time limit|claude.ai login expired",
+    ),
+    Wording(
+        Kind.AUTH,
+        "Your account is on hold and can't use Claude Code",
+        "account is on hold|oauth authentication is currently not allowed|has disabled api key authentication"
+        "|allow access to claude from this network|does not have access to claude"
+        "|access program is not enabled",
     ),
     Wording(
         Kind.AUTH,
@@ -187,8 +224,19 @@ ESTABLISHED = Wordings(
         Kind.CONTENT_FILTER,
         "Your prompt was flagged as potentially violating our usage policy",
         "flagged|usage polic|safety settings",
-        r"(?:prompt|input|content|request) was flagged|safeguards flagged|violat\w{1,3} our usage polic"
-        r"|blocked due to safety settings",
+        r"(?:prompt|input|content|request) (?:was|has been) flagged|safeguards flagged"
+        r"|violat\w{1,3} our usage polic|blocked due to safety settings",
+    ),
+    Wording(
+        Kind.CONTENT_FILTER,
+        "The input was rejected by the content policy",
+        "rejected by the content policy|access to this content for safety reasons|inference hook blocked",
+    ),
+    Wording(
+        Kind.INVALID_REQUEST,
+        "Image was too large. Try resizing the image",
+        "image was too large|pdf too large|pdf is password protected|as unprocessable|image poisoning"
+        "|invalid audio input|access program cannot be used with",
     ),
     # Ollama, llama.cpp and proxies send these as a 500 or a 429.
     Wording(
@@ -204,13 +252,21 @@ ESTABLISHED = Wordings(
         "|no tool call|no tool output found|ids were found without",
     ),
     Wording(
-        Kind.OVERLOADED, "Selected model is at capacity", "model is at capacity|experiencing high demand"
+        Kind.OVERLOADED,
+        "Selected model is at capacity",
+        "model is at capacity|experiencing high demand"
+        "|flex capacity unavailable|restricted capacity is unavailable",
     ),
-    Wording(Kind.EMPTY, "The model returned an empty response", "model returned an empty response"),
+    Wording(
+        Kind.EMPTY,
+        "The model returned an empty response",
+        "model returned an empty response|empty or malformed response",
+    ),
     Wording(
         Kind.TRUNCATED,
         "Model stream ended without a finish reason",
-        "ended without a finish reason|stream closed before response.completed",
+        "ended without a finish reason|stream closed before response.completed"
+        "|the response above may be incomplete",
     ),
     Wording(
         Kind.NETWORK,

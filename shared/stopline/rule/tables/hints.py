@@ -77,7 +77,7 @@ PASSING = Wordings(
         Kind.OVERLOADED,
         "Service temporarily unavailable",
         "unavailable|busy|temporarily un",
-        r"temporarily un|(?:service|service is|upstream|currently) unavailable"
+        r"temporarily un|capacity (?:is )?unavailable|(?:service|service is|upstream|currently) unavailable"
         r"|(?:server|service|system|too) (?:is )?busy",
     ),
     Wording(
@@ -107,6 +107,28 @@ PASSING = Wordings(
         "The server had an error while processing your request",
         "server had an error|internal server error|has crashed|failed to load model|unexpected server status",
     ),
+)
+
+# A rejected request may pass if it asks for a retry or blames a router's upstream, and finds no fault.
+ASKS_FOR_RETRY = (
+    r"(?m)(?:^|[.!,;:] |- |please |you can |you may |safe to )(?:retry|try (?:it )?again|resend|resubmit)"
+    r"(?: (?:your|the|this) request)?(?: again)?(?:[.!,]| ?$| \(| or | later| shortly| soon| in a | after a )"
+    r"|(?:retry|try again) (?:later|shortly)|transient|temporary (?:error|failure|issue|problem)"
+    r"|稍后(?:再|重)试|请重试|暂时"
+)
+BLAMES_UPSTREAM = (
+    r"upstream[ _](?:\w{1,12} ){0,2}(?:error|fail|time)|(?:error|failure|response) from (?:the )?upstream"
+    r"|provider returned (?:an )?error|(?:get|no) (?:a )?response from (?:the )?provider"
+    r"|all (?:\w{1,12} )?(?:providers|upstreams) failed|bad response status code|上游"
+)
+FINDS_FAULT = (
+    r"invalid(?! request(?: error)?\.$| response)|\bmust\b|\brequire[sd]\b"
+    r"|unsupported|not (?:support|allow|permit|valid)"
+    r"|missing|unknown (?!error)|unrecognized|exceed|too (?:long|large|many|short|small)"
+    r"|\bexpected\b|malformed"
+    r"|(?:cannot|can.t|may not) be"
+    r"|\b(?:fix|check|correct|reduce|remove|change|modify|adjust|update) (?:the|your)"
+    r"|not found|参数"
 )
 
 # The mere topic of a failure that will not be retried, where no other hint speaks.

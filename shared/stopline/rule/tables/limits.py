@@ -3,6 +3,8 @@
 from stopline.rule.tables.wording import NEAR, NOT_SPENT, SPENT, Wording, Wordings
 from stopline.verdict import Kind
 
+BRIEF_WAIT = 300.0  # seconds; a wait up to this long shows a throttle
+
 # Without one of these or a 429, "per second" and "rpm" are about something else.
 ABOUT_A_LIMIT = (
     "limit",
