@@ -123,7 +123,8 @@ class _Unescaped:
     def __init__(self, source: str, start: int) -> None:
         # Where each escape's character and each run of plain text begins: in `text`, and in the source.
         self._positions, self._sources = array("q", [0]), array("q", [0])
-        pieces, done, length = [], start, 0
+        pieces: list[str] = []
+        done, length = start, 0
         for found in compiled(_ESCAPE).finditer(source, start):
             plain, decoded = source[done : found.start()], _decoded(found)
             pieces += (plain, decoded)
@@ -157,7 +158,8 @@ def _decoded(escape: re.Match[str]) -> str:
 
 
 def _masked(text: str, spans: list[_Span]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in spans:
         pieces += (text[done:start], MASK)
         done = end
