@@ -29,7 +29,7 @@ def has_more_values_than(most: int, data: bytes) -> bool:
     """Told without parsing, which would take some hundred bytes for each value. Keys count as values."""
     if len(data) <= most:
         return False
-    values = re.finditer(rb'(?s)"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++', data)
+    values = re.finditer(rb'(?s)"(?:[^"\\]++|\\.)*+"?|[\]}]|[\w.+-]++', data)
     return next(islice(values, most, None), None) is not None
 
 

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import click
 import orjson
 
+from stopline.explain.pasted import classify_pasted, split_header
 from stopline.redaction import Redactor
-from stopline.rule.pasted import classify_pasted, split_header
 
 LARGEST_PAYLOAD = 16 * 2**20  # bytes
 

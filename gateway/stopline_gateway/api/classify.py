@@ -7,7 +7,7 @@ from aiohttp import web
 from pydantic import Field, field_validator
 
 from stopline import Evidence, Kind, Label
-from stopline.rule.pasted import classify_pasted
+from stopline.explain.pasted import classify_pasted
 from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Input, Route, json_response, parse_body

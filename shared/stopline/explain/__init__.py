@@ -1,1 +1,1 @@
-"""Reading a saved log as if its run were happening now."""
+"""Reading what people saved: a pasted error, or a log as if its run were happening now."""

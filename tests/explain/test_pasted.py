@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stopline.explain.pasted import classify_pasted
 from stopline.json_values import has_more_values_than
-from stopline.rule.pasted import classify_pasted
 from tests.rule.verdicts import brief
 
 LIMITED = "openai.RateLimitError: Error code: 429 - {'error': {'message': 'Not now', 'type': 'tokens'}}"
