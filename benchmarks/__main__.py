@@ -8,7 +8,7 @@ import sys
 import click
 import psutil
 
-NAMES = ("relay", "stopping", "rule", "action", "gateway", "dashboard")
+NAMES = ("jobs", "relay", "stopping", "rule", "action", "gateway", "dashboard")
 
 
 @click.command()

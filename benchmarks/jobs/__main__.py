@@ -1,0 +1,3 @@
+from benchmarks.jobs import main
+
+main()
