@@ -20,6 +20,10 @@ find_python() {
 
 if [[ ! -e $venv/.installed ]]; then
   python=$(find_python)
+  if ! mkdir -p "$venv" || [[ ! -w $venv ]]; then
+    echo "::error title=stopline::stopline cannot be installed, because RUNNER_TEMP cannot be written." >&2
+    exit 1
+  fi
   "$python" -I -m venv --clear "$venv"
   # The job's choice of index still applies; its choice of what to install, and where, does not.
   unset PIP_CONSTRAINT PIP_PREFIX PIP_REQUIRE_HASHES PIP_ROOT PIP_TARGET PIP_USER PYTHONHOME PYTHONPATH
@@ -27,4 +31,4 @@ if [[ ! -e $venv/.installed ]]; then
     --constraint "$checkout/constraints.txt" "$checkout"
   touch "$venv/.installed"
 fi
-echo "venv=$venv" >>"$GITHUB_OUTPUT"
+printf '%s\n' "venv=$venv" "pid-file=$venv/$$-$RANDOM.pid" >>"$GITHUB_OUTPUT"

@@ -12,6 +12,14 @@ stopline_option() {
   [[ -z $2 ]] || stopline_arguments+=("--$1=$2")
 }
 
+stopline_option_on_each_line() {
+  local rest=${2//$'\r'/}$'\n' line
+  while [[ -n $rest ]]; do
+    line=${rest%%$'\n'*} rest=${rest#*$'\n'}
+    [[ -z ${line//[[:space:]]/} ]] || stopline_option "$1" "$line"
+  done
+}
+
 stopline_switch() {
   case $2 in
     [Tt][Rr][Uu][Ee]) stopline_arguments+=("--$1") ;;
@@ -28,9 +36,19 @@ stopline_option agent "${STOPLINE_INPUT_AGENT-}"
 stopline_option attempts "${STOPLINE_INPUT_ATTEMPTS-}"
 stopline_option inactivity "${STOPLINE_INPUT_INACTIVITY-}"
 stopline_option deadline "${STOPLINE_INPUT_DEADLINE-}"
+stopline_option patience "${STOPLINE_INPUT_PATIENCE-}"
+stopline_option stall "${STOPLINE_INPUT_STALL-}"
+stopline_option tool-timeout "${STOPLINE_INPUT_TOOL_TIMEOUT-}"
+stopline_option verify "${STOPLINE_INPUT_VERIFY-}"
+stopline_option state "${STOPLINE_INPUT_STATE-}"
+stopline_option_on_each_line fallback-env "${STOPLINE_INPUT_FALLBACK_ENV-}"
+stopline_option_on_each_line fallback-model "${STOPLINE_INPUT_FALLBACK_MODEL-}"
+stopline_option_on_each_line fallback-command "${STOPLINE_INPUT_FALLBACK_COMMAND-}"
+stopline_option max-tokens "${STOPLINE_INPUT_MAX_TOKENS-}"
 stopline_option result "${STOPLINE_INPUT_RESULT-}"
 stopline_option report-to "${STOPLINE_INPUT_REPORT_TO-}"
 stopline_switch restart-on-overflow "${STOPLINE_INPUT_RESTART_ON_OVERFLOW-}"
+stopline_switch quiet "${STOPLINE_INPUT_QUIET-}"
 stopline_switch tap "${STOPLINE_INPUT_TAP-}"
 
 stopline_command=${STOPLINE_INPUT_COMMAND-}
@@ -38,7 +56,7 @@ stopline_command=${stopline_command#"${stopline_command%%[![:space:]]*}"} # with
 stopline_command=${stopline_command//$'\r\n'/$'\n'}
 
 if [[ -n ${STOPLINE_INPUT_OPENCODE-} ]]; then
-  stopline_option prompt "${STOPLINE_INPUT_PROMPT-}"
+  stopline_option prompt-file -
 elif [[ -z $stopline_command ]]; then
   stopline_refuse "Give the input command, or opencode with model and prompt."
 fi
@@ -52,10 +70,17 @@ if [[ -n $stopline_command ]]; then
   eval "$stopline_words"
 fi
 
-stopline_prompt=${STOPLINE_INPUT_PROMPT-}
+# $1 is the step's own script, whose last line holds the prompt. The dot keeps the prompt's last line ends.
+stopline_prompt=$("$STOPLINE_INPUT_VENV/bin/python" -I -S -c '
+import json, sys
+line = open(sys.argv[1], "rb").read().rstrip().rpartition(b"\n")[2]
+sys.stdout.buffer.write((json.loads(line.lstrip(b"# ")) or "").encode(errors="replace") + b".")
+' "$1")
+stopline_prompt=${stopline_prompt%.}
+{ echo $$ >"${STOPLINE_INPUT_PID_FILE-}"; } 2>/dev/null || true
 [[ -z ${STOPLINE_INPUT_REPORT_TOKEN-} ]] || export STOPLINE_REPORT_TOKEN=$STOPLINE_INPUT_REPORT_TOKEN
 unset "${!STOPLINE_INPUT_@}"
 
 # With both streams in one pipe, the runner reads stopline's guard and the agent's text in their true order.
-[[ -z $stopline_prompt ]] || exec "${stopline_arguments[@]}" 2>&1 <<<"$stopline_prompt"
-exec "${stopline_arguments[@]}" 2>&1
+[[ -z $stopline_prompt ]] || exec "${stopline_arguments[@]}" 2>&1 < <(printf '%s\n' "$stopline_prompt")
+exec "${stopline_arguments[@]}" 2>&1 </dev/null

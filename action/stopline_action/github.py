@@ -2,11 +2,13 @@
 
 import math
 import os
-import sys
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict
+from datetime import UTC
 from pathlib import Path
 
+from stopline.jobs.result_file import ResultFile
 from stopline.runs.advice import headline
 from stopline.runs.record import Record
 from stopline_action.job_log import JobLog
@@ -16,24 +18,29 @@ from stopline_action.job_log import JobLog
 MAX_ANSWER_BYTES = 120_000
 
 
-class Job:
+class GitHubStep:
     """The GitHub Actions step that we run in."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         # The runner mounts the workspace at these places in job containers and in container actions.
-        self._log = JobLog(in_container=environ.get("GITHUB_WORKSPACE", "").startswith(("/__w/", "/github/")))
+        self.log = JobLog(in_container=environ.get("GITHUB_WORKSPACE", "").startswith(("/__w/", "/github/")))
 
     def guard(self) -> AbstractContextManager[None]:
         """Nothing printed inside this block can act as a workflow command."""
-        return self._log.commands_paused()
+        return self.log.commands_paused()
 
-    def default_result_file(self) -> Path:
+    def default_result_file(self) -> ResultFile | None:
         """A new name, outside the workspace, so that no later step commits the record."""
         import tempfile
 
-        folder = self._environ.get("RUNNER_TEMP") or tempfile.gettempdir()
-        return Path(folder, f"stopline-{os.urandom(6).hex()}.json")
+        name = f"stopline-{os.urandom(6).hex()}.json"
+        with suppress(KeyError, ValueError):
+            return ResultFile(Path(self._environ["RUNNER_TEMP"], name))
+        with suppress(OSError, ValueError):
+            return ResultFile(Path(tempfile.gettempdir(), name))
+        _warn("no temporary folder can be written, so there will be no result-file; name one with --result")
+        return None
 
     def publish(self, record: Record, result_file: Path | None) -> None:
         """Write the outputs, the summary and, for a failure, the annotation. Call it after the guard."""
@@ -43,7 +50,7 @@ class Job:
         self._append("GITHUB_STEP_SUMMARY", step_summary(record))
         if record.failure:
             message = "\n".join(filter(None, (headline(record), record.advice)))
-            self._log.error(f"stopline: {record.failure.label}", message)
+            self.log.error(f"stopline: {record.failure.label}", message)
 
     def _append(self, variable: str, text: str) -> None:
         if not (path := self._environ.get(variable)):
@@ -52,11 +59,16 @@ class Job:
             with Path(path).open("ab") as file:
                 file.write(text.encode(errors="replace"))
         except OSError as error:
-            print(f"stopline: cannot write to {variable}: {error.strerror}", file=sys.stderr, flush=True)
+            _warn(f"cannot write to {variable}: {error.strerror}")
 
 
-def job(environ: Mapping[str, str]) -> Job | None:
-    return Job(environ) if environ.get("GITHUB_ACTIONS") == "true" else None
+def _warn(text: str) -> None:
+    with suppress(OSError):  # unbuffered, or a full disk would fail Python's exit too
+        os.write(2, f"stopline: {text}\n".encode())
+
+
+def job(environ: Mapping[str, str]) -> GitHubStep | None:
+    return GitHubStep(environ) if environ.get("GITHUB_ACTIONS") == "true" else None
 
 
 def _outputs(record: Record, result_file: Path | None) -> dict[str, str]:
@@ -69,11 +81,23 @@ def _outputs(record: Record, result_file: Path | None) -> dict[str, str]:
         "kind": (failure.kind or "") if failure else "",
         "retryable": _flag(failure is not None and failure.retryable),
         "retry-after": "" if wait is None else str(math.ceil(wait)),
+        "resets-at": record.resets_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        if record.resets_at
+        else "",
+        "session": record.session or "",
+        "attempts": str(len(record.attempts)),
+        "tool-calls": str(record.tool_counts.total),
+        "tool-calls-refused": str(record.tool_counts.refused),
+        **{name.replace("_", "-"): _figure(value) for name, value in asdict(record.usage).items()},
         "tools-ran": _flag(record.tools_ran),
         "answer": answer[:MAX_ANSWER_BYTES].decode(errors="ignore"),
         "answer-cut": _flag(record.answer_cut or len(answer) > MAX_ANSWER_BYTES),
         "result-file": str(result_file.absolute()) if result_file else "",
     }
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else str(value)
 
 
 def _flag(value: bool) -> str:

@@ -20,30 +20,48 @@ class JobLog:
     def __init__(self, in_container: bool) -> None:
         self._in_container = in_container
         self._channel = _STDERR
+        self._chosen = False
+        self._token = ""
 
     @contextmanager
     def commands_paused(self) -> Iterator[None]:
         """Whatever is printed inside stays text. A stdout that anyone captures gets nothing of ours."""
         _flush()
-        self._choose_channel()
-        token = os.urandom(16).hex()
-        self._write(f"::stop-commands::{token}\n")
+        self.choose_channel()
+        self._token = os.urandom(16).hex()
+        self._write(f"::stop-commands::{self._token}\n")
         try:
             yield
         finally:
             _flush()
             if self._channel == _STDERR and _stdout_is_a_separate_pipe():
                 time.sleep(_PIPELINE_SECONDS)  # lets a `| tee` pass on the last of the answer first
-            self._write(f"\n::{token}::\n")  # the agent may have left its last line open
+            self._write(f"\n::{self._token}::\n")  # the agent may have left its last line open
+
+    @property
+    def can_fold(self) -> bool:
+        """Groups are written with the live log, which must be in order with the pause."""
+        return self._channel == _STDERR or not _stdout_is_a_separate_pipe()
+
+    def start(self, title: str) -> str:
+        return self._while_paused(f"::group::{_escape(title)}")
+
+    def end(self) -> str:
+        return self._while_paused("::endgroup::")
+
+    def _while_paused(self, command: str) -> str:
+        """Only between attempts, when no agent can print into the gap."""
+        return f"::{self._token}::\n{command}\n::stop-commands::{self._token}"
 
     def error(self, title: str, message: str) -> None:
         """Annotate the job."""
         title = _escape(title).replace(":", "%3A").replace(",", "%2C")
         self._write(f"::error title={title}::{_escape(message)}\n")
 
-    def _choose_channel(self) -> None:
-        if not _stdout_is_a_separate_pipe():
+    def choose_channel(self) -> None:
+        if self._chosen or not _stdout_is_a_separate_pipe():
             return
+        self._chosen = True
         log_pipes = self._log_pipes()
         if _pipe(_STDOUT) in log_pipes:
             self._channel = _STDOUT

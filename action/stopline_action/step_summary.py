@@ -1,39 +1,56 @@
 """A run's record as Markdown, for the summary page of a GitHub Actions job."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 
 from stopline.durations import format_duration
+from stopline.jobs.log_lines import counted, label_and_kind, tool_line, totals, what_changed
 from stopline.runs.record import Attempt, Failure, Record
 
 # GitHub drops a summary of more than 1 MiB. The record bounds each text, and this bounds their number.
 _ATTEMPTS_SHOWN = 20
+_CALLS_SHOWN = 100
 
 
 def step_summary(record: Record) -> str:
     """Words from an agent or a provider appear only in code, where Markdown and HTML mean nothing."""
     failure = record.failure
-    blocks = [f"### stopline: {_code_span(record.agent)} {record.state}"]
+    blocks = [f"### stopline: {_code_span(record.agent)} {record.state}", totals(record)]
     if failure:
         blocks += [f"**{failure.label}**: {record.advice or ''}", _code_block(_cause(failure))]
+    if record.resets_at:
+        blocks.append(f"The limit resets at {record.resets_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC.")
     shown = record.attempts[-_ATTEMPTS_SHOWN:]
     if len(shown) < len(record.attempts):
         blocks.append(f"The last {len(shown)} of {len(record.attempts)} attempts:")
     if shown:
-        header = "| Attempt | Took | Outcome | Evidence | Exit code | Decision |\n|--:|--:|---|---|--:|---|"
-        blocks.append("\n".join([header, *map(_row, shown)]))
+        header = "| Attempt | Why | Took | Outcome | Evidence | Exit code | Decision |"
+        blocks.append("\n".join([header, "|--:|---|--:|---|---|--:|---|", *map(_row, shown)]))
     blocks += (_details(attempt, attempt.failure) for attempt in shown if attempt.failure)
+    if record.tool_calls:
+        blocks.append(_tool_calls(record))
     return "\n\n".join(["", *blocks]) + "\n"
+
+
+def _tool_calls(record: Record) -> str:
+    shown = record.tool_calls[-_CALLS_SHOWN:]
+    title = counted(record.tool_counts.total, "tool call")
+    if len(shown) < record.tool_counts.total:
+        title = f"The last {len(shown)} of {title}"
+    lines = "\n".join(tool_line(call, width=None, colour=False) for call in shown)
+    return f"<details><summary>{title}</summary>\n\n{_code_block(lines)}\n\n</details>"
 
 
 def _row(attempt: Attempt) -> str:
     failure = attempt.failure
-    outcome = "succeeded"
-    if failure:
-        outcome = f"{failure.label} ({failure.kind})" if failure.kind else failure.label
+    outcome = label_and_kind(failure) if failure else "succeeded"
+    why = (attempt.reason or "").replace("_", " ")
+    if changed := what_changed(attempt):
+        why += " with " + _code_span(changed.replace("|", "¦"))  # even in code, a bar ends the cell
     decision = (attempt.decision or "").replace("_", " ")
     cells = (
         attempt.number,
+        why,
         _elapsed(attempt.started_at, attempt.ended_at),
         outcome,
         failure.evidence if failure else "",

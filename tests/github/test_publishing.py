@@ -10,7 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from stopline.runs.record import Attempt, Decision, Failure, Record, State, Surface
+from stopline.runs.record import (
+    Attempt,
+    Choice,
+    Decision,
+    Failure,
+    Record,
+    State,
+    Surface,
+    ToolCall,
+    ToolCounts,
+    ToolState,
+    Usage,
+)
 from stopline.verdict import Evidence, Kind, Label
 from stopline_action import github
 from stopline_action.step_summary import step_summary
@@ -42,8 +54,15 @@ def failed(text, attempts=1, agent="claude"):
         Attempt(number, START, START + timedelta(seconds=3), 1, text, failure, Decision.RETRY, wait=2)
         for number in range(1, attempts + 1)
     ]
+    tried[0] = dataclasses.replace(tried[0], changed=Choice(model=text))
+    calls = (ToolCall(1, text, text, ToolState.FAILED, 1, START, 2),) * min(attempts, 200)
     return record(
-        agent=agent, state=State.FAILED, failure=failure, attempts=tuple(tried), advice="Try later."
+        agent=agent,
+        state=State.FAILED,
+        failure=failure,
+        attempts=tuple(tried),
+        advice="Try later.",
+        tool_calls=calls,
     )
 
 
@@ -64,6 +83,13 @@ def test_a_failure_fills_the_outputs_and_makes_one_annotation(publish, capfd):
         "kind": "rate_limit",
         "retryable": "true",
         "retry-after": "2",
+        "resets-at": "",
+        "session": "",
+        "attempts": "1",
+        "tool-calls": "0",
+        "tool-calls-refused": "0",
+        **dict.fromkeys(("input-tokens", "output-tokens", "cache-read-tokens", "cache-write-tokens"), ""),
+        "cost-usd": "",
         "tools-ran": "false",
         "answer": "",
         "answer-cut": "false",
@@ -81,6 +107,32 @@ def test_a_success_makes_no_annotation_and_its_answer_forges_no_output(publish, 
     outputs = publish(record(answer=answer))
     assert (outputs["state"], outputs["label"], outputs["answer"]) == ("succeeded", "", answer)
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_outputs_and_the_summary_say_what_the_run_did(publish, tmp_path):
+    run = record(
+        attempts=(Attempt(1, START, session="s1"),),
+        tool_calls=(ToolCall(3, "Bash", "pytest -q", ToolState.REFUSED, 1, START, 4.2),),
+        tool_counts=ToolCounts(total=3, succeeded=2, refused=1),
+        usage=Usage(4000, 35, 0, None, 0.25),
+        resets_at=START + timedelta(hours=5),
+    )
+    outputs = publish(run)
+    names = (
+        "session resets-at tool-calls tool-calls-refused input-tokens cache-read-tokens cache-write-tokens"
+    )
+    assert [outputs[name] for name in names.split()] == [
+        "s1",
+        "2030-01-01T05:00:00Z",
+        "3",
+        "1",
+        "4000",
+        "0",
+        "",
+    ]
+    summary = (tmp_path / "summary").read_text()
+    assert "1 attempt, 3 tool calls (1 refused), 4,035 tokens, $0.25" in summary
+    assert "refused   4.2s  Bash: pytest -q" in summary
 
 
 def test_the_action_declares_every_output(publish):
@@ -105,7 +157,7 @@ def test_an_unwritable_file_is_reported_and_the_rest_still_published(tmp_path, c
 
 def test_the_summary_lists_the_attempts():
     summary = step_summary(failed("Slow down", attempts=2))
-    assert "| 2 | 3s | provider-rate-limited (rate_limit) | structured | 1 | retry after 2s |" in summary
+    assert "| 2 |  | 3s | provider-rate-limited (rate_limit) | structured | 1 | retry after 2s |" in summary
 
 
 @pytest.mark.parametrize("text", ["𝄞" * 2000, "`" * 2000], ids=["wide", "backticks"])

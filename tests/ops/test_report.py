@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 
 from stopline.gateway_api import gateway_url
+from stopline.jobs import report
 from stopline.runs.record import Origin, Record, State, Surface
-from stopline_action import report
 from tests.support.gateway import READ_TOKEN, REPORT_TOKEN, Gateway
 from tests.support.programs import PATH, program
 
@@ -168,7 +168,8 @@ def run_reporting(url, script, token, folder, start=None):
 def test_the_action_exits_although_a_name_lookup_never_returns(tmp_path, closed_port):
     hung = (
         "import socket, threading; socket.getaddrinfo = lambda *_: threading.Event().wait();"
-        "from stopline_action import cli, report; report.BUDGET_SECONDS = 0.5; cli.main()"
+        "from stopline_action import cli; from stopline.jobs import report;"
+        " report.BUDGET_SECONDS = 0.5; cli.main()"
     )
     url = f"http://localhost:{closed_port}"
     done = run_reporting(url, "echo fine", "hush", tmp_path, start=[sys.executable, "-c", hung])

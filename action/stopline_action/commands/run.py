@@ -1,148 +1,74 @@
-"""`stopline run`: its flags, and the agent that they name."""
+"""`stopline run`: its flags and its help."""
 
 import os
 import sys
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 import click
 
-from stopline.durations import parse_duration
-from stopline.runs.limits import Limits
-from stopline_action.result_file import ResultFile
-from stopline_action.run import run
-from stopline_action.subjects import REPORT_TOKEN, command_subject, server_subject
-
-T = TypeVar("T")
+from stopline.jobs.options import FLAGS, Purpose, as_flag, read_options
+from stopline_action.run import NotRunError, run
 
 
-def _checked(parse: Callable[[str], T]) -> Callable[[click.Context, click.Parameter, str | None], T | None]:
-    def callback(context: click.Context, parameter: click.Parameter, value: str | None) -> T | None:
-        try:
-            return None if value is None else parse(value)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return callback
-
-
-def _gateway_url(url: str) -> str:
-    from stopline.gateway_api import gateway_url
-
-    return gateway_url(url)
+class _GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*Purpose, "Other")}
+        for parameter in self.get_params(ctx):
+            if row := parameter.get_help_record(ctx):
+                name = parameter.name or ""
+                other = Purpose.SERVER if name.startswith("prompt") else "Other"
+                sections[FLAGS[name].purpose if name in FLAGS else other].append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=24)
 
 
-@click.command("run", context_settings={"allow_interspersed_args": False})
-@click.option(
-    "--attempts",
-    type=click.IntRange(1, 100),
-    metavar="N",
-    help="Most attempts at the job.  [default: 3; 1 for a text command]",
+_OPTIONS: list[click.Parameter] = [
+    click.Option([as_flag(name)], metavar=flag.metavar, multiple=flag.repeated, help=flag.help)
+    if flag.metavar
+    else click.Option([as_flag(name)], is_flag=True, help=flag.help)
+    for name, flag in FLAGS.items()
+]
+
+
+@click.command(
+    "run", cls=_GroupedCommand, params=_OPTIONS, context_settings={"allow_interspersed_args": False}
 )
-@click.option(
-    "--inactivity",
-    metavar="TIME",
-    callback=_checked(parse_duration),
-    help="Give up after this long without progress, or 'none'.  [default: 15m; 60m for an agent that reports "
-    "only whole messages; none for a text command]",
-)
-@click.option(
-    "--deadline",
-    metavar="TIME",
-    callback=_checked(parse_duration),
-    help="Give up after this long in all, such as 90s or 1h30m.  [default: none]",
-)
-@click.option("--result", metavar="FILE", type=click.Path(path_type=Path), help="Write the record, as JSON.")
-@click.option("--tap", is_flag=True, help="Also watch the command's provider traffic, through a relay.")
-@click.option(
-    "--report-to",
-    metavar="URL",
-    callback=_checked(_gateway_url),
-    help=f"Send the record to a gateway, with the token in {REPORT_TOKEN}.",
-)
-@click.option(
-    "--agent",
-    metavar="NAME",
-    help="The agent behind a wrapper script (claude, codex, gemini, opencode), or 'text' for none. "
-    "With --opencode: one of that server's agents.",
-)
-@click.option(
-    "--directory",
-    metavar="PATH",
-    help="Where the agent works.  [default: here; with --opencode, the server's own directory]",
-)
-@click.option("--opencode", metavar="URL", help="Prompt a running OpenCode server instead of a command.")
-@click.option("--model", metavar="PROVIDER/MODEL", help="With --opencode: the model.")
-@click.option("--prompt", metavar="TEXT", help="With --opencode: the prompt.")
+@click.option("--prompt", metavar="TEXT", help="The prompt.")
 @click.option(
     "--prompt-file",
     type=click.File(encoding="utf-8-sig"),
     metavar="FILE",
-    help="With --opencode: read the prompt from a file, or from stdin with '-'.",
-)
-@click.option(
-    "--restart-on-overflow",
-    is_flag=True,
-    help="With --opencode: if compaction fails after a context overflow, start once more, afresh.",
+    help="Read the prompt from a file, or from stdin with '-'.",
 )
 @click.argument("argv", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
-def command(
-    *,
-    attempts: int | None,
-    inactivity: float | None,
-    deadline: float | None,
-    result: Path | None,
-    tap: bool,
-    report_to: str | None,
-    agent: str | None,
-    directory: str | None,
-    opencode: str | None,
-    model: str | None,
-    prompt: str | None,
-    prompt_file: TextIO | None,
-    restart_on_overflow: bool,
-    argv: tuple[str, ...],
-) -> None:
-    """Run an agent, stop it if it is doomed, retry it if it can recover, and say why.
+def command(argv: tuple[str, ...], prompt: str | None, prompt_file: TextIO | None, **given: object) -> None:
+    """Run an agent: finish its job if that can be done, end it at once if not, and show what it did.
 
     \b
       stopline run -- claude -p "fix the tests"
-      stopline run --deadline 1h --result run.json -- codex exec "fix the tests"
-      stopline run --opencode http://127.0.0.1:4096 --model openai/gpt-5 --prompt "fix the tests"
+      stopline run --verify "make test" --deadline 1h -- codex exec "fix the tests"
+      stopline run --opencode http://127.0.0.1:4096 --prompt "fix the tests"
 
     stdout carries the answer. The last line on stderr says how the run ended, and so does the exit code:
 
     \b
       0   succeeded            69  quota spent           77   bad key
-      1   unknown cause        75  worth trying later    78   no such model
+      1   see the last line    75  worth trying later    78   no such model
       65  request rejected     124 timed out             else the agent's own
     """
     try:
-        if opencode is not None:
-            _refuse({"a command": argv, "--tap": tap}, "cannot be used with --opencode")
-            subject = server_subject(opencode, model, _prompt(prompt, prompt_file), agent, directory)
-        elif argv:
-            for_a_server = {
-                "--model": model,
-                "--prompt": prompt,
-                "--prompt-file": prompt_file,
-                "--restart-on-overflow": restart_on_overflow,
-            }
-            _refuse(for_a_server, "needs --opencode; a command's own flags go after --")
-            subject = command_subject(argv, agent, directory, tap, retried=(attempts or 1) > 1)
-        else:
-            raise ValueError("name a command after --, or a server with --opencode URL")
-        result_file = ResultFile(result) if result else None
+        options = read_options(given, as_flag)
+        if options.opencode is None and (prompt or prompt_file):
+            flag = "--prompt" if prompt else "--prompt-file"
+            raise ValueError(f"{flag} needs --opencode; a command's own flags go after --")
+        prompt = None if options.opencode is None else _prompt(prompt, prompt_file)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    limits = Limits(attempts, inactivity, deadline, restart_on_overflow)
-    sys.exit(run(subject, limits, result_file, report_to, os.environ))
-
-
-def _refuse(given: Mapping[str, object], reason: str) -> None:
-    if misplaced := next((name for name, value in given.items() if value), None):
-        raise ValueError(f"{misplaced} {reason}")
+    try:
+        sys.exit(run(argv, options, os.environ, prompt=prompt))
+    except NotRunError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _prompt(text: str | None, file: TextIO | None) -> str:
@@ -153,6 +79,4 @@ def _prompt(text: str | None, file: TextIO | None) -> str:
         prompt.encode()
     except UnicodeError:
         raise ValueError("the prompt is not UTF-8 text") from None
-    if not prompt.strip():
-        raise ValueError("--opencode needs a prompt: give --prompt TEXT or --prompt-file FILE")
     return prompt

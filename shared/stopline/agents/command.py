@@ -2,12 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from stopline.agents.catalog import TEXT, agent_named, find_agent, spec_of
+from stopline.agents.command_line import CommandLine
 from stopline.agents.console import Console
-from stopline.agents.spec import Command, CommandAgent
+from stopline.agents.spec import AgentSpec, Command, CommandAgent
 
 _OWN_COMMAND = "a known agent's own command, with no script around it: stopline cannot"
+
+
+class Invocation(NamedTuple):
+    """A command, and the agent that it was found to run."""
+
+    spec: AgentSpec
+    command: Command
+    line: CommandLine | None  # none where the arguments are not the agent's own
+
+    def build(self, *, changes_model: bool = False, counts_tokens: bool = False) -> CommandAgent:
+        """The arguments are what the run needs. A command that cannot do it is refused."""
+        agent, program = self.spec.build(self.spec, self.command, self.line), self.command.launcher[0]
+        if self.command.runs_no_job:
+            return agent
+        if changes_model and not self.line:
+            raise ValueError(f"a fallback model needs {_OWN_COMMAND} change the model of {program!r}")
+        if counts_tokens and not (self.line and agent.traits.shows_tools):
+            raise ValueError(f"a limit on tokens needs {_OWN_COMMAND} count the tokens of {program!r}")
+        return agent
 
 
 def command_agent(
@@ -18,25 +39,36 @@ def command_agent(
     environment: Mapping[str, str],
     tap: bool = False,
     console: bool,
-    text_retried: bool = True,
     changes_model: bool = False,
     counts_tokens: bool = False,
 ) -> CommandAgent:
-    """The agent for one run of a command. `agent` names the one behind a wrapper, or is "text".
+    """The agent for one run of a command.
 
     With `console`, our stdin, stdout and stderr are the command's. Without, its stdin is the turn's
-    prompt and nothing is printed. Without `text_retried`, a text command gets our stdin itself, not a copy.
-    `changes_model` and `counts_tokens` are what the run needs. A command that cannot do it is refused.
+    prompt and nothing is printed.
     """
+    found = invocation(argv, agent, directory, environment, tap, Console(console))
+    return found.build(changes_model=changes_model, counts_tokens=counts_tokens)
+
+
+def invocation(
+    argv: Sequence[str],
+    agent: str | None,
+    directory: str | None,
+    environment: Mapping[str, str],
+    tap: bool,
+    console: Console,
+) -> Invocation:
+    """`agent` names the one behind a wrapper, or is "text"."""
     if not argv or not argv[0]:
         raise ValueError("the command is empty")
     if any("\0" in word for word in argv):
         raise ValueError("the command holds a NUL character")
     if (variable := argv[0].partition("="))[1] and variable[0].isidentifier():  # as a shell reads it
         argv = ["env", *argv]
-    if console:
+    if console.attached:
         environment = _with_the_users_locale(environment)
-    command = Command([argv[0]], list(argv[1:]), directory, environment, tap, Console(console))
+    command = Command([argv[0]], list(argv[1:]), directory, environment, tap, console)
     name = agent_named(agent) if agent is not None else TEXT
     if agent is None and (found := find_agent(argv)):
         name, at = found
@@ -44,15 +76,10 @@ def command_agent(
         if recognised := _recognised_agent(name, command):
             return recognised
         name, command = TEXT, command._replace(tap=False, runs_no_job=True)
-    if changes_model:
-        raise ValueError(f"a fallback model needs {_OWN_COMMAND} change the model of {argv[0]!r}")
-    if counts_tokens:
-        raise ValueError(f"a limit on tokens needs {_OWN_COMMAND} count the tokens of {argv[0]!r}")
-    spec = spec_of(name)
-    return spec.build(spec, command._replace(replays_stdin=text_retried or name != TEXT), None)
+    return Invocation(spec_of(name), command, None)
 
 
-def _recognised_agent(name: str, command: Command) -> CommandAgent | None:
+def _recognised_agent(name: str, command: Command) -> Invocation | None:
     """`None` if the command runs no job, as with `--version`."""
     spec = spec_of(name)
     line = spec.command_line(command.arguments) if spec.command_line else None
@@ -66,7 +93,7 @@ def _recognised_agent(name: str, command: Command) -> CommandAgent | None:
         if options is not line.options:
             command = command._replace(arguments=options.words())
             line = type(line)(command.arguments)
-    return spec.build(spec, command, line)
+    return Invocation(spec, command, line)
 
 
 def _with_the_users_locale(environment: Mapping[str, str]) -> Mapping[str, str]:

@@ -53,6 +53,11 @@ class CommandLine(ABC):
         """A resumed attempt must not get the prompt again, so we must know which word that is."""
         return bool(self.options.positionals) or not any(option.guessed for option in self.options)
 
+    @property
+    def prompt(self) -> str | None:
+        """The job's prompt, as far as it stands in the arguments. More of it may come on stdin."""
+        return " ".join(self.options.positionals) or None
+
     def with_model(self, model: str) -> Self:
         """The same job on another model."""
         return type(self)(self.options.replacing(self.model_options, self.model_options[-1], model).words())

@@ -90,7 +90,7 @@ class ProcessAgent:
             stdout=None if on_terminal else self._stdout,
             stderr=None if on_terminal else self._stderr,
             terminal=console.terminal,
-            spare=command.runs_no_job,
+            keep_leftovers=command.runs_no_job,
             pass_descriptors=console.attached,
             grace=self.spec.stop_grace,
         )

@@ -41,7 +41,7 @@ class Process:
     """`async with` starts the command; leaving the block ends whatever is left of its tree.
 
     A stream without a consumer is inherited. On a `terminal` the command stays in our session, so that
-    it can ask for a password. With `spare`, what it leaves running when it exits is its own affair.
+    it can ask for a password. With `keep_leftovers`, what it leaves behind when it exits runs on.
     `pass_descriptors` hands on those that we inherited, such as a shell's `<(…)`. `grace` is the time
     between SIGTERM and SIGKILL; with 0 there is no SIGTERM.
     """
@@ -57,13 +57,14 @@ class Process:
         stdout: Consumer | None,
         stderr: Consumer | None,
         terminal: bool = False,
-        spare: bool = False,
+        keep_leftovers: bool = False,
         pass_descriptors: bool = False,
         grace: float = GRACE,
     ) -> None:
         self._argv, self._environment, self._directory = argv, environment, directory
         self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
-        self._terminal, self._spare, self._pass_descriptors = terminal, spare, pass_descriptors
+        self._terminal, self._pass_descriptors = terminal, pass_descriptors
+        self._keep_leftovers = keep_leftovers
         self._tree = ProcessTree(run)
         self._grace = grace
         self._tail = b""
@@ -116,7 +117,7 @@ class Process:
         """Until the command has exited, its leftovers are gone and its output is consumed. Cancellable."""
         await asyncio.shield(self._exited)
         await self._drained(LINGER)
-        if self._spare:
+        if self._keep_leftovers:
             self._tree.release()
         else:
             await self._tree.end()

@@ -77,7 +77,7 @@ async def kill_leftovers(run_id: str) -> None:
 
 async def _end(marks: range, leader: int | None, session: int | None, grace: float) -> None:
     def work() -> None:
-        # The usual run leaves nothing behind, and is spared the 15 ms that importing psutil takes.
+        # The usual run leaves nothing behind, and so saves the 15 ms that importing psutil takes.
         from stopline.processes.ending import Tree, end
 
         end(Tree(marks, leader, session), grace)

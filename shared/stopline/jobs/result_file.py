@@ -13,7 +13,7 @@ class ResultFile:
         """Raises ValueError now, before an agent has spent anything, if the record could not be written."""
         self.path = path
         self._target = Path(os.path.realpath(path))
-        self._draft = self._target.with_name(f".stopline-{os.getpid()}.tmp")
+        self._draft = self._target.with_name(f".stopline-{os.urandom(6).hex()}.tmp")
         try:
             if path.is_dir():
                 raise ValueError(f"--result: {path} is a directory")

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from stopline.gateway_api import ApiError, GatewayApi
+from stopline.jobs.options import REPORT_TOKEN
 from stopline.runs.advice import one_line
 from stopline.runs.record import Origin, Record
-from stopline_action.subjects import REPORT_TOKEN
 
 BUDGET_SECONDS = 4.0
 PAUSE_SECONDS = 0.5
@@ -51,10 +51,10 @@ def _put(api: GatewayApi, record: Record) -> None:
     try:
         receipt = api.call("PUT", path, record, timeout=BUDGET_SECONDS)
     except ApiError as error:
-        left = give_up - time.monotonic() - PAUSE_SECONDS
-        if error.status not in PASSING or left <= PAUSE_SECONDS:
+        remaining = give_up - time.monotonic() - PAUSE_SECONDS
+        if error.status not in PASSING or remaining <= PAUSE_SECONDS:
             raise
         time.sleep(PAUSE_SECONDS)
-        receipt = api.call("PUT", path, record, timeout=left)
+        receipt = api.call("PUT", path, record, timeout=remaining)
     if receipt.get("id") != record.id:
         raise ApiError("the answer came from a server that is no stopline gateway")

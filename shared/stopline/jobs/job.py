@@ -1,0 +1,175 @@
+"""Puts a job together from its options, runs it, and leaves its record where it was asked for."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Self
+
+from stopline.agents.console import Console
+from stopline.jobs.options import REPORT_TOKEN, JobOptions
+from stopline.jobs.result_file import ResultFile
+from stopline.jobs.subjects import Subject, command_subject, fallback_subjects, server_subject
+from stopline.redaction import Redactor
+from stopline.runs.events import RunEvent, Sink
+from stopline.runs.plan import Continuation, Plan
+from stopline.runs.record import Record, Surface
+from stopline.runs.recorder import new_record
+from stopline.runs.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from stopline.jobs.state.keeper import StateKeeper
+
+STDIN_PATIENCE = 3.0  # a CI runner may leave stdin open for ever, with nothing to come
+
+
+class SupervisedJob:
+    """Making one, or entering it, raises ValueError for whatever keeps it from starting."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        options: JobOptions,
+        prompt: str | None,
+        environ: Mapping[str, str],
+        console: Console,
+    ) -> None:
+        self._argv, self._options, self._prompt = argv, options, prompt
+        self._environ, self._console = environ, console
+        self._fallback_env = dict(_fallback_values(pairs, environ) for pairs in options.fallback_env)
+        sources = {source for pairs in options.fallback_env for _, source in pairs}
+        self.redactor = Redactor.from_environment(environ, (environ[source] for source in sources))
+        for_fallbacks = {name: value for name, value in environ.items() if name != REPORT_TOKEN}
+        self._environment = {name: value for name, value in for_fallbacks.items() if name not in sources}
+        self.subject = self._own_subject()
+        self._fallbacks = fallback_subjects(options, for_fallbacks, console)
+        self._opened = AsyncExitStack()
+        self._state: StateKeeper | None = None
+        self._continuation: Continuation | None = None
+        self._supervisor: Supervisor | None = None
+        self._cancellation: str | None = None
+        self.result: ResultFile | None = None
+        self.unwritten: list[str] = []  # what was asked for and is lost
+        self.warn: Callable[[str], None] = lambda _: None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as opened:
+            found = self.subject.invocation
+            if (folder := self._options.state) and not (found and found.command.runs_no_job):
+                from stopline.jobs.state.keeper import StateKeeper
+
+                keeper = StateKeeper(folder, self._options, self._argv, self._prompt, found, self.redactor)
+                self._state = await opened.enter_async_context(keeper)
+                self._continuation = await keeper.restore()
+            if self._options.result:
+                self.result = ResultFile(self._options.result)
+            await opened.enter_async_context(self.subject.connection)
+            self._opened = opened.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._opened.aclose()
+
+    def cancel(self, detail: str) -> None:
+        self._cancellation = detail
+        if self._supervisor:
+            self._supervisor.cancel(detail)
+
+    async def run(self, *sinks: Sink) -> Record:
+        record = new_record(Surface.ACTION, self.subject.name, self._known_prompt(), self.redactor)
+        if self._state:
+            self._state.warn = self.warn
+        sink = _Sinks([*sinks, *filter(None, [self._state])])
+        self._supervisor = Supervisor(
+            record, self.subject, self._prompt, self._options.limits, sink, self.redactor, self._plan()
+        )
+        if self._cancellation:
+            self._supervisor.cancel(self._cancellation)
+        record = await self._supervisor.run()
+        if self._state and (problem := await self._state.finish(record)):
+            self.unwritten.append(problem)
+        try:
+            if self.result:
+                self.result.write(record)
+        except OSError as error:
+            self.unwritten.append(f"could not write the record: {error}")
+        return record
+
+    async def print_answer(self) -> None:
+        """Raises OSError if it was lost."""
+        assert self._supervisor
+        last = self._supervisor.agent
+        assert isinstance(last, Subject)
+        if not last.invocation and (answer := self._supervisor.answer):
+            self._console.hold((answer.removesuffix("\n") + "\n").encode(errors="replace"))
+        await last.print_output()
+
+    async def report(self, record: Record) -> None:
+        if self._options.report_to:
+            from stopline.jobs.report import send
+
+            if warning := await send(record, self._options.report_to, self._environ):
+                self.warn(warning)
+
+    def _own_subject(self) -> Subject:
+        if (url := self._options.opencode) is None:
+            if not self._argv:
+                raise ValueError("name a command after --, or a server with --opencode URL")
+            return command_subject(self._argv, self._options, self._environment, self._console)
+        if self._argv:
+            raise ValueError("a command cannot be used with --opencode")
+        if not (self._prompt or "").strip():
+            raise ValueError("--opencode needs a prompt: give --prompt TEXT or --prompt-file FILE")
+        return server_subject(url, self._options, self._environment, self._console)
+
+    def _plan(self) -> Plan:
+        verify = None
+        if self._options.verify:
+            from importlib import import_module
+
+            verifier = import_module("stopline.agents.verify").verifier
+            verify = verifier(self._options.verify, self._options.directory, self._environment)
+        return Plan(
+            fallback_env=self._fallback_env,
+            fallback_models=self._options.fallback_model,
+            fallback_agents=self._fallbacks,
+            verify=verify,
+            continuation=self._continuation,
+            read_prompt=self._whole_prompt,
+        )
+
+    def _known_prompt(self, piped: str | None = None) -> str | None:
+        found = self.subject.invocation
+        in_arguments = found.line.prompt if found and found.line else None
+        return "\n\n".join(filter(None, (in_arguments, self._prompt or piped))) or None
+
+    async def _whole_prompt(self) -> str | None:
+        if not (stdin := self._console.input):
+            return self._known_prompt()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STDIN_PATIENCE):
+                await stdin.read_to_the_end()
+        return self._known_prompt(b"".join(stdin.so_far()).decode(errors="replace"))
+
+
+class _Sinks:
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self._sinks = sinks
+
+    def emit(self, event: RunEvent) -> None:
+        for sink in self._sinks:
+            sink.emit(event)
+
+    async def flush(self) -> None:
+        for sink in self._sinks:
+            await sink.flush()
+
+
+def _fallback_values(
+    pairs: Sequence[tuple[str, str]], environ: Mapping[str, str]
+) -> tuple[str, dict[str, str]]:
+    for name, source in pairs:
+        if not environ.get(source):
+            # What does not look like a variable's name may be the key itself.
+            shown = source if source.isupper() else f"the variable named for {name}"
+            raise ValueError(f"--fallback-env: {shown} is not set, or is empty")
+    return ",".join(map("=".join, pairs)), {name: environ[source] for name, source in pairs}

@@ -1,0 +1,218 @@
+"""Brings a saved run back, and saves the present one as it goes."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from stopline.agents.command import Invocation
+from stopline.agents.session_files import Place
+from stopline.jobs.options import JobOptions
+from stopline.jobs.state.copies import SessionCopies
+from stopline.jobs.state.folder import StateFolder
+from stopline.jobs.state.saved import DamagedError, SavedState
+from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
+from stopline.processes.process_tree import kill_leftovers
+from stopline.processes.tasks import to_the_end
+from stopline.processes.threads import in_thread
+from stopline.redaction import Redactor
+from stopline.runs.events import EventType, RunEvent, record_after
+from stopline.runs.plan import Continuation
+from stopline.runs.record import Record, State
+
+INTERVAL = 1.0  # agents write their files a little after they tell of a step
+SHORTEST_PAUSE = 0.1
+PAUSE_PER_SAVE = 5  # times the last save's length, which bounds their share of a core
+STDIN_PATIENCE = 3.0
+
+
+class StateKeeper:
+    """A sink for run events. Entering it, and `restore`, raise ValueError if the folder cannot be used."""
+
+    def __init__(
+        self,
+        given: Path,
+        options: JobOptions,
+        argv: Sequence[str],
+        prompt: str | None,
+        found: Invocation | None,
+        redactor: Redactor,
+    ) -> None:
+        """Without `found` the agent is a server, which keeps its sessions itself."""
+        if found and not (found.spec.session_files and found.line and found.line.resumable):
+            raise ValueError("--state needs a known agent's own command, with a session that can be resumed")
+        self._given, self._options, self._found, self._redactor = given, options, found, redactor
+        self._directory = Path(options.directory or ".").absolute()
+        self._files = found.spec.session_files if found else None
+        self._stdin = found.command.console.input if found and prompt is None else None
+        program = [Path(word).name for word in argv[:1]]  # it is installed elsewhere on another machine
+        identity = [*program, *argv[1:], prompt, options.opencode, options.model, options.agent]
+        self._command = _hash([ascii(identity).encode()])
+        self._stdin_hash: tuple[str, bool] | None = None
+        self._saved: SavedState | None = None
+        self._record: Record | None = None
+        self._changed = asyncio.Event()
+        self._tree_changed = True
+        self._closing = asyncio.Event()
+        self._saver: asyncio.Task[None] | None = None
+        self._warned = False
+        self.warn: Callable[[str], None] = lambda _: None
+
+    async def __aenter__(self) -> Self:
+        try:
+            with ExitStack() as opened:
+                self._folder = StateFolder(self._given)
+                opened.callback(self._folder.release)
+                if self._found:
+                    scratch = TemporaryDirectory(prefix="stopline-", ignore_cleanup_errors=True)
+                    launcher, arguments, _, environment, *_ = self._found.command
+                    assigned = dict(word.split("=", 1) for word in launcher if "=" in word)  # as by `env`
+                    variables = {**environment, **assigned}
+                    self._place = Place(launcher, arguments, self._directory, variables, Path(scratch.name))
+                    opened.enter_context(scratch)
+                self._opened = opened.pop_all()
+        except BlockingIOError:
+            raise ValueError(f"--state: another run is using {self._given}") from None
+        except OSError as error:
+            raise ValueError(f"--state: cannot use {self._given}: {error.strerror}") from None
+        ignored = [self._folder.path, *filter(None, [self._options.result])]
+        self._tree = WorkingTree(self._directory, ignored, self._redactor) if self._found else None
+        self._copies = SessionCopies(self._folder.path, self._redactor)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with self._opened:
+            await to_the_end(self._stop_saving())
+
+    async def restore(self) -> Continuation | None:
+        """Put the session back, if the folder holds an unfinished run of this very job."""
+        try:
+            saved = await in_thread(self._folder.read)
+            if not (saved and saved.worked and await self._is_of_this_job(saved)):
+                return None
+            if not saved.record.state.final:
+                await kill_leftovers(saved.record.id)
+            note = await to_the_end(asyncio.to_thread(self._put_back, saved))
+        except DamagedError as error:
+            raise ValueError(
+                f"--state: the state in {self._folder.path} is damaged: {error}. "
+                "It is left as it is; delete that folder to start afresh"
+            ) from None
+        except OSError as error:
+            raise ValueError(f"--state: cannot bring the session back: {error}") from None
+        self._saved = saved
+        return Continuation(saved.record, note=note)
+
+    def emit(self, event: RunEvent) -> None:
+        if event.type in (EventType.ANSWER, EventType.VERDICT):
+            return
+        self._record = record_after(self._record, event) if self._record else event.record
+        self._tree_changed |= event.type in (EventType.TOOL_ENDED, EventType.ATTEMPT_ENDED)
+        self._changed.set()
+        self._saver = self._saver or asyncio.create_task(self._keep_saving())
+
+    async def flush(self) -> None:
+        """Nothing can be resumed before the agent has started, so it need not wait."""
+
+    async def finish(self, record: Record) -> str | None:
+        """Gives the reason if the folder could not be brought up to date."""
+        await self._stop_saving()
+        self._record, self._tree_changed = record, True
+        try:
+            await (in_thread(self._folder.clear) if record.state is State.SUCCEEDED else self._save())
+        except OSError as error:
+            return f"could not update the state in {self._given}: {error.strerror or error}"
+        return None
+
+    async def _is_of_this_job(self, saved: SavedState) -> bool:
+        if saved.command != self._command:
+            return False
+        if self._stdin:
+            # A pipe that brought nothing last time may be one that a CI runner leaves open for ever.
+            will_end = saved.stdin_ended and saved.stdin != _hash([])
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if will_end else STDIN_PATIENCE):
+                    await self._stdin.read_to_the_end()
+        return saved.stdin == self._hash_stdin()[0]
+
+    def _hash_stdin(self) -> tuple[str, bool]:
+        if not (self._stdin_hash and self._stdin_hash[1]):
+            stdin = self._stdin
+            self._stdin_hash = (_hash(stdin.so_far()), stdin.ended) if stdin else (_hash([]), True)
+        return self._stdin_hash
+
+    def _put_back(self, saved: SavedState) -> str:
+        if self._files and (session := saved.record.session):
+            try:
+                places = [self._files.destination(session, copy.name, self._place) for copy in saved.copies]
+            except ValueError:
+                raise DamagedError("it names a file that is no part of a session") from None
+            for copy in saved.copies:
+                self._copies.check(copy)
+            for copy, place in zip(saved.copies, places, strict=True):
+                self._copies.put_back(copy, place)
+            if saved.copies:
+                self._files.load(session, self._place)
+        return note_on_changes(saved.tree, self._tree.fingerprint()) if self._tree else ""
+
+    async def _stop_saving(self) -> None:
+        self._closing.set()
+        self._changed.set()
+        if self._saver:
+            await self._saver
+
+    async def _keep_saving(self) -> None:
+        while not self._closing.is_set():
+            self._changed.clear()
+            began = time.monotonic()
+            try:
+                await self._save()
+            except OSError as error:  # the job itself can still be finished
+                if not self._warned:
+                    self.warn(f"cannot save the state in {self._given}: {error.strerror or error}")
+                self._warned = True
+            await _wait(self._closing, max(SHORTEST_PAUSE, PAUSE_PER_SAVE * (time.monotonic() - began)))
+            sleeping = self._record and self._record.attempts and self._record.attempts[-1].ended_at
+            await _wait(self._changed, None if sleeping else INTERVAL)
+
+    async def _save(self) -> None:
+        record, earlier = self._record, self._saved
+        if not record or (earlier and earlier.worked and not record.session):
+            return  # the earlier run's state is still the better one
+        worked = record.tools_ran or bool(record.usage.output_tokens) or bool(earlier and earlier.worked)
+        state = SavedState(self._command, *self._hash_stdin(), record, worked)
+        look_at_tree, self._tree_changed = self._tree_changed, False
+        self._saved = await in_thread(lambda: self._write(state, earlier, look_at_tree))
+
+    def _write(self, state: SavedState, earlier: SavedState | None, look_at_tree: bool) -> SavedState:
+        self._folder.prepare()
+        session = state.record.session
+        if earlier and earlier.record.session != session:
+            self._copies = SessionCopies(self._folder.path, self._redactor)
+        if self._files and session:
+            state = replace(state, copies=self._copies.update(self._files.find(session, self._place)))
+        if self._tree:
+            state = replace(
+                state, tree=earlier.tree if earlier and not look_at_tree else self._tree.fingerprint()
+            )
+        if state != earlier or not self._folder.has_state():
+            self._folder.write(state)
+        return state
+
+
+async def _wait(event: asyncio.Event, timeout: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            await event.wait()
+
+
+def _hash(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
