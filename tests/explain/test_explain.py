@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
+from stopline.agents.catalog import AGENTS
 from stopline.explain import saved_log
 from stopline.explain.replay import explain
 from stopline_action.cli import main
@@ -131,3 +132,39 @@ def shell_in_a_job(log):
 def test_a_file_that_is_no_log_is_refused_by_name(data, cause):
     result = cli(data)
     assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def events_of(recording):
+    lines = recording.text("stdout").splitlines()
+    return [json.loads(line) for line in lines] if all(line.startswith('{"type') for line in lines) else []
+
+
+AS_JSON = {
+    "jq -s": lambda events: json.dumps(events, indent=2),
+    "jq -sc": lambda events: json.dumps(events, separators=",:"),
+    "jq --tab": lambda events: "\n".join(json.dumps(event, indent="\t") for event in events),
+    "in a CI log": lambda events: each_line(f"{STAMP} {{}}\r", json.dumps(events, indent=4)),
+}
+
+
+@pytest.mark.parametrize("form", AS_JSON)
+def test_events_are_read_however_jq_arranged_them(form, monkeypatch):
+    monkeypatch.setattr(saved_log, "BLOCK_SIZE", 700)
+    agents = set()
+    for recording in RECORDINGS:
+        if events := events_of(Recording(*recording)):
+            plain, arranged = (
+                explained(Recording(*recording).text("stdout")),
+                explained(AS_JSON[form](events)),
+            )
+            assert (arranged.agent, arranged.decision) == (plain.agent, plain.decision), recording
+            assert (arranged.failure and arranged.failure.label) == (plain.failure and plain.failure.label)
+            agents.add(arranged.agent)
+    assert agents >= set(AGENTS)
+
+
+def test_an_indented_log_keeps_its_line_numbers():
+    text = json.dumps(events_of(Recording("claude", "auth")), indent=2)
+    found = explained(text)
+    assert found.lines == text.count("\n") + 1
+    assert "api_retry" in "".join(text.splitlines()[found.stop_line :][:2])

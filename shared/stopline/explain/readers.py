@@ -31,7 +31,7 @@ class Reader(Protocol):
 
 def recognise(text: bytes) -> tuple[str, int] | None:
     """Whose log this is, and where in `text` that first shows."""
-    lines = b"\n" + text
+    lines = (b"\n" + text).replace(b"\n[{", b"\n{ ")  # an array on one line starts with its first event
     dialects = {name: dialect for name in AGENTS if (dialect := spec_of(name).dialect)}
     events = {SERVER: _SERVER_SIGN} | {name: dialect.event_sign for name, dialect in dialects.items()}
     plain = {name: dialect.plain_sign for name, dialect in dialects.items()}
@@ -91,7 +91,7 @@ class _Capture:
         self._dialect.close()
 
     def _as_it_was(self, observation: seen.Observation) -> None:
-        """A retry's `next` is a moment, which makes a wait only beside the time that it was then."""
+        """A retry's `next` is a point in time, which makes a wait only beside the time that it was then."""
         match observation:
             case seen.FailureReported(payload=dict(notice)) if retry_at := number_at(notice, "next"):
                 info = object_at(object_at(self._dated, "properties"), "info")

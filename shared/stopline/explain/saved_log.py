@@ -7,8 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import IO, NamedTuple
 
+from stopline.explain.indented_json import on_one_line
+
 BLOCK_SIZE = 1 << 18
 LONGEST_BLOCK = 4 << 20  # a longer line comes in pieces
+LARGEST_EVENT = 16 << 20  # of one that is indented over many lines
 
 _MOMENT = rb"\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9}+)?+(?:Z|[+-]\d\d:?\d\d)?+"
 _STAMP = rb"(?:\xef\xbb\xbf)?+%b(?: \d\d[OE][ +]| |$)" % _MOMENT  # GitLab's names the stream too
@@ -40,7 +43,20 @@ class Block(NamedTuple):
 
 def blocks(file: IO[bytes]) -> Iterator[Block]:
     """Raises ValueError if the file is not text."""
-    line, raw = 1, file.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
+    line, plain, raw = 1, b"", b""
+    for more_plain, more_raw in _without_additions(file):
+        plain, raw = plain + more_plain, raw + more_raw
+        text, inside_an_event = on_one_line(plain)
+        if not inside_an_event or len(plain) > LARGEST_EVENT:
+            yield Block(text, line, raw)
+            line, plain, raw = line + raw.count(b"\n"), b"", b""
+    if raw:
+        yield Block(text, line, raw)
+
+
+def _without_additions(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Some lines without their timestamps and colours, and the same lines as they are."""
+    raw = file.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
     if raw.count(b"\0", 0, 1024) > 2:
         raise ValueError("it is not UTF-8 text: if it is UTF-16 or compressed, convert it first")
     while raw:
@@ -54,8 +70,7 @@ def blocks(file: IO[bytes]) -> Iterator[Block]:
         for prefix in _PREFIXES:
             if prefix.search(b"\n" + text[:2048] + b"\n" + text[text.rfind(b"\n", 0, -1) + 1 :][:512]):
                 text = prefix.sub(b"\n", b"\n" + text)[1:]
-        yield Block(text, line, raw)
-        line += raw.count(b"\n")
+        yield text, raw
         raw = file.read(BLOCK_SIZE)
 
 
