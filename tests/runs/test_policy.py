@@ -39,10 +39,10 @@ def decisions(state, *observations, now=0):
     return [ruling.decision for o in observations if (ruling := state.observe(o, now))]
 
 
-def ending(*observations, left=None, traits=None, **limits):
+def ending(*observations, exited=None, traits=None, **limits):
     state = started(traits, **limits)
     decisions(state, *observations)
-    return state.end_attempt(left or Exit(), 0)
+    return state.end_attempt(exited or Exit(), 0)
 
 
 CUT = seen.StepCut()
@@ -58,7 +58,7 @@ IN_MID_ATTEMPT = {
     "a wait past the limits": ([notice(429, wait=901)], ["give_up"]),
     "a wait of an hour": ([notice(429, wait=3600)], ["stop"]),
     "a warning": ([error(401, source=Source.WARNING)] * 4, ["wait"] * 4),
-    "three cut steps": ([CUT, seen.Progress(), CUT, seen.Progress(), CUT], ["wait", "wait", "give_up"]),
+    "three cut steps": ([CUT, seen.Progress(), CUT, seen.Progress(), CUT], ["wait", "wait", "retry"]),
     "cut steps with a whole one between": ([CUT, CUT, seen.StepFinished(), CUT], ["wait"] * 3),
     "cut steps that ran tools": ([CUT, CUT, seen.ToolStarted("a"), CUT], ["wait"] * 3),
     "a doomed subagent": ([notice(402, descendant="a")] * 2, ["abort_descendant", "wait"]),
@@ -89,7 +89,7 @@ IN_MID_ATTEMPT = {
     ),
     "a spent quota sent as a 403": ([tapped(403, NO_QUOTA), notice(403)], ["wait", "stop"]),
     "a wait that ends at the limit": ([notice(429, wait=900)], ["wait"]),
-    "three cuts after a whole step": ([seen.StepFinished(), CUT, CUT, CUT], ["wait", "wait", "give_up"]),
+    "three cuts after a whole step": ([seen.StepFinished(), CUT, CUT, CUT], ["wait", "wait", "retry"]),
     "an agent's own retry for a lost login": (
         [
             seen.FailureReported(
@@ -158,7 +158,7 @@ def test_an_attempt_gets_its_ending(observations, label, decision):
 
 
 def test_an_answer_does_not_excuse_an_exit_code():
-    failure = ending(ANSWERED, left=Exit(code=9, stderr="first\nlast\n")).failure
+    failure = ending(ANSWERED, exited=Exit(code=9, stderr="first\nlast\n")).failure
     assert failure.label == "agent-failed"
     assert failure.detail.endswith("code 9: last")
 
@@ -167,12 +167,12 @@ def test_an_answer_does_not_excuse_an_exit_code():
     ("outcome", "label"), [(Outcome.LOST, "interrupted"), (Outcome.NOT_STARTED, "agent-not-started")]
 )
 def test_an_agent_that_is_lost_or_missing_is_not_tried_again(outcome, label):
-    ended = ending(left=Exit(outcome, detail="It is gone."))
+    ended = ending(exited=Exit(outcome, detail="It is gone."))
     assert (ended.failure.label, ended.failure.detail, ended.wait) == (label, "It is gone.", None)
 
 
 def test_a_stop_that_was_not_confirmed_forbids_a_retry():
-    ended = ending(CUT, CUT, CUT, left=Exit(Outcome.LOST, detail="not confirmed"))
+    ended = ending(CUT, CUT, CUT, exited=Exit(Outcome.LOST, detail="not confirmed"))
     assert (ended.failure.kind, ended.wait) == ("truncated", None)
     assert "not confirmed" in ended.failure.detail
 
@@ -183,7 +183,7 @@ def test_a_text_command_is_retried_only_when_asked(attempts, decision):
 
 
 def test_a_text_commands_own_output_does_not_clear_what_the_tap_saw():
-    ended = ending(tapped(401), seen.Progress("Traceback"), traits=TEXT_COMMAND, left=Exit(code=1))
+    ended = ending(tapped(401), seen.Progress("Traceback"), traits=TEXT_COMMAND, exited=Exit(code=1))
     assert ended.failure.label == "provider-auth"
 
 
@@ -252,7 +252,7 @@ def test_inactivity_is_time_without_progress(timeline, limit):
     state = started(inactivity=100)
     for now, observation in timeline:
         state.observe(observation, now)
-    assert state.next_limit() == limit
+    assert state.clock.limit_at == limit
 
 
 def test_inactivity_runs_on_across_attempts():
@@ -301,12 +301,12 @@ def test_a_subagent_that_cannot_be_aborted_is_left_alone():
     assert decisions(started(Traits()), notice(402, descendant="a")) == ["wait"]
 
 
-def test_no_attempt_is_planned_for_the_very_moment_of_a_limit():
+def test_no_attempt_is_planned_for_the_very_time_of_a_limit():
     assert ending(error(429, headers={"retry-after": "30"}), deadline=30).wait is None
 
 
 @pytest.mark.parametrize(
-    ("observations", "left", "detail"),
+    ("observations", "exited", "detail"),
     [
         ([seen.TurnFailed("too many turns")], Exit(code=1), "too many turns"),
         ([], Exit(code=0), "the agent ended without finishing its turn"),
@@ -314,15 +314,15 @@ def test_no_attempt_is_planned_for_the_very_moment_of_a_limit():
         (
             [notice(429, wait=1000)],
             Exit(),
-            "It failed. (a wait of 16m40s would pass the inactivity limit of 15m)",
+            "It failed. (a wait of 16m40s would pass the patience of 15m)",
         ),
         ([notice(402)], Exit(), "It failed."),
         ([CUT], Exit(), "the provider's stream ended before the answer did"),
         ([CUT, CUT], Exit(), "the provider's stream ended before the answer did, 2 times in a row"),
     ],
 )
-def test_a_failure_says_why(observations, left, detail):
-    assert ending(*observations, left=left).failure.detail == detail
+def test_a_failure_says_why(observations, exited, detail):
+    assert ending(*observations, exited=exited).failure.detail == detail
 
 
 def test_what_a_failed_agent_stated_is_kept():

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from stopline.agents.catalog import spec_of
 from stopline.agents.command_line import Form
 from stopline.agents.output import AgentOutput
+from stopline.runs.attempt import Ending
 from stopline.runs.limits import Limits
 from stopline.runs.seam import Exit, Traits
-from stopline.runs.state import Ending, RunState
+from stopline.runs.state import RunState
 from tests.support.recordings import Recording
 
 

@@ -93,7 +93,7 @@ class _Replay:
     def _observe(self, observation: seen.Observation) -> None:
         state = self._state
         if type(observation) is not seen.Progress:
-            state.learn(self._reader.traits)
+            state.traits = self._reader.traits
             self._reports += isinstance(observation, seen.FailureReported | seen.StepCut)
             if isinstance(observation, seen.TurnFinished | seen.TurnFailed):
                 self._concluded = observation != seen.TurnFailed()
@@ -108,7 +108,7 @@ class _Replay:
         if self._blank or not (block := self._block):
             raise ValueError("it is empty")
         self._reader.end(self._code)
-        self._state.learn(self._reader.traits)
+        self._state.traits = self._reader.traits
         ending = self._state.end_attempt(Exit(code=self._code), 0)
         failure: Failure | None = ending.failure
         decision: Decision | None = ending.decision

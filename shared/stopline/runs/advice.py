@@ -1,7 +1,10 @@
 """What happened to a run and what to do next, for a person."""
 
+import re
+
 from stopline.durations import format_duration
-from stopline.runs.record import Failure, Record
+from stopline.patterns import compiled
+from stopline.runs.record import Failure, Record, Surface
 from stopline.verdict import Kind, Label
 
 _BY_LABEL: dict[str, str] = {
@@ -30,13 +33,20 @@ _BY_KIND: dict[str | None, str] = {
 _DETAIL_IN_A_LINE = 400
 
 
-def advice(failure: Failure, tools_ran: bool) -> str:
+def advice(failure: Failure, tools_ran: bool, why_not: str = "", surface: Surface = Surface.ACTION) -> str:
     sentences = [_BY_KIND.get(failure.kind) or _BY_LABEL.get(failure.label, _BY_LABEL[Label.UNCLASSIFIED])]
     if failure.retry_after and failure.retry_after >= 60:
         sentences.append(f"The provider asked for a wait of {format_duration(failure.retry_after)}.")
+    if why_not:
+        sentences.append(why_not)
     if tools_ran and failure.label != Label.AGENT_NOT_STARTED:
-        sentences.append("Its work may be partly done: look before you rerun it.")
-    return " ".join(sentences)
+        sentences.append("Its work may be partly done: look at its tool calls before you rerun it.")
+    text = " ".join(sentences)
+    return compiled(r"--[a-z-]+").sub(_as_config_key, text) if surface is Surface.GATEWAY else text
+
+
+def _as_config_key(option: re.Match[str]) -> str:
+    return option[0].removeprefix("--").replace("-", "_")
 
 
 def headline(record: Record) -> str:

@@ -6,23 +6,24 @@ from stopline.durations import format_duration
 
 
 class Clock:
-    """Tracks the deadline and the time without progress, across attempts."""
+    """Tracks the deadline and the time without progress, which run across attempts, and stalls."""
 
-    def __init__(self, deadline: float, now: float, spent: float = 0) -> None:
-        self.inactivity = math.inf
+    def __init__(self, deadline: float, inactivity: float, now: float, spent: float = 0) -> None:
+        self.inactivity = inactivity
         self._deadline = deadline
         self._deadline_at = now - spent + deadline
         self._progress_at = now
+        self.silent_since = now  # for stalls; an announced wait puts it in the future
         self._before_setbacks: float | None = None
         self.resting = False  # a tool runs or the agent waits, so silence means nothing
 
     def progress(self, now: float) -> None:
         """Output arrived. It stops counting if its step proves to be one more in a row that fail."""
-        self._progress_at = now
+        self._progress_at = self.silent_since = now
 
     def milestone(self, now: float) -> None:
         """A step or a tool came to its end, which no later failure takes back."""
-        self._progress_at = now
+        self._progress_at = self.silent_since = now
         self._before_setbacks = None
 
     def setback(self) -> None:

@@ -1,5 +1,7 @@
 """Failures as the record states them, whether a verdict or something else gave rise to them."""
 
+from dataclasses import replace
+
 from stopline.runs.record import Failure
 from stopline.verdict import Evidence, Label, Verdict
 
@@ -27,3 +29,7 @@ def own_failure(label: Label, detail: str) -> Failure:
         retry_after=None,
         detail=detail,
     )
+
+
+def with_note(failure: Failure, note: str) -> Failure:
+    return replace(failure, detail=f"{failure.detail} ({note})")

@@ -121,6 +121,7 @@ class TurnFinished(NamedTuple):
 
     answer: str | None
     answer_cut: bool = False  # the dialect kept only the start of a very long answer
+    ended_empty: bool = False  # after a tool, the provider's last response held no text and no tool call
 
 
 class OutputLimitReached(NamedTuple):

@@ -1,69 +1,204 @@
-"""The policy of both surfaces: what to do about a report, and what to do after an attempt."""
+"""The policy after a failed attempt, for both surfaces: go on, fall back, or end the run and say why."""
 
+import math
 from typing import NamedTuple
 
-from stopline.runs.observations import Source
-from stopline.runs.record import Decision, EndedBy, Failure
-from stopline.runs.trouble import Report, Trouble, is_rejection
-from stopline.verdict import Kind
+from stopline.durations import format_duration
+from stopline.runs.limits import DEFAULT_ATTEMPTS
+from stopline.runs.record import Choice, Decision, Failure, Reason
+from stopline.runs.situation import FALLBACK_AFTER, Situation
+from stopline.verdict import Kind, Label
 
-CUTS_TO_END = 3
-REJECTIONS_TO_STOP = 2  # agents refresh their token after the first
-LIKE_TAPS_TO_STOP = 3  # agents shrug off failed side requests, and switch models
 FIRST_BACKOFF = 2.0
 LONGEST_BACKOFF = 60.0
+LONGEST_PATIENT_BACKOFF = 20.0
+BILLED_ATTEMPTS = 10
+QUOTA_RETRY = 300.0
+SHORTEST_RESET = 60.0  # beside a spent quota, a shorter wait is the agent's own backoff
+_NEVER_PASSES = (Kind.CONTEXT_OVERFLOW, Kind.CONTENT_FILTER)
+_CAN_RESET = (Kind.QUOTA, Kind.RATE_LIMIT, Kind.OVERLOADED, Kind.SERVER_ERROR)
 
-
-def ends_attempt(report: Report, trouble: Trouble, time_left: float) -> EndedBy | None:
-    """Why this report ends the session's attempt now, or `None` to leave the agent to it."""
-    verdict = report.verdict
-    match report.source:
-        case Source.WARNING:
-            return None
-        case Source.ERROR:
-            return EndedBy.VERDICT if verdict.stop else None
-        case Source.RETRY_NOTICE:
-            confirmed = not is_rejection(report) or trouble.rejections >= REJECTIONS_TO_STOP
-        case Source.TAP:
-            confirmed = trouble.like_taps >= LIKE_TAPS_TO_STOP
-    if (verdict.stop and confirmed) or (verdict.kind is Kind.TRUNCATED and trouble.cuts >= CUTS_TO_END):
-        return EndedBy.VERDICT
-    if verdict.retry_after is not None and verdict.retry_after > time_left:
-        return EndedBy.VERDICT if verdict.stop else EndedBy.LIMIT
-    return None
-
-
-class Situation(NamedTuple):
-    """What the next step after a failed attempt depends on."""
-
-    number: int  # of the attempt that failed
-    attempts: int  # allowed in all
-    time_left: float
-    must_resume: bool  # a tool has run, and starting afresh would run it again
-    can_resume: bool
-    may_restart: bool  # after an overflow
-    jitter: float  # from 0 to 1
+NO_SESSION = "It was not tried again, because a tool may have run and its session cannot be resumed."
+UNSEEN_TOOLS = "It was not tried again, because its tools cannot be seen; --attempts 3 allows that."
 
 
 class Next(NamedTuple):
     decision: Decision
-    wait: float | None = None
-    limited: bool = False  # only a limit stands in the way of another attempt
+    wait: float | None = None  # set when another attempt follows
+    reason: Reason | None = None
+    choice: Choice | None = None  # what to fall back to
+    limit: str = ""  # the limit that alone stands in the way of another attempt
+    why_not: str = ""  # why none follows, and the option that would allow one
 
 
-def after_failure(failure: Failure, situation: Situation) -> Next:
-    if failure.stop:
-        return Next(Decision.STOP)
-    if failure.kind is Kind.CONTEXT_OVERFLOW and situation.may_restart:
-        return Next(Decision.RESTART, 0)
-    if not failure.retryable or (situation.must_resume and not situation.can_resume):
-        return Next(Decision.GIVE_UP)
-    if situation.number >= situation.attempts:
-        return Next(Decision.GIVE_UP)
+def announced_wait(failure: Failure) -> float | None:
     wait = failure.retry_after
-    if not wait:
-        backoff = min(FIRST_BACKOFF * 2 ** min(situation.number - 1, 10), LONGEST_BACKOFF)
-        wait = backoff * (1 + situation.jitter / 4)
+    if not wait or not (failure.retryable or failure.kind in _CAN_RESET):
+        return None
+    return None if failure.stop and wait < SHORTEST_RESET else wait
+
+
+def looks_final(failure: Failure) -> bool:
+    """The rule sees no hope in it, and yet providers do send such errors for a while and then recover."""
+    certain = failure.kind in _NEVER_PASSES or (failure.kind is Kind.QUOTA and failure.stop)
+    return not (failure.kind is None or failure.retryable or certain or announced_wait(failure))
+
+
+def doubts(failure: Failure, situation: Situation) -> bool:
+    return situation.history.proven and looks_final(failure)
+
+
+def after_failure(failure: Failure, situation: Situation, *, final: bool = False) -> Next:
+    """After a provider's failure. `final`: the agent itself says that it will not pass."""
+    return or_fall_back(_on_the_same_choice(failure, situation, final), failure, situation)
+
+
+def after_runaway(reason: Reason, situation: Situation, *, again: bool) -> Next:
+    """After a stall, a loop, a hung tool, a cut answer or a failed check. `again`: once too often."""
+    if again:
+        return Next(Decision.GIVE_UP, why_not="A resume did not mend it.")
+    if reason is Reason.STALL:
+        return go_on(0, reason, situation)
+    if not situation.has_session:
+        return Next(
+            Decision.GIVE_UP, why_not="It was not tried again, because its session cannot be resumed."
+        )
+    return go_on(0, reason, situation._replace(has_work=True))
+
+
+def _on_the_same_choice(failure: Failure, situation: Situation, final: bool) -> Next:
+    streak = situation.history.streak
+    assert streak is not None
+    end = Decision.STOP if failure.stop else Decision.GIVE_UP
+    if doubts(failure, situation) and not final:
+        doubt_left = situation.doubt_left(failure)
+        if doubt_left or not streak.resumed_in_doubt:
+            wait = min(_patient_backoff(situation), doubt_left)
+            following = go_on(wait, Reason.DOUBT, situation)
+            return following if following.reason else following._replace(decision=end, limit="")
+    if (wait_for := wait_until_it_could_pass(failure, situation)) is None:
+        return Next(end, why_not=_why_hopeless(failure, situation))
+    announced = announced_wait(failure)
+    too_long = (announced or 0) > min(situation.time_left, situation.longest_wait)  # the better reason
+    if not too_long and (why_not := _out_of_attempts(failure, situation)):
+        return Next(end, why_not=why_not)
+    if announced or not failure.retryable:
+        return _wait_out(wait_for, failure, situation)
+    if not situation.patient:
+        return go_on(wait_for, Reason.FAILURE, situation)
+    if situation.patience_left <= 0:
+        return _out_of_patience(None, situation)
+    return go_on(min(wait_for, situation.patience_left), Reason.FAILURE, situation)
+
+
+def wait_until_it_could_pass(failure: Failure, situation: Situation) -> float | None:
+    if failure.kind is None or not (failure.retryable or situation.patient):
+        return None
+    if wait := announced_wait(failure):
+        return wait
+    if not failure.retryable:
+        return QUOTA_RETRY if failure.kind is Kind.QUOTA and situation.limits.patience else None
+    if situation.patient:
+        return _patient_backoff(situation)
+    attempts = situation.history.streak.attempts if situation.history.streak else 1
+    return _doubled(FIRST_BACKOFF, attempts, LONGEST_BACKOFF) * (1 + situation.jitter / 4)
+
+
+def _patient_backoff(situation: Situation) -> float:
+    backoff = _doubled(FIRST_BACKOFF / 2, situation.history.failed_attempts, LONGEST_PATIENT_BACKOFF)
+    return backoff * (1 - situation.jitter / 2)
+
+
+def _doubled(first: float, attempts: int, longest: float) -> float:
+    return min(first * 2.0 ** min(attempts - 1, 20), longest)
+
+
+def _out_of_attempts(failure: Failure, situation: Situation) -> str:
+    history, limits, fallbacks = situation.history, situation.limits, situation.fallbacks
+    if history.billed_attempts >= BILLED_ATTEMPTS and not limits.attempts:
+        return "Ten attempts in a row were cut or empty, and each is billed; --fallback-model may help."
+    if history.proven or (limits.patience and not fallbacks.given):
+        return ""
+    if limits.attempts and not situation.untried_fallback(failure):
+        return ""
+    if not history.streak or history.streak.attempts < DEFAULT_ATTEMPTS:
+        return ""
+    return "The provider never answered, so it got three attempts; --patience 15m would wait for it."
+
+
+def _wait_out(wait: float, failure: Failure, situation: Situation) -> Next:
+    longest = situation.longest_wait if failure.retryable else situation.patience
+    if wait < situation.time_left and wait > longest - situation.failing_for:
+        following = _out_of_patience(wait, situation)
+    else:
+        following = go_on(wait, Reason.ANNOUNCED_WAIT, situation)
+    return (
+        following._replace(decision=Decision.STOP, limit="")
+        if failure.stop and not following.reason
+        else following
+    )
+
+
+def _out_of_patience(wait: float | None, situation: Situation) -> Next:
+    needed = _rounded_up(situation.failing_for + wait if wait else situation.patience * 2)
+    why_not = f"--patience {needed} would wait for it." if wait else f"--patience {needed} would wait longer."
+    return Next(Decision.GIVE_UP, limit=situation.patience_in_words, why_not=why_not)
+
+
+def go_on(wait: float, reason: Reason, situation: Situation) -> Next:
+    if not situation.safe_to_repeat:
+        return Next(Decision.GIVE_UP, why_not=NO_SESSION if situation.traits.shows_tools else UNSEEN_TOOLS)
+    if situation.attempts_spent:
+        return Next(Decision.GIVE_UP, why_not=f"--attempts {situation.limits.attempts} allowed no more.")
     if wait >= situation.time_left:
-        return Next(Decision.GIVE_UP, limited=True)
-    return Next(Decision.RESUME if situation.must_resume else Decision.RETRY, wait)
+        why_not = f"Another attempt would have passed {situation.nearest_limit}."
+        return Next(Decision.GIVE_UP, limit=situation.nearest_limit, why_not=why_not)
+    return Next(
+        Decision.RESUME if situation.has_session and situation.has_work else Decision.RETRY, wait, reason
+    )
+
+
+def or_fall_back(staying: Next, failure: Failure, situation: Situation) -> Next:
+    """A fallback is better than giving up, than sleeping, and than failing for long."""
+    if not situation.fallbacks.given or situation.attempts_spent or situation.time_left <= 0:
+        return staying
+    wait = math.inf if staying.wait is None else staying.wait
+    if wait < situation.until_fallback or staying.reason is Reason.DOUBT:
+        return staying
+    soonest = 0 if wait > FALLBACK_AFTER else max(situation.until_fallback, 0)
+    if choice := situation.untried_fallback(failure):
+        return Next(Decision.FALL_BACK, soonest, Reason.FALLBACK, choice)
+    if not situation.patient or failure.kind is Kind.CONTENT_FILTER:
+        return staying
+    if situation.history.billed_attempts >= BILLED_ATTEMPTS:
+        return staying
+    options = [situation.fallbacks.could_pass(situation.now, same_agent=situation.safe_to_repeat)]
+    if staying.wait is None and situation.safe_to_repeat:  # it has had its three attempts, and may have more
+        own_wait = wait_until_it_could_pass(failure, situation)
+        options.append(None if own_wait is None else (situation.fallbacks.current, own_wait))
+    choice, later = min(filter(None, options), key=lambda option: option[1], default=(None, math.inf))
+    if later < min(wait, situation.patience_left, situation.time_left):
+        return Next(Decision.FALL_BACK, max(later, soonest), Reason.FALLBACK, choice)
+    return staying
+
+
+def _why_hopeless(failure: Failure, situation: Situation) -> str:
+    if wait := announced_wait(failure):
+        return f"--patience {_rounded_up(wait)} would wait for it."
+    if situation.fallbacks.given or failure.label == Label.AGENT_NOT_STARTED:
+        return "No fallback could mend it." if situation.fallbacks.given else ""
+    by_kind: dict[Kind | str | None, str] = {
+        Kind.AUTH: "--fallback-env would go on with a second key",
+        Kind.QUOTA: "--fallback-env would go on with a second key, and --patience would wait for credit",
+        Kind.MODEL_NOT_FOUND: "--fallback-model would go on with another model",
+        Kind.CONTEXT_OVERFLOW: "--fallback-model would go on with a larger model",
+    }
+    why = "It outlasted a resume" if doubts(failure, situation) else "A retry would fail in the same way"
+    if failure.kind is Kind.UNKNOWN and not situation.history.proven:
+        why = "It was not tried again, because nothing shows that it can pass"
+    return f"{why}; {option}." if (option := by_kind.get(failure.kind)) else f"{why}."
+
+
+def _rounded_up(seconds: float) -> str:
+    unit = 3600 if seconds >= 3000 else 300
+    return format_duration(math.ceil((seconds + 60) / unit) * unit)

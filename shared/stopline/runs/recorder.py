@@ -2,30 +2,39 @@
 
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stopline.redaction import Redactor
 from stopline.runs.advice import advice
-from stopline.runs.events import EventType, RunEvent, Sink
-from stopline.runs.observations import MAX_ANSWER
+from stopline.runs.attempt import Ending, Ruling
+from stopline.runs.events import EventType, RunEvent, Sink, record_after
+from stopline.runs.observations import MAX_ANSWER, ToolEnded, ToolStarted
 from stopline.runs.record import (
     Attempt,
+    Choice,
     Descendant,
     DescendantState,
     EndedBy,
     Failure,
+    Reason,
     Record,
     State,
     Surface,
+    ToolCall,
+    Usage,
 )
+from stopline.runs.redacting import redacted
 from stopline.runs.seam import Exit
-from stopline.runs.state import Ending, Ruling
-from stopline.verdict import Label
+from stopline.runs.tool_log import ToolLog
+from stopline.runs.usage import minus
+from stopline.verdict import Kind, Label
 
 MAX_DESCENDANTS = 100
 MAX_WAITING_VERDICTS = 1000
+_LONGEST_RESET = 1e9
 
 
 def new_record(surface: Surface, agent: str, prompt: str | None, redactor: Redactor) -> Record:
@@ -34,7 +43,7 @@ def new_record(surface: Surface, agent: str, prompt: str | None, redactor: Redac
         id=f"run_{time.time_ns() // 1000:014x}{os.urandom(5).hex()}",
         surface=surface,
         agent=agent,
-        created_at=_now(),
+        created_at=datetime.now(UTC),
         prompt=redactor.detail(prompt) if prompt else None,
     )
 
@@ -47,17 +56,24 @@ class Recorder:
         self._live_answer = redactor.stream()
         self._live_room = MAX_ANSWER
         self._verdict_room = MAX_WAITING_VERDICTS
+        self._tools = ToolLog(record, redactor)
+        self._tools_ran = record.tools_ran  # for certain: a call that is under way may yet be refused
+        times = [at for a in record.attempts[-1:] for at in (a.started_at, a.ended_at) if at]
+        self._last, self._last_steady = max([record.created_at, *times]), time.monotonic()
 
     @property
     def open_attempt(self) -> Attempt | None:
         return next((a for a in self.record.attempts[-1:] if a.ended_at is None), None)
 
     def run_started(self) -> None:
-        self._change(EventType.RUN_STARTED, state=State.RUNNING, started_at=_now())
+        self._change(EventType.RUN_STARTED, state=State.RUNNING, started_at=self._now())
 
-    def attempt_started(self, number: int) -> None:
+    def attempt_started(
+        self, number: int, reason: Reason | str | None, changed: Choice | None, session: str | None
+    ) -> None:
         self._live_answer, self._live_room = self._redactor.stream(), MAX_ANSWER
-        self._change(EventType.ATTEMPT_STARTED, attempts=(*self.record.attempts, Attempt(number, _now())))
+        attempt = Attempt(number, self._now(), session=session, reason=reason, changed=changed)
+        self._change(EventType.ATTEMPT_STARTED, attempts=(*self.record.attempts, attempt), resets_at=None)
 
     def attempt_changed(self, **changes: Any) -> None:
         attempts = self._with_attempt(**changes)
@@ -65,8 +81,34 @@ class Recorder:
             self._change(EventType.RUN_UPDATED, attempts=attempts)
 
     def tools_ran(self) -> None:
+        self._tools_ran = True
+        self._tools_may_run()
+
+    def _tools_may_run(self) -> None:
         if not self.record.tools_ran:
             self._change(EventType.RUN_UPDATED, tools_ran=True)
+
+    def tool_started(self, tool: ToolStarted) -> None:
+        self._tools_may_run()
+        if call := self._tools.start(tool, len(self.record.attempts), self._now()):
+            if self._live_room >= 0:  # the text before a call is whole, and is shown before it
+                self._emit_answer(self._live_answer.finish())
+            self._emit(EventType.TOOL_STARTED, tool_call=call)
+
+    def tool_ended(self, tool: ToolEnded) -> None:
+        self._tools_ended(filter(None, [self._tools.end(tool, self._now())]))
+
+    def _tools_ended(self, calls: Iterable[ToolCall]) -> None:
+        for call in calls:
+            self._emit(EventType.TOOL_ENDED, tool_call=call)
+
+    def usage_changed(self, usage: Usage) -> None:
+        if usage != self.record.usage:
+            self._emit(EventType.USAGE, usage=usage)
+
+    def usage_of_attempt(self, before: Usage) -> Usage:
+        """As journaled, for an adopted attempt."""
+        return minus(self.record.usage, before)
 
     def answer_grew(self, text: str) -> None:
         if self._live_room > 0:
@@ -74,7 +116,7 @@ class Recorder:
             self._live_room -= len(text)
 
     def verdict(self, ruling: Ruling) -> None:
-        failure = self._redacted(ruling.failure)
+        failure = redacted(ruling.failure, self._redactor)
         self._verdict_room -= 1
         if self._verdict_room < 0 and ruling.ended_by is None:
             return
@@ -95,28 +137,37 @@ class Recorder:
         self._change(EventType.RUN_UPDATED, descendants=(*listed, started))
 
     def descendant_ended(self, name: str, failed: bool, failure: Failure | None) -> None:
+        self._tools_ended(self._tools.interrupt(self._now(), name))
         state = DescendantState.UNKNOWN if failed else DescendantState.SUCCEEDED
-        failure = self._redacted(failure) if failed and failure else None
+        failure = redacted(failure, self._redactor) if failed and failure else None
         descendants = tuple(
             replace(d, state=state, failure=failure) if d.id == name else d for d in self.record.descendants
         )
         self._change(EventType.RUN_UPDATED, descendants=descendants)
 
-    def attempt_ended(self, ending: Ending, left: Exit, stop_seconds: float | None) -> None:
+    def attempt_ended(
+        self, ending: Ending, exited: Exit, usage: Usage, stop_seconds: float | None, *, tools_ran: bool
+    ) -> None:
+        self._tools_ended(self._tools.interrupt(self._now()))
+        self._tools_ran |= tools_ran
         if self._live_room >= 0:  # past the bound, what is held back may be half a secret
             self._emit_answer(self._live_answer.finish())
         answer = ending.answer and self._redactor.mask_known(ending.answer)
         self._change(
             EventType.ATTEMPT_ENDED,
             stop_seconds,
+            tools_ran=self._tools_ran,
+            resets_at=self._resets_at(ending.failure),
             answer=answer and answer[:MAX_ANSWER],
             answer_cut=ending.answer_cut or len(answer or "") > MAX_ANSWER,
             attempts=self._with_attempt(
-                ended_at=_now(),
-                exit_code=left.code,
-                stderr=self._redactor.tail(left.stderr) if left.stderr.strip() else "",
-                failure=ending.failure and self._redacted(ending.failure),
+                ended_at=self._now(),
+                exit_code=exited.code,
+                stderr=self._redactor.tail(exited.stderr) if exited.stderr.strip() else "",
+                failure=ending.failure and redacted(ending.failure, self._redactor),
                 decision=ending.decision,
+                next_reason=ending.reason,
+                usage=usage,
                 wait=ending.wait and round(ending.wait, 3),
             ),
             descendants=tuple(
@@ -125,7 +176,7 @@ class Recorder:
             ),
         )
 
-    def run_ended(self, failure: Failure | None, ended_by: EndedBy) -> Record:
+    def run_ended(self, failure: Failure | None, ended_by: EndedBy, why_not: str = "") -> Record:
         state = State.SUCCEEDED
         if failure:
             state = State.CANCELLED if failure.label == Label.CANCELLED else State.FAILED
@@ -133,19 +184,25 @@ class Recorder:
             EventType.RUN_ENDED,
             state=state,
             ended_by=ended_by,
-            ended_at=_now(),
-            failure=failure and self._redacted(failure),
-            advice=failure and advice(failure, self.record.tools_ran),
+            ended_at=self._now(),
+            failure=failure and redacted(failure, self._redactor),
+            advice=failure and advice(failure, self.record.tools_ran, why_not, self.record.surface),
         )
         return self.record
 
-    def _redacted(self, failure: Failure) -> Failure:
-        stated = failure.agent_stated
-        return replace(
-            failure,
-            detail=self._redactor.detail(failure.detail),
-            agent_stated=self._redactor.stated(stated) if stated else None,
-        )
+    def _now(self) -> datetime:
+        """A clock that is set back must not give a negative duration."""
+        steady = time.monotonic()
+        self._last = max(datetime.now(UTC), self._last + timedelta(seconds=steady - self._last_steady))
+        self._last_steady = steady
+        return self._last
+
+    def _resets_at(self, failure: Failure | None) -> datetime | None:
+        """A short wait beside another kind of failure is only the agent's own backoff."""
+        if not failure or not (wait := failure.retry_after):
+            return None
+        announced = wait >= 60 or (failure.kind in (Kind.QUOTA, Kind.RATE_LIMIT) and not failure.stop)
+        return self._now() + timedelta(seconds=min(wait, _LONGEST_RESET)) if announced else None
 
     def _with_attempt(self, **changes: Any) -> tuple[Attempt, ...]:
         *earlier, current = self.record.attempts
@@ -161,8 +218,6 @@ class Recorder:
 
     def _emit(self, event: EventType, **fields: Any) -> None:
         attempt = len(self.record.attempts) or None
-        self._sink.emit(RunEvent(type=event, run=self.record.id, at=_now(), attempt=attempt, **fields))
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)
+        happened = RunEvent(type=event, run=self.record.id, at=self._now(), attempt=attempt, **fields)
+        self.record = record_after(self.record, happened)
+        self._sink.emit(happened)

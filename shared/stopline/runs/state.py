@@ -1,262 +1,223 @@
-"""The state of a run: observations and times in, rulings and endings out. No I/O and no clock."""
+"""The state of a run from attempt to attempt: how each ended, and what follows. No I/O and no clock."""
 
-import math
-from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias, assert_never
+from functools import reduce
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.durations import format_duration
-from stopline.rule.classifier import verdict_for
 from stopline.runs import observations as seen
-from stopline.runs import policy
-from stopline.runs.clock import Clock
-from stopline.runs.failures import own_failure, provider_failure
-from stopline.runs.limits import DEFAULT_ATTEMPTS, Limits
-from stopline.runs.record import Decision, EndedBy, Failure, Record
-from stopline.runs.seam import Exit, Outcome, Traits
-from stopline.runs.trouble import Report, Trouble
+from stopline.runs import policy, turns
+from stopline.runs.attempt import AttemptState, Ending, Ruling
+from stopline.runs.failures import own_failure, with_note
+from stopline.runs.fallbacks import OWN
+from stopline.runs.plan import CheckFailed
+from stopline.runs.policy import Next
+from stopline.runs.record import Decision, EndedBy, Failure, Reason, Record
+from stopline.runs.seam import Exit, Outcome
+from stopline.runs.situation import Situation
+from stopline.runs.usage import plus
+from stopline.runs.watching import Watcher
 from stopline.verdict import Kind, Label
 
-_Awaiting: TypeAlias = seen.ToolStarted | seen.ToolEnded | seen.WaitStarted | seen.WaitEnded
+RESUMES_FOR_A_CUT_ANSWER = 3
+RESUMES_FOR_A_FAILED_CHECK = 3
+START_AFRESH = "Every resume of its session was rejected, so start the job afresh."
 
 
-class Ruling(NamedTuple):
-    """What to do, in mid-attempt, about a report, a limit or a cancel."""
+class RunState(Watcher):
+    _cancellation: Ruling | None = None
+    _restarted = False
+    _failed_checks = 0
+    _resumed = False  # the present attempt goes on in an earlier one's session
 
-    failure: Failure
-    decision: Decision
-    ended_by: EndedBy | None = None  # set when the attempt must end now
-    source: seen.Source | None = None
-    descendant: str | None = None
-
-
-class Ending(NamedTuple):
-    """How an attempt ended, and what follows."""
-
-    failure: Failure | None
-    decision: Decision
-    ended_by: EndedBy
-    wait: float | None = None  # set when another attempt follows
-    answer: str | None = None
-    answer_cut: bool = False
-
-
-class RunState:
-    def __init__(self, limits: Limits, traits: Traits, now: float, spent: float = 0) -> None:
-        """`spent` is the time that an adopted run has already used of its deadline."""
-        self._limits = limits
-        self._may_restart = limits.restart_on_overflow
-        self._clock = Clock(limits.deadline or math.inf, now, spent)
-        self._cancellation: Ruling | None = None
-        self.number = 0
-        self.tools_ran = False
-        self.session: str | None = None
-        self._forget_attempt()
-        self.learn(traits)
-
-    def learn(self, traits: Traits) -> None:
-        """Behind a wrapper script, an agent's traits show only once it prints."""
-        self._traits = traits
-        self._clock.inactivity = self._limits.inactivity or traits.inactivity or math.inf
-
-    def _forget_attempt(self) -> None:
-        self._troubles: defaultdict[str | None, Trouble] = defaultdict(Trouble)
-        self._awaited: set[tuple[str | None, str]] = set()  # tools and waits, which rest the clock
-        self._called_a_tool = False
-        self._clock.resting = False
-        self._turn: seen.TurnFinished | seen.TurnFailed | None = None
-        self._refusal: str | None = None
-        self._doomed: set[str] = set()
-        self.halt: Ruling | None = None
-
-    def restore(self, record: Record) -> None:
+    def restore(self, record: Record, now: float) -> None:
         """Take up a journaled run. Its open attempt, if it has one, is the next to begin."""
-        self.number = sum(attempt.ended_at is not None for attempt in record.attempts)
-        self.tools_ran = record.tools_ran
-        self.session = next((a.session for a in reversed(record.attempts) if a.session), None)
+        ended = [attempt for attempt in record.attempts if attempt.ended_at]
+        reasons = [attempt.next_reason for attempt in ended]
+        self.number, self.free_attempts = len(ended), reasons.count(Reason.INTERRUPTED)
+        self._failed_checks, self._restarted = reasons.count(Reason.VERIFY), Reason.OVERFLOW in reasons
+        self.used_before = reduce(plus, (attempt.usage for attempt in ended), self.used_before)
+        for attempt in record.attempts:
+            choice = attempt.changed or OWN
+            self.fallbacks.current = choice if self.fallbacks.offers(choice) else OWN
+            work = self.works[choice.agent]
+            work.session = attempt.session or work.session
+            if record.tools_ran:
+                work.tools.assume_ran()
+        if record.tools_ran and record.attempts and self.traits.shows_tools:
+            self.history.prove(now)
 
-    def begin_attempt(self, now: float) -> None:
-        self._forget_attempt()
+    def continue_from(self, earlier: Record) -> None:
+        """Its key may have changed since, so the run starts unproven."""
+        self.works[None].session = earlier.session
+        self.works[None].responded = earlier.session is not None
+
+    def begin_attempt(self, now: float, *, resumed: bool = False) -> None:
+        self.attempt, self._resumed = AttemptState(), resumed
         self.halt = self._cancellation
         self.number += 1
+        self.history.begin_attempt()
+        self.clock.resting, self.clock.silent_since = False, now
 
-    def next_limit(self) -> float:
-        """When `tick` next has something to say; infinity if never."""
-        return math.inf if self.halt else self._clock.limit_at
-
-    def tick(self, now: float) -> Ruling | None:
-        if now < self.next_limit():
-            return None
-        reached = f"reached {self._clock.limit}"
-        if failing := self._troubles[None].failing:
-            failure = _with_remark(provider_failure(failing), f"the run {reached}")
-        else:
-            lingering = isinstance(self._turn, seen.TurnFinished)
-            who = "the agent finished a turn but did not exit, and the run" if lingering else "the run"
-            failure = own_failure(Label.TIMED_OUT, f"{who} {reached}")
-        self.halt = Ruling(failure, Decision.GIVE_UP, EndedBy.LIMIT)
-        return self.halt
-
-    def cancel(self, label: Label, detail: str) -> Ruling:
+    def cancel(self, label: Label, detail: str) -> None:
         """End the run on the caller's word, as `cancelled` or `interrupted`. The first word holds."""
         ruling = self._cancellation or Ruling(own_failure(label, detail), Decision.STOP, EndedBy.CANCEL)
         self._cancellation = self.halt = ruling
-        return ruling
 
-    def observe(self, observation: seen.Observation, now: float) -> Ruling | None:
-        # These two decide whether a retry is safe, so they count even while the agent is being stopped.
-        if isinstance(observation, seen.SessionKnown):
-            self.session = observation.session
-        elif isinstance(observation, seen.ToolStarted):
-            self.tools_ran = self._called_a_tool = True
+    def suspend(self, detail: str) -> None:
+        """End the attempt so that another process can go on with the run."""
+        if not self.stopping and not self.attempt.turn_over:
+            failure = own_failure(Label.INTERRUPTED, detail)
+            self.halt = Ruling(failure, Decision.STOP, EndedBy.CANCEL, reason=Reason.INTERRUPTED)
+
+    def succeeded(self, exited: Exit, now: float) -> bool:
+        return not self.halt and self._failure(exited, now) is None
+
+    def check_failed(self, check: CheckFailed | None) -> None:
+        """The user's check of a finished turn failed or, with `None`, outlasted the deadline."""
         if self.halt:
-            return None
-        match observation:
-            case seen.Progress():
-                self._clock.progress(now)
-                if self._traits.shows_tools:  # a text command's output may be its own error message
-                    self._troubles[observation.descendant].progress()
-            case seen.ToolStarted() | seen.ToolEnded() | seen.WaitStarted() | seen.WaitEnded():
-                self._follow(observation, now)
-            case seen.StepFinished():
-                self._clock.milestone(now)
-                self._troubles[observation.descendant].step_finished()
-            case seen.StepCut(descendant):
-                return self._rule(self._troubles[descendant].cut(), descendant, now)
-            case seen.FailureReported(payload, source, status, headers, descendant):
-                signal = terminal_signal_from_payload(payload, status=status, headers=headers)
-                report = Report(classify_provider_failure(signal), source, signal.status)
-                return self._rule(self._troubles[descendant].add(report), descendant, now)
-            case seen.PermissionRefused():
-                self._refusal = observation.detail
-            case seen.TurnFinished() | seen.TurnFailed():
-                self._turn = observation
-            case seen.DescendantEnded(descendant):
-                self._troubles.pop(descendant, None)
-                self._doomed.discard(descendant)
-                self._awaited = {tool for tool in self._awaited if tool[0] != descendant}
-                self._moved_on(now)
-            case (
-                seen.SessionKnown()
-                | seen.DescendantStarted()
-                | seen.UsageReported()
-                | seen.OutputLimitReached()
-            ):
-                pass
-            case _:
-                assert_never(observation)
-        return None
+            return
+        if check is None:
+            failure = own_failure(Label.TIMED_OUT, f"the check of its work reached {self.clock.limit}")
+            self.halt = Ruling(failure, Decision.GIVE_UP, EndedBy.LIMIT)
+            return
+        self._failed_checks += 1
+        failure = own_failure(Label.VERIFY_FAILED, f"{check.summary}\n{check.output}".strip())
+        reason, again = Reason.VERIFY if check.ran else None, self._failed_checks > RESUMES_FOR_A_FAILED_CHECK
+        self.halt = Ruling(failure, Decision.GIVE_UP, EndedBy.VERDICT, reason=reason, again=again)
 
-    def _follow(self, change: _Awaiting, now: float) -> None:
-        match change:
-            case seen.WaitStarted(name):
-                self._awaited.add((None, name))
-            case seen.WaitEnded(name):
-                self._awaited.discard((None, name))
-            case seen.ToolEnded(call, descendant):
-                self._awaited.discard((descendant, call))
-            case seen.ToolStarted(call, subagent, descendant):
-                self._troubles[descendant].progress()
-                self._troubles[descendant].step_finished()
-                if not subagent:
-                    self._awaited.add((descendant, call))
-        self._moved_on(now)
-
-    def _moved_on(self, now: float) -> None:
-        self._clock.milestone(now)
-        self._clock.resting = bool(self._awaited)
-
-    def _rule(self, report: Report, descendant: str | None, now: float) -> Ruling:
-        if descendant is None and report.source in (seen.Source.ERROR, seen.Source.RETRY_NOTICE):
-            self._clock.setback()
-            if isinstance(self._turn, seen.TurnFinished):
-                self._turn = None
-        failure = provider_failure(report.verdict)
-        waiting = Ruling(failure, Decision.WAIT, None, report.source, descendant)
-        ended_by = policy.ends_attempt(report, self._troubles[descendant], self._clock.limit_at - now)
-        if ended_by is None:
-            return waiting
-        if descendant is not None:
-            still_trying = report.source is seen.Source.RETRY_NOTICE and descendant not in self._doomed
-            if not (still_trying and self._traits.stoppable_descendants):
-                return waiting
-            self._doomed.add(descendant)
-            return waiting._replace(decision=Decision.ABORT_DESCENDANT)
-        if ended_by is EndedBy.LIMIT:
-            failure = self._past_limit(failure, failure.retry_after)
-        decision = Decision.STOP if failure.stop else Decision.GIVE_UP
-        self.halt = Ruling(failure, decision, ended_by, report.source)
-        return self.halt
-
-    def _past_limit(self, failure: Failure, wait: float | None) -> Failure:
-        what = f"a wait of {format_duration(wait)}" if wait else "another attempt"
-        return _with_remark(failure, f"{what} would pass {self._clock.limit}")
-
-    def end_attempt(self, left: Exit, now: float, jitter: float = 0) -> Ending:
+    def end_attempt(self, exited: Exit, now: float, jitter: float = 0) -> Ending:
         """Judge the attempt whose agent has left. `jitter`, from 0 to 1, spreads the backoff."""
-        if self._awaited:
-            self._awaited.clear()
-            self._moved_on(now)
-        failure = self.halt.failure if self.halt else self._failure(left)
-        if failure is None:
-            assert isinstance(self._turn, seen.TurnFinished)
-            return Ending(None, Decision.DONE, EndedBy.AGENT, None, *self._turn)
-        if left.detail not in failure.detail:
-            failure = _with_remark(failure, left.detail)
-        if isinstance(self._turn, seen.TurnFailed):
-            failure = replace(failure, agent_stated=self._turn.stated)
-        if self.halt and self.halt.ended_by in (EndedBy.LIMIT, EndedBy.CANCEL):
-            return Ending(failure, self.halt.decision, self.halt.ended_by)
-        ended_by = EndedBy.VERDICT if self.halt else EndedBy.AGENT
-        if left.outcome is not Outcome.ENDED:  # a lost agent may still be at work
-            return Ending(failure, Decision.STOP if failure.stop else Decision.GIVE_UP, ended_by)
-        self._clock.setback()
-        following = policy.after_failure(failure, self._situation(now, jitter))
-        if following.limited:
-            return Ending(self._past_limit(failure, failure.retry_after), following.decision, EndedBy.LIMIT)
-        if following.decision is Decision.RESTART:
-            self._may_restart = False
-        return Ending(failure, following.decision, ended_by, following.wait)
+        attempt = self.attempt
+        if exited.outcome in (Outcome.LOST, Outcome.CRASHED) and not self.traits.adoptable:
+            self.work.tools.assume_ran()  # it may have worked on unwatched
+        self.work.tools.end_attempt()
+        if self.clock.resting:
+            attempt.waits.clear()
+            self.moved_on(now)
+        failure = self.halt.failure if self.halt else self._failure(exited, now)
+        ending = Ending(None, Decision.DONE, EndedBy.AGENT)
+        if failure:
+            if exited.detail not in failure.detail:
+                failure = with_note(failure, exited.detail)
+            if isinstance(attempt.turn, seen.TurnFailed):
+                failure = replace(failure, agent_stated=attempt.turn.stated)
+            ending = self._after(failure, exited, now, jitter)
+        self.used_before, attempt.usage = self.used, type(attempt.usage)()
+        return self._with_answer(ending)
 
-    def _situation(self, now: float, jitter: float) -> policy.Situation:
-        return policy.Situation(
-            number=self.number,
-            attempts=self._limits.attempts or (DEFAULT_ATTEMPTS if self._traits.shows_tools else 1),
-            time_left=self._clock.limit_at - now,
-            must_resume=self.tools_ran,
-            can_resume=self.session is not None,
-            may_restart=self._may_restart,
-            jitter=jitter,
+    def _with_answer(self, ending: Ending) -> Ending:
+        turn, failure = self.attempt.turn, ending.failure
+        if isinstance(turn, seen.OutputLimitReached) and ending.reason is Reason.OUTPUT_LIMIT:
+            self.earlier_answer += turn.answer
+            return ending
+        start = self.earlier_answer
+        if (
+            self.attempt.wrote or ending.decision is Decision.FALL_BACK
+        ):  # else the rest is still to be asked for
+            self.earlier_answer = ""
+        if not isinstance(turn, seen.TurnFinished) or ending.wait is not None:
+            return ending
+        if failure and not (self.attempt.turn_over and failure.label in _KEEP_THE_ANSWER):
+            return ending
+        return ending._replace(answer=start + (turn.answer or "") or turn.answer, answer_cut=turn.answer_cut)
+
+    def _failure(self, exited: Exit, now: float) -> Failure | None:
+        """Why an attempt that ended by itself failed, if it did."""
+        attempt, tools = self.attempt, self.work.tools
+        if failure := turns.failure_to_run(exited):
+            return failure
+        if attempt.exit_overdue:
+            exited = exited._replace(code=0)
+        if isinstance(attempt.turn, seen.OutputLimitReached):
+            return own_failure(Label.AGENT_FAILED, turns.CUT_AT_THE_LIMIT)
+        if not isinstance(attempt.turn, seen.TurnFinished):
+            return turns.failure_of_unfinished(
+                attempt.turn, exited, attempt.troubles[None].cause, attempt.refusal
+            )
+        if tools.all_refused and not exited.code:
+            return own_failure(
+                Label.PERMISSION_DENIED, f"all {tools.refused} of the agent's tool calls were refused"
+            )
+        worked, resumable = attempt.called_a_tool, self.situation(now).can_go_on
+        return turns.failure_of_finished(attempt.turn, exited, worked=worked, resumable=resumable)
+
+    def _after(self, failure: Failure, exited: Exit, now: float, jitter: float) -> Ending:
+        halt = self.halt
+        ended_by = halt.ended_by if halt and halt.ended_by else EndedBy.AGENT
+        if halt and not halt.reason and failure.kind is not None and ended_by is EndedBy.VERDICT:
+            halt = None  # on a provider's failure, which is judged below like any other
+        if halt and not halt.reason:
+            return Ending(failure, halt.decision, ended_by)
+        if exited.outcome is Outcome.LOST:  # it may still be at work
+            return Ending(failure, Decision.STOP if failure.stop else Decision.GIVE_UP, ended_by)
+        following = self._next(failure, halt, exited, now, jitter)
+        if following.wait is not None and (spent := self.over_budget):
+            return Ending(with_note(spent, failure.detail), Decision.GIVE_UP, EndedBy.LIMIT)
+        if following.limit:
+            wait = policy.announced_wait(failure)
+            what = f"a wait of {format_duration(wait)}" if wait else "another attempt"
+            failure, ended_by = with_note(failure, f"{what} would pass {following.limit}"), EndedBy.LIMIT
+        if following.choice:
+            wait = policy.wait_until_it_could_pass(failure, self.situation(now, jitter))
+            ready_at = None if wait is None else now + wait
+            self.history.change_choice(
+                self.fallbacks.change(following.choice, failure, ready_at, self.history.proven)
+            )
+        why_not = START_AFRESH if self._resume_was_rejected(failure) else following.why_not
+        return Ending(
+            failure, following.decision, ended_by, following.wait, reason=following.reason, why_not=why_not
         )
 
-    def _failure(self, left: Exit) -> Failure | None:
-        """Why an attempt that ended by itself failed, if it did."""
-        if left.outcome is Outcome.NOT_STARTED:
-            return own_failure(Label.AGENT_NOT_STARTED, left.detail)
-        if left.outcome is Outcome.LOST:
-            return own_failure(Label.INTERRUPTED, left.detail)
-        cause = self._troubles[None].cause
-        if isinstance(self._turn, seen.TurnFinished):
-            if left.code:
-                return own_failure(Label.AGENT_FAILED, f"the agent answered, then {_exited(left)}")
-            if self._turn.answer is None or self._turn.answer.strip() or self._called_a_tool:
-                return None
-            cause = verdict_for(Kind.EMPTY, "the model's answer held no text and no tool call")
-        if cause:
-            return provider_failure(cause)
-        if self._refusal is not None:
-            return own_failure(Label.PERMISSION_DENIED, self._refusal)
-        reason = self._turn.detail if isinstance(self._turn, seen.TurnFailed) else ""
-        return own_failure(Label.AGENT_FAILED, reason or f"the agent {_exited(left)}")
+    def _next(self, failure: Failure, halt: Ruling | None, exited: Exit, now: float, jitter: float) -> Next:
+        reason = halt and halt.reason
+        if exited.outcome is Outcome.CRASHED or reason is Reason.INTERRUPTED:
+            return self._after_interruption(exited, now)
+        if halt and reason and reason is not Reason.STALL:
+            self.moved_on(now)
+            return policy.after_runaway(reason, self.situation(now), again=halt.again)
+        if not halt and isinstance(self.attempt.turn, seen.OutputLimitReached):
+            self.cut_answers += 1
+            again = self.cut_answers > RESUMES_FOR_A_CUT_ANSWER
+            return policy.after_runaway(Reason.OUTPUT_LIMIT, self.situation(now), again=again)
+        if not (
+            halt
+            or failure.kind
+            or exited.outcome is Outcome.NOT_STARTED
+            or self._on_a_fallback_that_never_worked
+        ):
+            return Next(Decision.GIVE_UP)
+        self.clock.setback()
+        self.history.fail(now, looks_final=policy.looks_final(failure))
+        self.history.end_attempt(now, billed=failure.kind in (Kind.TRUNCATED, Kind.EMPTY), stalled=bool(halt))
+        situation = self.situation(now, jitter)
+        if halt:
+            staying = policy.after_runaway(Reason.STALL, situation, again=halt.again)
+            return policy.or_fall_back(staying, failure, situation)
+        return self._after_failure(failure, situation)
+
+    def _after_failure(self, failure: Failure, situation: Situation) -> Next:
+        following = policy.after_failure(failure, situation, final=self.attempt.final)
+        may_restart = self.limits.restart_on_overflow and not self._restarted
+        if following.wait is None and failure.kind is Kind.CONTEXT_OVERFLOW and may_restart:
+            self._restarted = True
+            return Next(Decision.RESTART, 0, Reason.OVERFLOW)
+        return following
+
+    def _after_interruption(self, exited: Exit, now: float) -> Next:
+        self.free_attempts += 1
+        self.moved_on(now)
+        if not self.traits.shows_tools:
+            return Next(Decision.STOP if self.halt else Decision.GIVE_UP)
+        return policy.go_on(0, Reason.INTERRUPTED, self.situation(now))
+
+    @property
+    def _on_a_fallback_that_never_worked(self) -> bool:
+        """An agent may refuse a key or a model by itself, and then the next fallback should have its turn."""
+        return self.fallbacks.current != OWN and not self.history.proven and self.traits.shows_tools
+
+    def _resume_was_rejected(self, failure: Failure) -> bool:
+        rejected = failure.kind is Kind.INVALID_REQUEST or failure.label == Label.AGENT_FAILED
+        return rejected and self._resumed and not (self.attempt.responded or self.attempt.wrote)
 
 
-def _exited(left: Exit) -> str:
-    if not left.code:
-        return "ended without finishing its turn"
-    last_line = left.stderr.strip().rpartition("\n")[2]
-    return f"exited with code {left.code}" + (f": {last_line}" if last_line else ", without detail")
-
-
-def _with_remark(failure: Failure, remark: str) -> Failure:
-    return replace(failure, detail=f"{failure.detail} ({remark})")
+_KEEP_THE_ANSWER = (Label.PERMISSION_DENIED, Label.VERIFY_FAILED, Label.TIMED_OUT)

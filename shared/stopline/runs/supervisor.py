@@ -8,29 +8,26 @@ import time
 from datetime import UTC, datetime
 
 from stopline.redaction import Redactor
-from stopline.runs import observations as seen
+from stopline.runs.attempt import Ending
+from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
+from stopline.runs.fallbacks import OWN, Fallbacks
 from stopline.runs.limits import Limits
+from stopline.runs.link import AttemptLink
 from stopline.runs.plan import Plan
-from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State
+from stopline.runs.prompts import Prompts
+from stopline.runs.record import Attempt, EndedBy, Record, State
 from stopline.runs.recorder import Recorder
-from stopline.runs.seam import AbortDescendant, Agent, Exit, Outcome, Stop, Turn
-from stopline.runs.state import Ending, Ruling, RunState
+from stopline.runs.seam import Agent, Exit, Outcome, Turn
+from stopline.runs.state import RunState
 from stopline.verdict import Label
 
-CONTINUE = (
-    "The model provider failed and interrupted you. Continue the task from where you stopped. "
-    "Do not repeat tool calls that have already run. End with your whole answer."
-)
-RESTARTED = (
-    "An earlier try at this task ran out of context, so some of its work may already be in place. "
-    "Check before you redo anything. The task:"
-)
+_NAP = 30.0
 
 
 class Supervisor:
-    """Takes one run from its record, queued or left running by a dead gateway, to its end."""
+    """Takes one run from its record, queued or left running by another gateway, to its end."""
 
     def __init__(
         self,
@@ -42,14 +39,19 @@ class Supervisor:
         redactor: Redactor,
         plan: Plan | None = None,
     ) -> None:
-        self._agent = self.agent = agent
-        self._prompt = prompt
+        self._own_agent = self.agent = agent  # `agent` is the one that made the last attempt
+        self._plan = plan = plan or Plan()
         self._sink = sink
-        self._recorder = Recorder(record, sink, redactor)
+        self._redactor = redactor.plus(v for values in plan.fallback_env.values() for v in values.values())
+        self._recorder = Recorder(record, sink, self._redactor)
+        self._prompts = Prompts(prompt, plan, record, self._redactor)
         self._limits = limits
-        self._link: _Link | None = None
+        self._clock = AwakeClock()
+        self._state: RunState | None = None
+        self._link: AttemptLink | None = None
         self._cancellation: tuple[Label, str] | None = None
-        self._cancelled = asyncio.Event()
+        self._suspended = False
+        self._woken = asyncio.Event()
         self.answer: str | None = None  # whole and unmasked, for the one who asked
 
     @property
@@ -62,164 +64,141 @@ class Supervisor:
     def interrupt(self, detail: str) -> None:
         self._end_as(Label.INTERRUPTED, detail)
 
+    def suspend(self, detail: str = "the gateway shut down before the run had ended") -> None:
+        """Stop the agent, and have `run` return the record unfinished if another supervisor can go on."""
+        self._suspended = True
+        if self._state and self._link:
+            self._state.suspend(detail)
+        self._wake()
+
     def _end_as(self, label: Label, detail: str) -> None:
         self._cancellation = self._cancellation or (label, detail)
-        self._cancelled.set()
+        if self._state:
+            self._state.cancel(label, detail)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._woken.set()
         if self._link:
-            self._link.cancel(label, detail)
+            self._link.follow_the_state()
 
     async def run(self) -> Record:
         recorder = self._recorder
-        if self.record.state is State.QUEUED and not self._cancellation:
+        if self.record.state is State.QUEUED and not self._woken.is_set():
             recorder.run_started()
-        spent = _seconds_since(self.record.started_at)
-        state = RunState(self._limits, self._agent.traits, time.monotonic(), spent)
-        state.restore(self.record)
-        if self.record.attempts and not recorder.open_attempt:  # adopted between two attempts
-            last = self.record.attempts[-1]
-            if last.wait is None:
-                return recorder.run_ended(last.failure, EndedBy.AGENT)
-            if not self._agent.traits.adoptable:
-                self.interrupt("the gateway that ran this agent went away")
-            await self._pause(last.wait - _seconds_since(last.ended_at))
-        while not self._cancellation or recorder.open_attempt:
-            ending = await self._attempt(state)
-            if ending.wait is None:
-                self.answer = ending.answer
-                return recorder.run_ended(ending.failure, ending.ended_by)
-            await self._pause(ending.wait)
-        return recorder.run_ended(own_failure(*self._cancellation), EndedBy.CANCEL)
+        with self._clock:
+            self._state = state = self._new_state()
+            if self.record.attempts and not recorder.open_attempt:  # adopted between two attempts
+                last = self.record.attempts[-1]
+                if last.wait is None:
+                    return recorder.run_ended(last.failure, EndedBy.AGENT)
+                await self._pause(last.wait - _seconds_since(last.ended_at))
+            while not self._woken.is_set() or (self._cancellation and recorder.open_attempt):
+                ending = await self._attempt(state)
+                if ending.wait is None:
+                    self.answer = ending.answer
+                    return recorder.run_ended(ending.failure, ending.ended_by, ending.why_not)
+                await self._pause(ending.wait)
+        if self._cancellation:
+            return recorder.run_ended(own_failure(*self._cancellation), EndedBy.CANCEL)
+        return self.record
+
+    def _new_state(self) -> RunState:
+        plan, now = self._plan, self._clock.now()
+        fallbacks = Fallbacks(plan.fallback_env, plan.fallback_models, plan.fallback_agents)
+        state = RunState(
+            self._limits, self.agent.traits, now, _seconds_since(self.record.started_at), fallbacks
+        )
+        if plan.continuation:
+            state.continue_from(plan.continuation.earlier)
+        state.restore(self.record, now)
+        if self._cancellation:
+            state.cancel(*self._cancellation)
+        return state
 
     async def _pause(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._cancelled.wait()
+        """A provider's reset comes by the calendar, which goes on while the machine is suspended."""
+        steady, calendar = time.monotonic() + seconds, time.time() + seconds
+        while (
+            not self._woken.is_set() and (rest := min(steady - time.monotonic(), calendar - time.time())) > 0
+        ):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(rest, _NAP)):
+                    await self._woken.wait()
 
     async def _attempt(self, state: RunState) -> Ending:
-        state.begin_attempt(time.monotonic())
-        adopted = self._recorder.open_attempt
-        turn = self._turn(state, adopted)
+        choice, adopted = state.fallbacks.current, self._recorder.open_attempt
+        self.agent = agent = self._plan.fallback_agents[choice.agent] if choice.agent else self._own_agent
+        state.traits = agent.traits
+        turn = await self._turn(state, adopted)
+        state.begin_attempt(self._clock.now(), resumed=turn.resume is not None)
         if not adopted:
-            self._recorder.attempt_started(state.number)
-        self._link = link = _Link(self._agent, state, self._recorder, self._sink)
+            changed = None if choice == OWN else choice
+            self._recorder.attempt_started(turn.number, self._prompts.reason, changed, turn.resume)
+        if self._prompts.builds_on_tools:
+            self._recorder.tools_ran()
+        self._link = link = AttemptLink(agent, state, self._recorder, self._sink, self._clock)
         try:
-            if self._cancellation:
-                link.cancel(*self._cancellation)
-            left = await self._agent.attempt(turn, link)
+            exited = await agent.attempt(turn, link)
         except Exception as error:  # a fault of ours must still end the run, and say why
             import logging
 
             logging.getLogger("stopline").exception("could not follow run %s", turn.run)
-            left = Exit(Outcome.LOST, detail=f"stopline could not follow the agent: {error!r}")
+            exited = Exit(Outcome.LOST, detail=f"stopline could not follow the agent: {error!r}")
         finally:
             link.close()
             self._link = None
-        if left.outcome is not Outcome.NOT_STARTED and not self._agent.traits.shows_tools:
-            self._recorder.tools_ran()
-        now = time.monotonic()
-        state.learn(self._agent.traits)
-        ending = state.end_attempt(left, now, jitter=os.urandom(1)[0] / 256)
-        self._recorder.attempt_ended(ending, left, link.halted_at and now - link.halted_at)
+        stop_seconds = link.halted_at and self._clock.now() - link.halted_at
+        state.traits = agent.traits
+        await self._verify(state, exited)
+        usage = state.attempt.usage.total
+        if adopted and usage.tokens is None:  # the agent has not told again what was journaled
+            usage = state.attempt.usage.total = self._recorder.usage_of_attempt(state.used_before)
+        ending = state.end_attempt(exited, self._clock.now(), jitter=os.urandom(1)[0] / 256)
+        self._prompts.attempt_ended(ending, heard=state.attempt.responded, cut=bool(state.earlier_answer))
+        unseen = exited.outcome is not Outcome.NOT_STARTED and not agent.traits.shows_tools
+        self._recorder.attempt_ended(ending, exited, usage, stop_seconds, tools_ran=state.tools_ran or unseen)
         return ending
 
-    def _turn(self, state: RunState, adopted: Attempt | None) -> Turn:
-        turn = Turn(self.record.id, state.number, self._prompt)
+    async def _turn(self, state: RunState, adopted: Attempt | None) -> Turn:
+        choice, work = state.fallbacks.current, state.work
+        session = work.session if (work.tools.ran or work.responded or self._prompts.resumes) else None
+        prompt, resume = await self._prompts.next(self.record, choice.agent, session)
+        turn = Turn(
+            self.record.id, state.number + 1, prompt, resume, model=choice.model, used=state.used_before
+        )
+        if choice.env:
+            turn = turn._replace(environment=self._plan.fallback_env[choice.env])
         if adopted:  # without a handle no prompt has left, unless the agent keeps none
-            turn = turn._replace(adopt=adopted.handle or (None if self._agent.traits.adoptable else turn.run))
-        decisions = [attempt.decision for attempt in self.record.attempts if attempt.decision]
-        if decisions[-1:] == [Decision.RESUME]:
-            return turn._replace(prompt=CONTINUE, resume=state.session)
-        if Decision.RESTART in decisions:
-            return turn._replace(prompt=f"{RESTARTED}\n\n{self._prompt}")
+            turn = turn._replace(adopt=adopted.handle or (None if self.agent.traits.adoptable else turn.run))
         return turn
 
-
-class _Link:
-    """One attempt: applies each observation as it comes, and watches the limits."""
-
-    def __init__(self, agent: Agent, state: RunState, recorder: Recorder, sink: Sink) -> None:
-        self._agent = agent
-        self._state = state
-        self._recorder = recorder
-        self._sink = sink
-        self._orders: asyncio.Queue[Stop | AbortDescendant] = asyncio.Queue()  # one a session at most
-        self._descendant_failures: dict[str, Failure] = {}
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = math.inf
-        self._stopping = False
-        self._closed = False
-        self.earlier_answer = ""
-        self.halted_at: float | None = None  # when a verdict ended the attempt
-        self._watch_limits()
-
-    def observe(self, observation: seen.Observation) -> None:
-        if self._closed:
+    async def _verify(self, state: RunState, exited: Exit) -> None:
+        if not self._plan.verify or not state.succeeded(exited, self._clock.now()):
             return
-        now = time.monotonic()
-        self._state.learn(self._agent.traits)
-        ruling = self._state.observe(observation, now)
-        match observation:
-            case seen.Progress(text, None) if text:
-                self._recorder.answer_grew(text)
-            case seen.ToolStarted():
-                self._recorder.tools_ran()
-            case seen.SessionKnown(session):
-                self._recorder.attempt_changed(session=session)
-            case seen.DescendantStarted(name, title):
-                self._recorder.descendant_started(name, title)
-            case seen.DescendantEnded(name, failed):
-                self._recorder.descendant_ended(name, failed, self._descendant_failures.pop(name, None))
-        if ruling:
-            self._carry_out(ruling, now)
-        self._watch_limits()
-
-    async def order(self) -> Stop | AbortDescendant:
-        return await self._orders.get()
-
-    async def commit(self, handle: str) -> None:
-        self._recorder.attempt_changed(handle=handle)
-        await self._sink.flush()
-
-    def cancel(self, label: Label, detail: str) -> None:
-        self._state.cancel(label, detail)
-        self._stop()
-
-    def close(self) -> None:
-        self._closed = True
-        del self._agent  # it refers back to us, and would keep the run's output until a rare collection
-        if self._timer:
-            self._timer.cancel()
-
-    def _carry_out(self, ruling: Ruling, now: float) -> None:
-        self._recorder.verdict(ruling)
-        if ruling.ended_by:
-            self.halted_at = now
-            self._stop()
-        elif ruling.descendant is not None:
-            self._descendant_failures[ruling.descendant] = ruling.failure
-            if ruling.decision is Decision.ABORT_DESCENDANT:
-                self._orders.put_nowait(AbortDescendant(ruling.descendant))
-
-    def _stop(self) -> None:
-        if not self._stopping:
-            self._stopping = True
-            self._orders.put_nowait(Stop())
-
-    def _watch_limits(self) -> None:
-        # Progress only ever moves a limit later, so the timer is left alone until it fires.
-        limit = self._state.next_limit()
-        if limit < self._timer_at:
-            if self._timer:
-                self._timer.cancel()
-            self._timer_at = limit
-            self._timer = asyncio.get_running_loop().call_later(limit - time.monotonic(), self._tick)
-
-    def _tick(self) -> None:
-        self._timer_at = math.inf
-        if self._state.tick(time.monotonic()):
-            self._stop()
-        self._watch_limits()
+        state.clock.resting = True  # like a tool, the check is bound by the deadline alone
+        checking = asyncio.ensure_future(self._plan.verify(self.record.id))
+        woken = asyncio.ensure_future(self._woken.wait())
+        try:
+            while (
+                not (checking.done() or woken.done())
+                and (rest := state.clock.limit_at - self._clock.now()) > 0
+            ):
+                timeout = None if math.isinf(rest) else rest
+                await asyncio.wait([checking, woken], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            checking.cancel()
+            woken.cancel()
+            await asyncio.wait([checking, woken])
+        if not checking.cancelled():
+            if failed := checking.result():
+                state.check_failed(failed)
+        elif self._suspended:
+            state.attempt.go_on()
+            state.suspend("the gateway shut down during the check of the work")
+        else:
+            state.check_failed(None)
 
 
-def _seconds_since(moment: datetime | None) -> float:
-    return (datetime.now(UTC) - moment).total_seconds() if moment else 0
+def _seconds_since(then: datetime | None) -> float:
+    return max((datetime.now(UTC) - then).total_seconds(), 0) if then else 0

@@ -9,26 +9,28 @@ from stopline.verdict import Kind, Verdict
 REFRESHABLE_STATUSES = (401, 403)
 
 
-class Report(NamedTuple):
+class JudgedReport(NamedTuple):
     verdict: Verdict
     source: Source
     status: int | None = None
+    final: bool = False  # the agent names a reason for which its own retries are in vain
 
 
 class Trouble:
     def __init__(self) -> None:
-        self._latest: dict[Source, Report] = {}
+        self._latest: dict[Source, JudgedReport] = {}
         self._cut = False
         self.cuts = 0  # steps cut off in a row
         self.rejections = 0  # retry notices in a row for a rejected credential
-        self.like_taps = 0  # verdicts of one kind in a row on the wire
+        self.stop_notices = 0  # retry notices in a row whose verdict is to stop
+        self.same_taps = 0  # verdicts of one kind in a row on the wire
 
-    def add(self, report: Report) -> Report:
+    def add(self, report: JudgedReport) -> JudgedReport:
         """Note a report, and return it as it stands with the tap's backing."""
         tapped = self._latest.get(Source.TAP)
         if report.source is Source.TAP:
             alike = tapped and tapped.verdict.kind is report.verdict.kind
-            self.like_taps = self.like_taps + 1 if alike else 1
+            self.same_taps = self.same_taps + 1 if alike else 1
         elif report.source is not Source.WARNING:
             self._cut = False
             if tapped and _backs(tapped, report):
@@ -36,10 +38,11 @@ class Trouble:
         if report.source is Source.RETRY_NOTICE:
             self._latest.pop(Source.ERROR, None)
             self.rejections = self.rejections + 1 if is_rejection(report) else 0
+            self.stop_notices = self.stop_notices + 1 if report.verdict.stop else 0
         self._latest[report.source] = report
         return report
 
-    def cut(self) -> Report:
+    def cut(self) -> JudgedReport:
         self._cut = True
         self.cuts += 1
         return self._cut_report()
@@ -47,7 +50,7 @@ class Trouble:
     def progress(self) -> None:
         self._latest.clear()
         self._cut = False
-        self.rejections = self.like_taps = 0
+        self.rejections = self.stop_notices = self.same_taps = 0
 
     def step_finished(self) -> None:
         # On the wire this may be a side request, which says nothing about the agent's final error.
@@ -59,7 +62,7 @@ class Trouble:
 
     @property
     def failing(self) -> Verdict | None:
-        """The verdict that shows the provider to be failing at this moment."""
+        """The verdict that shows the provider to be failing right now."""
         report = (
             self._latest.get(Source.ERROR)
             or (self._cut_report() if self._cut else None)
@@ -76,18 +79,18 @@ class Trouble:
         warning = self._latest.get(Source.WARNING)
         return warning.verdict if warning and warning.verdict.kind is not Kind.UNKNOWN else None
 
-    def _cut_report(self) -> Report:
+    def _cut_report(self) -> JudgedReport:
         times = f", {self.cuts} times in a row" if self.cuts > 1 else ""
         detail = f"the provider's stream ended before the answer did{times}"
-        return Report(verdict_for(Kind.TRUNCATED, detail), Source.RETRY_NOTICE)
+        return JudgedReport(verdict_for(Kind.TRUNCATED, detail), Source.RETRY_NOTICE)
 
 
-def is_rejection(report: Report) -> bool:
+def is_rejection(report: JudgedReport) -> bool:
     """A credential was refused in the way that makes agents refresh their tokens."""
     return report.verdict.kind is Kind.AUTH and report.status in REFRESHABLE_STATUSES
 
 
-def _backs(tapped: Report, own: Report) -> bool:
+def _backs(tapped: JudgedReport, own: JudgedReport) -> bool:
     """Whether the wire showed the failure that the agent reports, and not that of a side request."""
     if not tapped.verdict.evidence.firm:
         return False

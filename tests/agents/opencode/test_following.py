@@ -15,9 +15,10 @@ from stopline.agents.opencode.server_agent import OpenCodeAgent
 from stopline.redaction import Redactor
 from stopline.runs import policy
 from stopline.runs.limits import Limits
+from stopline.runs.messages import CONTINUE
 from stopline.runs.record import Surface
 from stopline.runs.recorder import new_record
-from stopline.runs.supervisor import CONTINUE, Supervisor
+from stopline.runs.supervisor import Supervisor
 from tests.support import opencode_plays as plays
 from tests.support.opencode_plays import ANSWER
 from tests.support.opencode_standin import StandIn

@@ -1,0 +1,99 @@
+"""The policy during an attempt: whether a report of a failure ends it, or the agent is left to recover."""
+
+import math
+from typing import NamedTuple
+
+from stopline.runs.failures import provider_failure
+from stopline.runs.observations import Source
+from stopline.runs.policy import doubts
+from stopline.runs.record import Failure
+from stopline.runs.situation import FALLBACK_AFTER, Situation
+from stopline.runs.trouble import JudgedReport, Trouble, is_rejection
+from stopline.verdict import Kind
+
+CUTS_TO_END = 3
+CUTS_TO_END_FOR_GOOD = 10  # where no other attempt could follow
+REJECTIONS_TO_STOP = 2  # agents refresh their token after the first
+SAME_TAPS_TO_STOP = 3  # agents shrug off failed side requests, and switch models
+BRIEF_WAIT = 5.0
+LONGEST_OWN_BACKOFF = 60.0  # a notice of a longer wait repeats what the provider asked for
+LONG_WAIT = 300.0  # no agent is kept running through this
+
+
+class Reaction(NamedTuple):
+    ends_attempt: bool = False
+    wake_in: float = math.inf  # the agent sleeps past this time, at which its attempt is to end
+
+
+def dooms(report: JudgedReport, trouble: Trouble, cuts: int = CUTS_TO_END) -> bool:
+    """Whether the reports alone show that a session will get nowhere."""
+    verdict = report.verdict
+    match report.source:
+        case Source.WARNING:
+            return False
+        case Source.ERROR:
+            return verdict.stop
+        case Source.RETRY_NOTICE:
+            confirmed = not is_rejection(report) or trouble.rejections >= REJECTIONS_TO_STOP
+        case Source.TAP:
+            confirmed = trouble.same_taps >= SAME_TAPS_TO_STOP
+    return (verdict.stop and confirmed) or (verdict.kind is Kind.TRUNCATED and trouble.cuts >= cuts)
+
+
+def waits_too_long(report: JudgedReport, situation: Situation) -> bool:
+    wait = report.verdict.retry_after or 0
+    if not wait or report.source not in (Source.RETRY_NOTICE, Source.TAP):
+        return False
+    if situation.patient and wait <= min(LONGEST_OWN_BACKOFF, situation.patience, situation.time_left):
+        return False  # perhaps the agent's own backoff, which says nothing about the provider
+    return wait > min(situation.time_left, situation.longest_wait - situation.failing_for)
+
+
+def react(report: JudgedReport, trouble: Trouble, situation: Situation) -> Reaction:
+    """To a report of the root session."""
+    failure, proven = provider_failure(report.verdict), situation.history.proven
+    last_chance = proven and not situation.can_go_on
+    doomed = dooms(report, trouble, CUTS_TO_END_FOR_GOOD if last_chance else CUTS_TO_END)
+    doubted = doubts(failure, situation) and not report.final
+    if doomed and not (proven and _gets_another_try(report, trouble, situation, doubted)):
+        return Reaction(ends_attempt=True)
+    if waits_too_long(report, situation):
+        return Reaction(ends_attempt=True)
+    if report.source is not Source.RETRY_NOTICE:
+        return Reaction()
+    return _while_it_retries(failure, situation, doubted and failure.stop)
+
+
+def _gets_another_try(report: JudgedReport, trouble: Trouble, situation: Situation, doubted: bool) -> bool:
+    if report.final or not report.verdict.stop:
+        return False
+    if doubted:
+        return situation.doubt_left(provider_failure(report.verdict)) > 0
+    # A spent quota is believed, but an agent that is about to ask again might have finished alone.
+    at_once = (report.verdict.retry_after or 0) <= BRIEF_WAIT
+    return report.source is Source.RETRY_NOTICE and at_once and trouble.stop_notices == 1
+
+
+def _while_it_retries(failure: Failure, situation: Situation, doubted: bool) -> Reaction:
+    """A timer ends the attempt only while the agent sleeps: at other times a response may be under way."""
+    wait, limits = failure.retry_after or 0, situation.limits
+    counts = limits.patience or (situation.history.proven and not limits.inactivity)
+    patience_left = situation.patience_left if counts else situation.longest_wait - situation.failing_for
+    if patience_left <= 0:
+        return Reaction(ends_attempt=True)
+    times = []
+    if situation.untried_fallback(failure):
+        if wait > FALLBACK_AFTER or situation.until_fallback <= 0:
+            return Reaction(ends_attempt=True)
+        times.append(situation.until_fallback)
+    if situation.can_go_on and situation.patient:
+        if wait >= LONG_WAIT:
+            return Reaction(ends_attempt=True)
+        if wait <= LONGEST_OWN_BACKOFF:
+            times.append(patience_left)
+        if doubted:
+            times.append(situation.doubt_left(failure) or math.inf)
+    wake_in = min((time for time in times if time < wait), default=math.inf)
+    if limits.patience and not wait:  # it may hang without another word
+        wake_in = patience_left
+    return Reaction(wake_in=wake_in)

@@ -1,0 +1,93 @@
+"""The tool calls of a run, as the policy needs them: what is open, what has run, and what repeats."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from stopline.runs.limits import DEFAULT_TOOL_TIMEOUT
+from stopline.runs.loops import REPEATS, EndedCall, LoopFinder
+from stopline.runs.observations import ToolEnded, ToolStarted
+from stopline.runs.record import ToolState
+
+CALLS_BETWEEN_LOOPS = 20
+REFUSALS_TO_FAIL = 3
+
+
+class OpenCall(NamedTuple):
+    started: ToolStarted
+    since: float
+    timeout: float
+
+
+class Loop(NamedTuple):
+    names: list[str]
+    again: bool  # too little other work came since the last one
+
+
+class Tools:
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._open: dict[tuple[str | None, str], OpenCall] = {}
+        self._finders: defaultdict[str | None, LoopFinder] = defaultdict(LoopFinder)
+        self._last_cycle: set[Hashable] = set()
+        self._other_calls = 0  # since the last loop
+        self._ran = False
+        self.refused = 0
+        self.timed_out = False
+
+    @property
+    def ran(self) -> bool:
+        return self._ran or bool(self._open)
+
+    @property
+    def all_refused(self) -> bool:
+        return self.refused >= REFUSALS_TO_FAIL and not self.ran
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def running(self) -> bool:
+        """A subagent does not count, since its own progress shows."""
+        return any(not call.started.subagent for call in self._open.values())
+
+    @property
+    def due(self) -> OpenCall | None:
+        """The open call whose time runs out first."""
+        return min(self._open.values(), key=lambda call: call.since + call.timeout, default=None)
+
+    def assume_ran(self) -> None:
+        self._ran = True
+
+    def start(self, started: ToolStarted, now: float) -> None:
+        default = math.inf if started.may_run_long or started.subagent else DEFAULT_TOOL_TIMEOUT
+        self._open[started.descendant, started.call] = OpenCall(started, now, self._timeout or default)
+
+    def end(self, ended: ToolEnded, now: float) -> Loop | None:
+        if not (call := self._open.pop((ended.descendant, ended.call), None)):
+            return None
+        if ended.state is ToolState.REFUSED:
+            self.refused += 1
+        else:
+            self._ran = True
+        name, hashes = call.started.name, (call.started.input_hash, ended.result_hash)
+        identity = None if None in hashes else (name, *hashes)
+        self._other_calls += identity not in self._last_cycle
+        if not (cycle := self._finders[ended.descendant].add(EndedCall(identity, now - call.since, name))):
+            return None
+        own = REPEATS * sum(part.identity not in self._last_cycle for part in cycle)
+        again = bool(self._last_cycle) and self._other_calls - own < CALLS_BETWEEN_LOOPS
+        self._last_cycle, self._other_calls = {part.identity for part in cycle}, 0
+        self._finders.clear()
+        return Loop([part.name for part in cycle], again)
+
+    def end_descendant(self, descendant: str) -> None:
+        self._ran = self._ran or any(owner == descendant for owner, _ in self._open)
+        self._open = {key: call for key, call in self._open.items() if key[0] != descendant}
+        self._finders.pop(descendant, None)
+
+    def end_attempt(self) -> None:
+        self._ran = self.ran
+        self._open.clear()
