@@ -18,6 +18,7 @@ class Replayed(NamedTuple):
     observations: list
     printed: bytes
     state: RunState
+    rested: bool  # at the end of the output, silence did not count against the agent
 
     @property
     def label(self):
@@ -52,10 +53,11 @@ def replay(agent, *output, code=0, form=None, piece=None, arguments=None):
         data = text if isinstance(text, bytes) else text.encode()
         for at in range(0, len(data), piece or 1 << 16):
             getattr(reader, stream)(data[at : at + (piece or 1 << 16)])
+    rested = state.clock.resting
     if code is None:
         state.tick(1e6)
     reader.end(code, stopped=code is None)
-    return Replayed(state.end_attempt(Exit(code=code), 0), observations, bytes(printout), state)
+    return Replayed(state.end_attempt(Exit(code=code), 0), observations, bytes(printout), state, rested)
 
 
 def played(agent, name, **options):

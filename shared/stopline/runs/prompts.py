@@ -59,8 +59,9 @@ class Prompts:
         if calls is None and self._earlier and not record.attempts:
             calls = messages.calls_of_other_agents(self._earlier, agent)
         if session and self.reason != Reason.OVERFLOW:
-            news = f"\n\n{messages.work_so_far(calls)}" if calls else ""
-            return (self._unheard or messages.CONTINUE) + news, session
+            if calls:
+                self._unheard = f"{self._unheard or messages.CONTINUE}\n\n{messages.work_so_far(calls)}"
+            return self._unheard or messages.CONTINUE, session
         prompt = self._prompt
         if agent and prompt is None and self._plan.read_prompt:
             prompt = await self._plan.read_prompt()

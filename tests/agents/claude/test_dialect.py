@@ -81,6 +81,6 @@ def test_the_clock_rests_while_claude_waits_for_a_background_task():
     assert replay("claude", INIT, task, code=None).label == "timed-out"
 
 
-@pytest.mark.parametrize(("tool", "label"), [("Bash", "agent-failed"), ("Agent", "timed-out")])
-def test_the_clock_rests_for_a_tool_but_not_for_a_subagent(tool, label):
-    assert replay("claude", INIT, claude_calls(tool), code=None).label == label
+@pytest.mark.parametrize(("tool", "rests"), [("Bash", True), ("Agent", False)])
+def test_the_clock_rests_for_a_tool_but_not_for_a_subagent(tool, rests):
+    assert replay("claude", INIT, claude_calls(tool), code=None).rested == rests

@@ -91,7 +91,7 @@ def test_a_failure_to_start_stays_off_stdout(form):
     ],
 )
 def test_the_clock_rests_only_while_no_provider_is_awaited(events, rests):
-    assert (replay("claude", INIT, *events, code=None).state.halt is None) == rests
+    assert replay("claude", INIT, *events, code=None).rested == rests
 
 
 def test_a_hook_is_no_tool_so_a_retry_starts_afresh():
@@ -117,7 +117,7 @@ def test_a_conversations_caller_may_mend_a_failed_turn():
     mended = replay("claude", INIT, NO_MODEL, says(TEXT), result("Done."), arguments=CONVERSATION).ending
     assert (mended.failure, mended.answer) == (None, "Done.")
     left = replay("claude", INIT, result("One."), NO_MODEL, code=1, arguments=CONVERSATION)
-    assert (left.label, left.ending.decision) == ("model-not-found", Decision.STOP)
+    assert (left.label, left.ending.decision) == ("model-not-found", Decision.RESUME)
 
 
 @pytest.mark.parametrize(
