@@ -142,6 +142,7 @@ def events_of(recording):
 AS_JSON = {
     "jq -s": lambda events: json.dumps(events, indent=2),
     "jq -sc": lambda events: json.dumps(events, separators=",:"),
+    "jq -Sc": lambda events: "\n".join(json.dumps(event, sort_keys=True) for event in events),
     "jq --tab": lambda events: "\n".join(json.dumps(event, indent="\t") for event in events),
     "in a CI log": lambda events: each_line(f"{STAMP} {{}}\r", json.dumps(events, indent=4)),
 }

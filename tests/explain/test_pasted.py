@@ -56,6 +56,7 @@ FINE = {"level": "info", "name": "invalid_api_key", "msg": "Your credit balance 
         (log(FINE, {"level": 50, "err": {"status": 429, "message": "Not now"}}, FINE), THROTTLE),
         (each_line("web-1 | ", log(FINE, {"severity": "WARNING", "error": "No", "status": 429})), THROTTLE),
         (log({"level": "error", "name": "invalid_api_key", "event": "Overloaded"}), "overloaded hint retry"),
+        (json.dumps([FINE, {"level": "error", "status": "429"}, FINE], indent=2), THROTTLE),
         ({"level": "error", "error": {"stack": traceback()}}, THROTTLE),
         (json.dumps({"error": {"type": "rate_limit_error"}}, indent=2), THROTTLE),
         ("HTTP/1.1 100 Continue\r\n\r\nHTTP/2 429 \r\nretry-after: 7200\r\n\r\n{}", "quota structured stop"),

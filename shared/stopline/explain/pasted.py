@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from stopline.json_values import Object, parse_json
 from stopline.patterns import compiled
-from stopline.rule import exceptions, texts
+from stopline.rule import exceptions, texts, waits
 from stopline.rule.classifier import classify_provider_failure
 from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.verdict import Verdict
@@ -21,7 +21,8 @@ _MOST_LINES = 2000  # read from the end of a log, or after a traceback's last fr
 _LEVEL_FIELDS = ("level", "levelname", "severity", "log.level", "lvl", "@l")
 _MESSAGE_FIELDS = ("message", "msg", "event", "text", "textPayload", "@m")
 _ERROR_FIELDS = ("error", "err", "exception", "exc_info", "exc", "error.message", "@x")
-_RESPONSE_FIELDS = ("status", "status_code", "statusCode", "http_status", "headers", "body", "response")
+_STATUS_FIELDS = ("status", "status_code", "statusCode", "http_status")
+_RESPONSE_FIELDS = (*_STATUS_FIELDS, "headers", "body", "response")
 _ERROR_LEVEL = r"(?i)err|crit|fatal|panic|alert|emerg|[56]0$"  # pino counts its levels
 
 
@@ -42,9 +43,9 @@ def classify_pasted(
             head, start = found, found.end()
         if head:
             status, named = status or int(head[1]), dict(map(split_header, head[2].splitlines())) | named
-        pasted = text[start:] if head else _log_record(text) or _exception(text)
-    if isinstance(pasted, dict) and _level(pasted):
-        pasted = _error_in_record(pasted)
+        pasted = text[start:] if head else _error_in_log(_json_values(text)) or _exception(text)
+    else:
+        pasted = _error_in_log(pasted) or pasted
     return classify_provider_failure(
         terminal_signal_from_payload(pasted, status=status, headers=named, now=now)
     )
@@ -91,18 +92,23 @@ def _paragraph(lines: list[str]) -> str:
     return "\n".join(lines).strip()
 
 
-def _log_record(text: str) -> Object | None:
-    """The last record of a JSON log that tells of an error, or else its last record."""
-    lines = (line for line in reversed(text.rsplit("\n", _MOST_LINES)) if "{" in line)
-    # A whole text that is JSON is one record, indented or not, and no line of it is another.
-    whole = _parse(text)
-    values = [whole] if whole is not None else [_parse(line[line.find("{") :]) for line in lines]
-    records = [value for value in values if isinstance(value, dict) and _level(value)]
-    if whole is None and compiled(_PYTHON_FRAME).search(text):  # inside JSON, its quotes would be escaped
+def _json_values(text: str) -> object:
+    """The text as JSON, or else the JSON on each of its lines."""
+    if (whole := _parse(text)) is not None:
+        return whole
+    if compiled(_PYTHON_FRAME).search(text):  # a plain traceback, since JSON would escape its quotes
         return None
+    return [_parse(line[line.find("{") :]) for line in text.rsplit("\n", _MOST_LINES) if "{" in line]
+
+
+def _error_in_log(values: object) -> object:
+    """What the last record that tells of an error says. None if these are no records of a log."""
+    values = values[::-1] if isinstance(values, list) else [values]
+    records = [value for value in values if isinstance(value, dict) and _level(value)]
     errors = (record for record in records if compiled(_ERROR_LEVEL).match(_level(record)))
     with_cause = (record for record in records if any(map(record.get, _ERROR_FIELDS)))
-    return next(errors, None) or next(with_cause, None) or next(iter(records), None)
+    record = next(errors, None) or next(with_cause, None) or next(iter(records), None)
+    return record and _error_in_record(record)
 
 
 def _parse(text: str) -> object:
@@ -122,6 +128,11 @@ def _error_in_record(record: Object) -> object:
             return _exception(text)
     told = [record[name] for name in (*_ERROR_FIELDS, *_MESSAGE_FIELDS) if record.get(name)]
     kept = {name: record[name] for name in (*_RESPONSE_FIELDS, "code", "retry_after") if name in record}
-    return kept | {
-        "errors": [_exception(texts.shortened(part)) if isinstance(part, str) else part for part in told]
-    }
+    return _error_part(kept | {"errors": [_error_part(part) for part in told]})
+
+
+def _error_part(part: object) -> object:
+    if isinstance(part, dict):  # loggers often write a status as text
+        numbers = {name: waits.number(part.get(name)) for name in _STATUS_FIELDS}
+        return part | {name: int(number) for name, number in numbers.items() if number}
+    return _exception(texts.shortened(part)) if isinstance(part, str) else part

@@ -1,6 +1,7 @@
 """What a saved log can be, how each is recognised, and how it reaches its dialect."""
 
 import re
+from json import dumps
 from typing import Protocol
 
 from stopline.agents.catalog import AGENTS, spec_of
@@ -44,7 +45,18 @@ def recognise(text: bytes) -> tuple[str, int] | None:
     for name, dialect in dialects.items():
         if dialect.mid_line_sign and (found := re.search(dialect.mid_line_sign.encode(), text)):
             return name, found.start()
+    if json and (found := re.search(rb'(?m)^\{ ?"(?!type")[^\n]*"type":[^\n]*', text)):
+        line = _in_the_usual_order(parse_json(found[0]))
+        return next(((name, found.start()) for name, sign in events.items() if re.match(sign, line)), None)
     return None
+
+
+def _in_the_usual_order(event: object) -> str:
+    """An event whose keys were sorted, as by `jq -S`, with those first that the agents put first."""
+    if not isinstance(event, dict):
+        return ""
+    first = ("type", "timestamp", *(key for key in event if key.startswith("session")))
+    return dumps({key: event[key] for key in first if key in event})
 
 
 def _at_a_line_start(sign: str) -> re.Pattern[bytes]:

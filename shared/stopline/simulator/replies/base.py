@@ -8,6 +8,7 @@ import orjson
 
 from stopline.json_values import Object
 from stopline.simulator.errors import Vendor
+from stopline.sse import encode_event
 
 
 class FinishReason(Enum):
@@ -80,8 +81,8 @@ class Reply(ABC):
 
 
 def data_frame(value: Object) -> bytes:
-    return b"data: %b\n\n" % orjson.dumps(value)
+    return encode_event(orjson.dumps(value))
 
 
 def event_frame(type_: str, /, **fields: object) -> bytes:
-    return b"event: %b\n%b" % (type_.encode(), data_frame({"type": type_, **fields}))
+    return encode_event(orjson.dumps({"type": type_, **fields}), type_)

@@ -5,6 +5,7 @@ import orjson
 from stopline.json_values import Object
 from stopline.simulator.errors import Vendor
 from stopline.simulator.replies.base import FinishReason, Reply, RequestedCall
+from stopline.sse import encode_event
 
 _REASONS = {
     FinishReason.DONE: "STOP",
@@ -47,7 +48,7 @@ class GeminiReply(Reply):
         return {"candidates": [candidate], "usageMetadata": usage}
 
     def _frame(self, value: Object, last: bool = False) -> bytes:
-        return b"data: %b\r\n\r\n" % orjson.dumps(value)  # Google ends its lines with CRLF
+        return encode_event(orjson.dumps(value), newline=b"\r\n")  # Google ends its lines with CRLF
 
 
 class GeminiArrayReply(GeminiReply):
