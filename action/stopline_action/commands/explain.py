@@ -12,11 +12,14 @@ import orjson
 from stopline.agents.catalog import AGENTS, TEXT
 from stopline.durations import format_duration
 from stopline.explain.replay import Explanation, explain
+from stopline.jobs.log_lines import counted, fitted, inert
 from stopline.redaction import Redactor
-from stopline.runs.advice import advice, describe
+from stopline.runs.advice import advice, describe, one_line
 from stopline.runs.record import Decision
+from stopline.runs.redacting import redacted
 from stopline_action import github
 
+_CALLS_SHOWN = 10
 _AFTERWARDS = {
     Decision.RETRY: "tried again",
     Decision.RESUME: "resumed the session, so that no tool ran twice",
@@ -50,17 +53,13 @@ def command(file: IO[bytes], agent: str | None, exit_code: int | None, as_json: 
             next_step = found.failure and advice(found.failure, found.tools_ran)
             click.echo(orjson.dumps({**found._asdict(), "advice": next_step}, option=orjson.OPT_INDENT_2))
         else:
-            click.echo("\n".join(_sentences(found)))
+            click.echo("\n".join([*_sentences(found), *_work_done(found)]))
 
 
 def _redacted(found: Explanation) -> Explanation:
-    if not (failure := found.failure):
-        return found
     redactor = Redactor.from_environment(os.environ)
-    stated = failure.agent_stated and redactor.stated(failure.agent_stated)
-    return found._replace(
-        failure=replace(failure, detail=redactor.detail(failure.detail), agent_stated=stated)
-    )
+    calls = [replace(call, input=one_line(call.input)) for call in redacted(found.tool_calls, redactor)]
+    return found._replace(failure=redacted(found.failure, redactor), tool_calls=calls)
 
 
 def _sentences(found: Explanation) -> Iterator[str]:
@@ -75,6 +74,24 @@ def _sentences(found: Explanation) -> Iterator[str]:
     else:
         yield "The log holds no agent's events and no agent's own error line, so it shows no failure."
         yield "If the command did fail, give its --exit-code. For one error, use `stopline classify`."
+
+
+def _work_done(found: Explanation) -> Iterator[str]:
+    counts, usage = found.tool_counts, found.usage
+    if counts.total:
+        shown = found.tool_calls[-_CALLS_SHOWN:]
+        refused = f" ({counts.refused:,} refused)" * bool(counts.refused)
+        only_last = f". The last {len(shown)}" * (counts.total > len(shown))
+        yield f"It made {counted(counts.total, 'tool call')}{refused}{only_last}:"
+        for call in shown:
+            title = fitted(one_line(f"{call.name}: {call.input}" if call.input else call.name), 160)
+            yield inert(
+                f"  line {call.line:<7,} {call.state:<11} {'(subagent) ' * bool(call.descendant)}{title}"
+            )
+    if usage.tokens:
+        cost = f", which cost ${usage.cost_usd:.4f} by its own count" if usage.cost_usd else ""
+        read, written = usage.input_tokens or 0, usage.output_tokens or 0
+        yield f"It used {read:,} input and {written:,} output tokens{cost}."
 
 
 def _what_stopline_does(found: Explanation) -> str:

@@ -6,12 +6,13 @@ from typing import IO, NamedTuple
 
 from stopline.agents.catalog import TEXT
 from stopline.agents.command_line import OPAQUE
+from stopline.explain.activity import Activity, LoggedCall
 from stopline.explain.readers import SERVER, Reader, open_reader, recognise
 from stopline.explain.saved_log import Block, blocks
 from stopline.runs import observations as seen
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
-from stopline.runs.record import Decision, Failure
+from stopline.runs.record import Decision, Failure, ToolCounts, Usage
 from stopline.runs.seam import Exit
 from stopline.runs.state import RunState
 from stopline.verdict import Label
@@ -36,6 +37,9 @@ class Explanation(NamedTuple):
     recovered: bool  # the agent did finish after that line
     reports: int  # of provider failures, those that the agent got over too
     inactivity: float | None
+    tool_calls: list[LoggedCall]  # the last ones
+    tool_counts: ToolCounts
+    usage: Usage
 
 
 def explain(file: IO[bytes], agent: str | None = None, exit_code: int | None = None) -> Explanation:
@@ -60,6 +64,7 @@ class _Replay:
         self._stopped_at: datetime | None = None
         self._concluded = self._recovered = False
         self._reports = 0
+        self._activity = Activity()
 
     def _open(self, name: str) -> None:
         self._name = name
@@ -94,6 +99,7 @@ class _Replay:
         state = self._state
         if type(observation) is not seen.Progress:
             state.traits = self._reader.traits
+            self._activity.observe(observation, self._reader.lines)
             self._reports += isinstance(observation, seen.FailureReported | seen.StepCut)
             if isinstance(observation, seen.TurnFinished | seen.TurnFailed):
                 self._concluded = observation != seen.TurnFailed()
@@ -102,7 +108,7 @@ class _Replay:
         if ruling and ruling.ended_by and self._block:
             self._stop_line = line = max(self._reader.lines, 1)
             if line >= self._block.first_line:
-                self._stopped_at = self._block.moment(line)
+                self._stopped_at = self._block.time_of(line)
 
     def end(self) -> Explanation:
         if self._blank or not (block := self._block):
@@ -119,7 +125,7 @@ class _Replay:
                 decision = None
                 if failure.label == Label.AGENT_FAILED:
                     failure = own_failure(Label.INTERRUPTED, UNFINISHED)
-        last = block.last_moment() if self._stopped_at else None
+        last = block.last_time() if self._stopped_at else None
         return Explanation(
             agent=self._name,
             failure=failure,
@@ -133,6 +139,9 @@ class _Replay:
             recovered=self._recovered,
             reports=self._reports,
             inactivity=self._reader.traits.inactivity,
+            tool_calls=list(self._activity.last_calls),
+            tool_counts=self._activity.counts,
+            usage=self._activity.usage.total,
         )
 
 

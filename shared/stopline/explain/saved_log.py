@@ -13,14 +13,14 @@ BLOCK_SIZE = 1 << 18
 LONGEST_BLOCK = 4 << 20  # a longer line comes in pieces
 LARGEST_EVENT = 16 << 20  # of one that is indented over many lines
 
-_MOMENT = rb"\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9}+)?+(?:Z|[+-]\d\d:?\d\d)?+"
-_STAMP = rb"(?:\xef\xbb\xbf)?+%b(?: \d\d[OE][ +]| |$)" % _MOMENT  # GitLab's names the stream too
+_DATE_AND_TIME = rb"\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9}+)?+(?:Z|[+-]\d\d:?\d\d)?+"
+_STAMP = rb"(?:\xef\xbb\xbf)?+%b(?: \d\d[OE][ +]| |$)" % _DATE_AND_TIME  # GitLab's names the stream too
 _PREFIXES = [
     re.compile(rb"\n" + prefix, re.MULTILINE)
     for prefix in (
         rb"[^\t\n{]{1,200}+\t[^\t\n]{1,200}+\t" + _STAMP,  # `gh run view --log`
         _STAMP,
-        rb"\[(?:%b|\d\d:\d\d:\d\d(?:\.\d{1,9})?)\] ?" % _MOMENT,  # Jenkins, TeamCity
+        rb"\[(?:%b|\d\d:\d\d:\d\d(?:\.\d{1,9})?)\] ?" % _DATE_AND_TIME,  # Jenkins, TeamCity
         rb"\d\d:\d\d:\d\d(?: {1,2}|$)",
         rb"[\w.-]{1,60}-\d{1,3} {1,40}\| ?",  # Docker Compose
     )
@@ -34,11 +34,11 @@ class Block(NamedTuple):
     first_line: int
     raw: bytes  # the same lines with their timestamps
 
-    def moment(self, line: int) -> datetime | None:
-        return _moment(self.raw.split(b"\n", line - self.first_line + 1)[line - self.first_line])
+    def time_of(self, line: int) -> datetime | None:
+        return _time_in(self.raw.split(b"\n", line - self.first_line + 1)[line - self.first_line])
 
-    def last_moment(self) -> datetime | None:
-        return next(filter(None, map(_moment, reversed(self.raw.rsplit(b"\n", 20)[-20:]))), None)
+    def last_time(self) -> datetime | None:
+        return next(filter(None, map(_time_in, reversed(self.raw.rsplit(b"\n", 20)[-20:]))), None)
 
 
 def blocks(file: IO[bytes]) -> Iterator[Block]:
@@ -74,8 +74,8 @@ def _without_additions(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
         raw = file.read(BLOCK_SIZE)
 
 
-def _moment(line: bytes) -> datetime | None:
-    if found := re.search(_MOMENT, line[:512] + line[-512:]):
+def _time_in(line: bytes) -> datetime | None:
+    if found := re.search(_DATE_AND_TIME, line[:512] + line[-512:]):
         with suppress(ValueError):
             return datetime.fromisoformat(found[0].decode()).replace(tzinfo=None)
     return None
