@@ -4,12 +4,19 @@ import asyncio
 import time
 
 ANSWER = "The answer is 42."
+TOKENS = {
+    "input": 300,
+    "output": 40,
+    "reasoning": 10,
+    "cache": {"read": 600, "write": 100},
+}  # of a response
 
 
 class Session:
     def __init__(self, server, name, info):
         self.server, self.id, self.info = server, name, {"id": name, **info}
         self.messages, self.children = [], []
+        self.models = []  # of each prompt
         self.status = self.script = self._task = None
         self.aborted = False
         self.polls = 0
@@ -28,7 +35,7 @@ class Session:
         return self._task
 
     def open_turn(self, prompt):
-        self._message("user")
+        self._message("user", model=self.models[-1] if self.models else None)
         self.part("text", text=prompt)
         self.set_status({"type": "busy"})
 
@@ -64,6 +71,8 @@ class Session:
 
     def close_step(self, **changes):
         info = self.messages[-1]["info"]
+        if changes.get("finish") not in (None, "unknown"):
+            self.part("step-finish", reason=changes["finish"], tokens=TOKENS, cost=0)
         info.update(changes, time={**info["time"], "completed": int(time.time() * 1000)})
         self.emit("message.updated", info=info)
 
@@ -167,16 +176,30 @@ def cuts_a_tool_call():
     return play
 
 
-def uses_tool(while_it_runs=None, tool="bash"):
-    """`while_it_runs` is a play; what it returns is the tool's error."""
+def uses_tool(while_it_runs=None, tool="bash", command="true", **result):
+    """`while_it_runs` is a play; what it returns is the tool's error. `result` goes into its last state."""
 
     async def play(session):
         session.open_step()
         part = session.part("tool", tool=tool, state={"status": "pending"})
-        session.update(part, state={"status": "running"})
+        called = {"input": {"command": command}, "time": {"start": time.time() * 1000}}
+        session.update(part, state={"status": "running", **called})
         error = while_it_runs and await while_it_runs(session)
-        session.update(part, state={"status": "error", "error": error} if error else {"status": "completed"})
+        ended = {"status": "error", "error": error} if error else {"status": "completed"}
+        session.update(part, state={**part["state"], **ended, **result})
         session.close_step(finish="tool-calls")
+
+    return play
+
+
+def streams_blanks():
+    async def play(session):
+        session.open_step()
+        text, thought = session.part("text", text=""), session.part("reasoning", text="")
+        while True:
+            for part, blank in ((text, " "), (text, ""), (thought, "\n")):
+                session.delta(part, blank)
+            await asyncio.sleep(0.02)
 
     return play
 
@@ -198,8 +221,8 @@ def delegates(child_play, background=False, again=False):
         if not again:
             session.children.append(session.server.new_session(parentID=session.id, title="Look into it"))
         child = session.children[-1]
-        state = {"status": "running", "metadata": {"sessionId": child.id}}
-        session.update(session.messages[-1]["parts"][-1], state=state)
+        call = session.messages[-1]["parts"][-1]
+        session.update(call, state={**call["state"], "metadata": {"sessionId": child.id}})
         turn = child.play(child_play, "Look into it")
         await (asyncio.sleep(0) if background else asyncio.wait([turn]))
 

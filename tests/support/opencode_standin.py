@@ -20,6 +20,8 @@ from aiohttp import web
 
 from tests.support.opencode_plays import Session, answers
 
+DEFAULT_MODEL = {"providerID": "mock", "modelID": "model"}
+
 
 class StandIn:
     """`events=False` answers `/event` with a JSON error, which leaves a client nothing but polling."""
@@ -88,6 +90,7 @@ class StandIn:
                 web.get("/event", self._event),
                 web.post("/session", self._create),
                 web.get("/session/status", self._statuses),
+                web.get("/session/{id}", self._info),
                 web.delete("/session/{id}", self._delete),
                 web.post("/session/{id}/prompt_async", self._prompt),
                 web.post("/session/{id}/abort", self._abort),
@@ -135,6 +138,9 @@ class StandIn:
     async def _create(self, request):
         return web.json_response(self.new_session(title=(await request.json())["title"]).info)
 
+    async def _info(self, request):
+        return web.json_response(self._session(request).info)
+
     async def _delete(self, request):
         await self._session(request).abort()
         del self.sessions[request.match_info["id"]]
@@ -147,7 +153,9 @@ class StandIn:
         return web.json_response({s.id: s.status for s in self.sessions.values() if s.status})
 
     async def _prompt(self, request):
-        session, text = self._session(request), (await request.json())["parts"][0]["text"]
+        session, body = self._session(request), await request.json()
+        text = body["parts"][0]["text"]
+        session.models.append(body.get("model") or (session.models or [DEFAULT_MODEL])[-1])
         self.prompts.append((session.id, text))
         session.prompted_at = time.time()
         if named := re.search(r"script_\d+", text):

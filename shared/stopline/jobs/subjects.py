@@ -55,11 +55,10 @@ def server_subject(
     url: str, options: JobOptions, environment: Mapping[str, str], console: Console
 ) -> Subject:
     from stopline.agents.opencode.server import OpenCodeServer
-    from stopline.agents.opencode.server_agent import OpenCodeAgent, split_model
+    from stopline.agents.opencode.server_agent import OpenCodeAgent, check_fallbacks
 
-    _refuse(options, "tap fallback_env", "cannot be used with --opencode")
-    for model in options.fallback_model:
-        split_model(model)
+    _refuse(options, "tap", "cannot be used with --opencode")
+    check_fallbacks(options.fallback_env, options.fallback_model)
     password = environment.get("OPENCODE_SERVER_PASSWORD")
     username = environment.get("OPENCODE_SERVER_USERNAME") or "opencode"
     directory = options.directory and str(Path(options.directory).absolute())

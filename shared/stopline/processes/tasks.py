@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def first_of(*work: Coroutine[Any, Any, None]) -> None:
+async def first_of(*work: Coroutine[Any, Any, object]) -> None:
     """Return, or raise, as the first to end does, once the others are cancelled and gone."""
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:
@@ -16,7 +16,7 @@ async def first_of(*work: Coroutine[Any, Any, None]) -> None:
         await cancel_all(*tasks)
 
 
-async def cancel_all(*tasks: asyncio.Task[None]) -> None:
+async def cancel_all(*tasks: asyncio.Task[Any]) -> None:
     """Cancel tasks, wait for their end, and raise what any of them had raised."""
     # A library's own timeout can swallow a cancel that lands with it, so one is not always enough.
     while pending := [task for task in tasks if task.cancel()]:

@@ -11,78 +11,19 @@ from stopline.agents.opencode import server as opencode_server
 from stopline.agents.opencode import server_agent
 from stopline.agents.opencode.api import OpenCodeError
 from stopline.agents.opencode.server import OpenCodeServer
-from stopline.agents.opencode.server_agent import OpenCodeAgent
-from stopline.redaction import Redactor
-from stopline.runs import policy
-from stopline.runs.limits import Limits
 from stopline.runs.messages import CONTINUE
-from stopline.runs.record import Surface
-from stopline.runs.recorder import new_record
-from stopline.runs.supervisor import Supervisor
+from tests.agents.opencode.runs import (
+    DOOMED,
+    NO_CREDIT,
+    OVERLOADED,
+    SECRET,
+    Run,
+    events_only,
+    polling_only,
+    until,
+)
 from tests.support import opencode_plays as plays
 from tests.support.opencode_plays import ANSWER
-from tests.support.opencode_standin import StandIn
-
-SECRET = "correct-horse-battery-staple"
-OVERLOADED = {"name": "APIError", "data": {"statusCode": 529, "message": "Overloaded"}}
-NO_CREDIT = {"name": "APIError", "data": {"statusCode": 402, "message": f"No credit on {SECRET}."}}
-DOOMED = {"type": "retry", "attempt": 1, "message": "No.", "action": {"reason": "account_rate_limit"}}
-
-
-class Run:
-    def __init__(self, server, prompt, record=None, model="mock/model", **limits):
-        self.events = []
-        redactor = Redactor([SECRET])
-        record = record or new_record(Surface.GATEWAY, "test", prompt, redactor)
-        agent = OpenCodeAgent(server, model)
-        self.supervisor = Supervisor(record, agent, prompt, Limits(**limits), self, redactor)
-        self.task = asyncio.create_task(self.supervisor.run())
-
-    def emit(self, event):
-        self.events.append(event)
-
-    async def flush(self):
-        pass
-
-    def __await__(self):
-        return asyncio.wait_for(self.task, 60).__await__()
-
-    @property
-    def live_answer(self):
-        return "".join(event.text or "" for event in self.events)
-
-    async def crash(self):
-        self.task.cancel()
-        await asyncio.wait([self.task])
-        return self.supervisor.record
-
-
-async def until(check):
-    async with asyncio.timeout(60):
-        while not check():
-            await asyncio.sleep(0.005)
-
-
-@pytest.fixture(autouse=True)
-def _short_waits(monkeypatch):
-    monkeypatch.setattr(policy, "FIRST_BACKOFF", 0.01)
-    monkeypatch.setattr(opencode_follower, "POLL_SECONDS", 0.02)
-    monkeypatch.setattr(opencode_server, "CHECK_SECONDS", 0.1)
-
-
-@pytest.fixture(params=["events", "polling"])
-def standin(request):
-    with StandIn(events=request.param == "events") as standin:
-        yield standin
-
-
-@pytest.fixture
-async def server(standin):
-    async with OpenCodeServer(standin.url) as server:
-        yield server
-
-
-events_only = pytest.mark.parametrize("standin", ["events"], indirect=True)
 
 ENDINGS = {
     "an answer": (plays.answers(), None),
@@ -121,9 +62,6 @@ async def test_an_unknown_model_is_named_although_the_session_keeps_no_trace_of_
 
     record = await Run(server, standin.script(play), model="mock/nope")
     assert (record.failure.label, len(record.attempts)) == ("model-not-found", 1)
-
-
-polling_only = pytest.mark.parametrize("standin", ["polling"], indirect=True)
 
 
 @polling_only
@@ -215,12 +153,14 @@ async def test_a_tool_that_starts_just_before_an_abort_does_not_run_twice(standi
     assert [attempt.decision for attempt in record.attempts] == ["resume", "done"]
 
 
-async def test_a_tool_that_a_retry_dropped_does_not_rest_the_clock(standin, server):
+async def test_a_response_whose_tool_has_run_is_resumed_before_opencode_repeats_it(standin, server):
     async def retry(session):
         session.set_status({"type": "retry", "attempt": 1, "message": "Overloaded"})
         await plays.waits()(session)
 
-    assert (await Run(server, standin.script(plays.uses_tool(retry)), inactivity=0.3)).ended_by == "limit"
+    record = await Run(server, standin.script(plays.uses_tool(retry), plays.answers()))
+    assert [attempt.decision for attempt in record.attempts] == ["resume", "done"]
+    assert [call.state for call in record.tool_calls] == ["interrupted"]
 
 
 @events_only

@@ -1,12 +1,15 @@
 """`stopline run -- opencode run`, with the real OpenCode on the simulator."""
 
 import json
+import re
 import signal
 import subprocess
 
+import httpx
 import pytest
 
 from tests.support import action
+from tests.support.jobs import once_each, step_runs, write_tool
 from tests.support.opencode_real import environment
 from tests.support.programs import eventually, processes_in, program
 
@@ -85,19 +88,42 @@ def test_a_failure_after_a_tool_is_resumed_and_the_tool_runs_once(start, tmp_pat
     assert (tmp_path / "tool.log").read_text() == "ran\n"
 
 
-def test_the_command_refuses_its_own_permissions_and_that_is_no_success(start):
-    finished = start("tool+ok", "Hello", permission={"bash": "ask"}).finish()
-    assert (finished.code, finished.record["failure"]["label"]) == (1, "permission-denied")
+def test_a_job_goes_on_in_a_new_home_and_its_tools_never_see_the_servers_password(simulator, tmp_path):
+    work = tmp_path / "work"
+    work.mkdir()
+    write_tool(work, then="env >> ../env")
+
+    def run(home, scenario):
+        (tmp_path / home).mkdir()
+        env = environment(tmp_path / home, {"mock": ("anthropic", simulator.url(scenario))})
+        env["OPENCODE_SERVER_USERNAME"] = "mine"
+        return action.run("--state", tmp_path / "state", "--", *COMMAND, "Hello", env=env, cwd=work)
+
+    assert run("first", "job-2+usage_limit,at=2").code == 69
+    finished = run("second", "job-2+output_limit,at=answer,times=1")
+    assert (finished.stdout, step_runs(work)) == (f"Part 1 of the answer. {ANSWER}\n", once_each(2))
+    assert finished.record["tool_calls"][-1]["input"] == "sh ./tool.sh 2"
+    variables = (tmp_path / "env").read_text()
+    assert "OPENCODE_SERVER_USERNAME=mine" in variables
+    assert not re.search("PASSWORD|PRELOAD|RESTORE", variables)
 
 
-def test_a_cancel_during_a_tool_leaves_nothing_running(start, tmp_path):
-    (tmp_path / "tool.sh").write_text("trap '' TERM; touch started; sleep 600\n")
+def test_the_private_server_asks_for_its_password_even_after_it_has_hidden_it(start, tmp_path):
+    (tmp_path / "tool.sh").write_text("touch started; sleep 600\n")
     running = start("tool+ok", "Hello")
     running.process.stdin.close()
     running.process.stdin = None
     eventually((tmp_path / "started").exists, timeout=120)
+    [words] = [p.cmdline() for p in processes_in(tmp_path) if "serve" in p.cmdline()]
+    url = f"http://127.0.0.1:{words[words.index('--port') + 1]}/session"
+    assert httpx.get(url, trust_env=False, timeout=60).status_code == 401
     running.process.send_signal(signal.SIGINT)
     assert running.finish().code == 130
+
+
+def test_the_command_refuses_its_own_permissions_and_that_is_no_success(start):
+    finished = start("tool+ok", "Hello", permission={"bash": "ask"}).finish()
+    assert (finished.code, finished.record["failure"]["label"]) == (1, "permission-denied")
 
 
 def test_a_bad_config_is_named_at_once_and_not_quoted(start, tmp_path):

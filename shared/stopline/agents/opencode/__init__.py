@@ -5,6 +5,7 @@ from functools import partial
 from stopline.agents.command_line import CommandLine
 from stopline.agents.opencode.command_line import OpenCodeCommandLine
 from stopline.agents.opencode.dialect import OpenCodeRunDialect
+from stopline.agents.opencode.session_files import OpenCodeSessionFiles
 from stopline.agents.process_agent import ProcessAgent
 from stopline.agents.spec import AgentSpec, Command, CommandAgent
 from stopline.agents.tap_routes import ANTHROPIC, OPENAI, Address, route_variables
@@ -25,4 +26,5 @@ SPEC = AgentSpec(
     route_tap=partial(route_variables, [Address(("ANTHROPIC_BASE_URL",), f"{ANTHROPIC.default}/v1"), OPENAI]),
     command_line=OpenCodeCommandLine,
     dialect=OpenCodeRunDialect,
+    session_files=OpenCodeSessionFiles(),
 )

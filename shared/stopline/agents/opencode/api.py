@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from stopline.json_values import object_at, objects_in, parse_json, text_at
 from stopline.urls import base_url, is_local, proxy_for
@@ -29,8 +30,6 @@ class OpenCodeError(Exception):
 
 
 class OpenCodeApi:
-    """Its client is aiohttp, which costs a tenth of httpx's CPU for each request."""
-
     def __init__(self, url: str, directory: str | None, password: str | None, username: str) -> None:
         self.url = base_url(
             url,
@@ -138,6 +137,10 @@ def _reason(error: object) -> str:
         message = ", ".join(re.findall(r"(?m)^\w+ at line \d+, column \d+$", message)) or "not valid JSON"
     issues = (text_at(issue, "message") for issue in objects_in(data.get("issues")))
     return ": ".join(filter(None, (text_at(data, "path"), message, *issues)))
+
+
+def session_path(session: str, rest: str = "") -> str:
+    return f"/session/{quote(session, safe='')}{rest}"
 
 
 async def _read(response: "ClientResponse") -> bytes:

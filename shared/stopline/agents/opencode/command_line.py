@@ -6,7 +6,7 @@ from stopline.runs.seam import Traits
 
 GRAMMAR = Grammar(
     switches="""-h --help -v --version --print-logs --pure -c --continue --fork --thinking -i --interactive
-        --auto --share""",
+        --auto --share --yolo --dangerously-skip-permissions""",
     valued="""--log-level --command -s --session -m --model --agent --format --attach -p --password -u
         --username --dir --port --variant""",
     optional="--title",
@@ -33,6 +33,10 @@ class OpenCodeCommandLine(CommandLine):
     @property
     def traits(self) -> Traits:
         return OPAQUE  # the user's own server may go on with a session whose command has ended
+
+    @property
+    def prompt(self) -> str | None:
+        return " ".join(self.options.positionals[1:]) or None
 
     def fresh(self, again: bool) -> list[str]:
         return self.options.words()

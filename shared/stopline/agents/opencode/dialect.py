@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Dialect, Event, Printout
-from stopline.agents.opencode.session import CUT, REFUSED, UNFINISHED
+from stopline.agents.opencode import parts
+from stopline.agents.opencode.session import CUT, OUTPUT_LIMIT, UNFINISHED
 from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
@@ -49,14 +50,16 @@ class OpenCodeRunDialect(Dialect):
             ):
                 self.progress(text)
                 self._answer = f"{self._answer}\n\n{text}"[: MAX_ANSWER + 1] if self._answer else text
-            case "reasoning":
+            case "reasoning" if text_at(part, "text").strip():
                 self.progress()
             case "tool_use":
-                self.say(seen.ToolStarted(text_at(part, "callID")))
-                self.say(seen.ToolEnded(text_at(part, "callID")))
-                if (error := text_at(part.get("state"), "error")).startswith(REFUSED):
-                    self._refusal = f"{text_at(part, 'tool')}: {error}"
+                if not parts.never_ran(part):
+                    self.say(parts.tool_started(part))
+                    self.say(parts.tool_ended(part))
+                self._refusal = parts.rejection(part) or self._refusal
             case "step_finish":
+                if usage := parts.usage_of(part):
+                    self.say(usage)
                 self._finish = text_at(part, "reason") or "stop"
                 if self._finish != "error":
                     self.say(seen.StepCut() if self._finish == CUT else seen.StepFinished())
@@ -81,6 +84,9 @@ class OpenCodeRunDialect(Dialect):
     def end(self, code: int | None) -> None:
         if self._finish not in UNFINISHED:
             self.finish(self._answer)
+            return
+        if self._finish == OUTPUT_LIMIT and not self._refusal:
+            self.say(seen.OutputLimitReached(self._answer))
             return
         if self._refusal:
             self.say(seen.PermissionRefused(self._refusal))

@@ -7,12 +7,12 @@ import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
-from stopline.agents.opencode.api import OpenCodeApi, OpenCodeError
+from stopline.agents.opencode.api import OpenCodeApi, OpenCodeError, session_path
 from stopline.agents.opencode.server import OpenCodeServer, status_type
-from stopline.agents.opencode.server_dialect import IsEarlier, OpenCodeDialect, session_of, subagents_in
+from stopline.agents.opencode.server_dialect import IsEarlier, OpenCodeDialect, session_of, subagent_of
 from stopline.json_values import Object, object_at, objects_in, text_at
 from stopline.runs.observations import Observe
-from stopline.runs.seam import AbortDescendant, Link
+from stopline.runs.seam import AbortDescendant, Link, Stop
 
 POLL_SECONDS = 0.25
 QUIET_SECONDS = 0.5  # after so long without an event, a status that none told of is no race
@@ -29,15 +29,12 @@ class LostError(Exception):
     """The turn can no longer be followed."""
 
 
-def session_path(session: str, rest: str = "") -> str:
-    return f"/session/{quote(session, safe='')}{rest}"
-
-
-async def obey(link: Link, api: OpenCodeApi) -> None:
+async def obey(link: Link, api: OpenCodeApi) -> Stop:
     """Carry out orders, and return at the order to stop."""
     while isinstance(order := await link.order(), AbortDescendant):
         with contextlib.suppress(OpenCodeError):  # the run's limits still hold if this fails
             await api.request("POST", session_path(order.descendant, "/abort"), seconds=2)
+    return order
 
 
 class Follower:
@@ -79,7 +76,7 @@ class Follower:
                 del self._server.watchers[session]
 
     def event(self, event: object) -> None:
-        dialect = self.dialect
+        dialect, known = self.dialect, len(self.dialect.sessions)
         try:
             dialect.event(event)
         except Exception as error:  # it must end this run, and not the subscription that others share
@@ -90,12 +87,15 @@ class Follower:
         if (session := session_of(event)) not in dialect.sessions:
             return
         self._watch(session)
+        if len(dialect.sessions) > known:
+            for name in dialect.sessions.keys() - self._watched:
+                self._watch(name)
         topic, _, verb = text_at(event, "type").partition(".")
         if verb == "asked" and topic in _REFUSALS and self._refuses:
             self._asked[text_at(object_at(event, "properties"), "id")] = topic
         elif (topic, verb) == ("session", "deleted"):
             self._stale = True
-        if dialect.over or dialect.unexplained or self._asked or self._stale:
+        if dialect.over or dialect.unexplained or self._asked or self._stale or dialect.turn.must_abort:
             self._wake.set()
 
     def missed_events(self) -> None:
@@ -128,6 +128,9 @@ class Follower:
                     await self.poll()
                     if no_response and turn.status == "idle" and not (turn.responded or turn.failed):
                         await no_response()
+                if turn.must_abort and dialect.root:
+                    await self._api.request("POST", session_path(dialect.root, "/abort"))
+                    turn.must_abort = False
                 reached_at = time.monotonic()
             except OpenCodeError as error:
                 self._stale = True
@@ -183,11 +186,16 @@ class Follower:
         dialect = self.dialect
         messages = await self._messages(name)
         children = await self._listed(session_path(name, "/children"))
+        if name == dialect.root:
+            dialect.note_start(object_at(message, "info") for message in messages)
+        parts = (part for message in dialect.own(messages) for part in objects_in(message.get("parts")))
+        called = [subagent_of(part) for part in parts]
+        new = [info for info in children if not dialect.is_earlier(info) or text_at(info, "id") in statuses]
         # Children go first: the end of the root's turn closes the account.
-        for info in children + subagents_in(dialect.own(messages)):
+        for info in new + called:
             child = text_at(info, "id")
             busy = status_type(statuses, child) != "idle"
-            if child and child not in met and (busy or not dialect.is_earlier(info)):
+            if child and child not in met:
                 met.add(child)
                 dialect.child(info)
                 self._watch(child)

@@ -33,7 +33,7 @@ class RunPrintout:
         if self.as_events:
             return _event(_EVENT_OF_PART[kind], now, text_at(part, "sessionID"), part=part)
         if text := text_at(part, "text").strip():
-            return f"{'Thinking: ' if kind == 'reasoning' else ''}{text}\n".encode(errors="replace")
+            return plain(f"Thinking: {text}" if kind == "reasoning" else text)
         return b""
 
     def error(self, error: object, session: str, now: int) -> bytes:
@@ -45,6 +45,10 @@ class RunPrintout:
         if kind in ("text", "reasoning"):
             return "end" in object_at(part, "time") and (kind == "text" or self._thinking)
         return kind in _EVENT_OF_PART
+
+
+def plain(text: str) -> bytes:
+    return f"{text.strip()}\n".encode(errors="replace")
 
 
 def _event(kind: str, now: int, session: str, **fields: object) -> bytes:

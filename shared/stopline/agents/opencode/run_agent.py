@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -11,7 +10,8 @@ from pathlib import Path
 from stopline.agents.opencode.api import OpenCodeError
 from stopline.agents.opencode.command_line import OpenCodeCommandLine
 from stopline.agents.opencode.follower import Follower, LostError, obey
-from stopline.agents.opencode.printing import RunPrintout
+from stopline.agents.opencode.printing import RunPrintout, plain
+from stopline.agents.opencode.private_server import READY, PrivateServer
 from stopline.agents.opencode.server import OpenCodeServer
 from stopline.agents.process_agent import clear_away
 from stopline.agents.spec import AgentSpec, Command
@@ -22,11 +22,9 @@ from stopline.processes.tasks import cancel_all, first_of
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
-from stopline.urls import bypassing_proxies
 
 MAX_ATTACHED_FILE = 10 << 20
 CATCH_UP_SECONDS = 5.0
-_READY = b"listening on"
 
 
 def can_attach(command: Command) -> bool:
@@ -39,22 +37,30 @@ def can_attach(command: Command) -> bool:
 
 
 class OpenCodeRunAgent:
-    traits = Traits(stoppable_descendants=True)
+    traits = Traits(stoppable_descendants=True, exits_after_turn=True)
 
     def __init__(self, spec: AgentSpec, command: Command) -> None:
         self.name = spec.name
         self._spec, self._command = spec, command
+        self._own_model: str | None = None  # a session stays on a fallback's model until it is given another
+        self._fell_back = False
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
         if turn.adopt:
             return await clear_away(turn.run)
         await link.commit(turn.run)
         self._command.console.drop_held()
+        self._fell_back = self._fell_back or turn.model is not None
+        if self._fell_back and not turn.model:
+            turn = turn._replace(model=self._own_model)
         try:
             async with tapped(self._spec, self._command.for_turn(turn), link.observe) as tap:
-                ended = await _AttachedAttempt(tap.command, turn, link).run()
+                attempt = _AttachedAttempt(tap.command, turn, link)
+                ended = await attempt.run()
         except NotStartedError as error:
             return error.exit
+        if not self._fell_back:
+            self._own_model = attempt.model
         return ended._replace(detail=ended.detail or tap.detail)
 
     async def close(self) -> None:
@@ -73,16 +79,8 @@ class _AttachedAttempt:
         )
         self._unwritten: asyncio.Queue[bytes] = asyncio.Queue()  # the server cannot be made to wait
         self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
-        password = os.urandom(24).hex()
-        self._environment = {
-            **bypassing_proxies(command.environment),
-            "OPENCODE_SERVER_USERNAME": "opencode",
-            "OPENCODE_SERVER_PASSWORD": password,
-            "PWD": str(Path(command.directory or ".").resolve()),  # OpenCode trusts it over the real one
-        }
-        with socket.create_server(("127.0.0.1", 0)) as probe:  # `--port 0` would take a person's 4096
-            self._port = probe.getsockname()[1]
-        self._server = OpenCodeServer(f"http://127.0.0.1:{self._port}", str(self._directory), password)
+        self._private = PrivateServer(command)
+        self._server = OpenCodeServer(self._private.url, str(self._directory), self._private.password)
         self._began_at = _now()
         self._follower = Follower(self._server, self._observe, None, self._is_earlier, refuses=False)
         self._follower.dialect.turn.on_part = lambda part: self._print(self._printout.part(part, _now()))
@@ -91,6 +89,10 @@ class _AttachedAttempt:
         self._listening = asyncio.Event()
         self._told_an_error = False
         self._banner = self._own_output = b""
+
+    @property
+    def model(self) -> str | None:
+        return self._follower.dialect.model
 
     def _is_earlier(self, info: Object) -> bool:
         created = object_at(info, "time").get("created")
@@ -113,11 +115,18 @@ class _AttachedAttempt:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._server.aclose)
             serving = await stack.enter_async_context(
-                self._start(self._serve_words(), None, self._hear_server)
+                self._start(
+                    self._private.words(self._options), self._private.environment(), None, self._hear_server
+                )
             )
-            trouble = None
+            trouble = stop = None
+
+            async def until_stopped() -> None:
+                nonlocal stop
+                stop = await obey(self._link, self._server.api)
+
             try:
-                await first_of(self._follow(stack), serving.wait(), obey(self._link, self._server.api))
+                await first_of(self._follow(stack), serving.wait(), until_stopped())
             except LostError as error:
                 trouble = Exit(Outcome.LOST, detail=str(error))
             except OpenCodeError as error:
@@ -129,23 +138,19 @@ class _AttachedAttempt:
         if died.code is not None and not dialect.over:
             outcome = Outcome.LOST if self._listening.is_set() else Outcome.NOT_STARTED
             return died._replace(outcome=outcome, detail=f"`opencode serve` exited with code {died.code}")
-        return trouble or (self._running or serving).exit()
+        ended = trouble or (self._running or serving).exit()
+        return ended._replace(code=0) if stop and stop.finished else ended
 
-    def _start(self, words: list[str], stdin: Feed, stdout: Consumer, **environment: str) -> Process:
+    def _start(self, words: list[str], environment: dict[str, str], stdin: Feed, stdout: Consumer) -> Process:
         return Process(
             [*self._command.launcher, *words],
             run=self._turn.run,
-            environment=self._environment | environment,
+            environment=environment,
             directory=self._command.directory,
             stdin=stdin,
             stdout=stdout,
             stderr=self._console.stderr.write,
         )
-
-    def _serve_words(self) -> list[str]:
-        words = ["serve", "--hostname", "127.0.0.1", "--port", str(self._port)]
-        words += [flag for flag in ("--pure", "--print-logs") if self._options.has(flag)]
-        return words + (["--log-level", level] if (level := self._options.value("--log-level")) else [])
 
     def _run_words(self) -> list[str]:
         line = OpenCodeCommandLine(self._command.arguments)
@@ -173,8 +178,8 @@ class _AttachedAttempt:
         await self._server.first_connected.wait()
 
     async def _hear_server(self, chunk: bytes) -> None:
-        self._banner = self._banner[-len(_READY) :] + chunk
-        if _READY in self._banner:  # a request sent any sooner can hang
+        self._banner = self._banner[-len(READY) :] + chunk
+        if READY in self._banner:  # a request sent any sooner can hang
             self._listening.set()
 
     async def _hear_command(self, chunk: bytes) -> None:
@@ -185,6 +190,10 @@ class _AttachedAttempt:
             case seen.FailureReported(error, seen.Source.ERROR, descendant=None):
                 self._told_an_error = True
                 self._print(self._printout.error(error, self._follower.dialect.root or "", _now()))
+            case seen.TurnFinished(answer=str(rest)) | seen.OutputLimitReached(answer=rest):
+                if (earlier := self._link.earlier_answer) and not self._printout.as_events:
+                    self._console.drop_held()
+                    self._print(plain(earlier + rest))
         self._link.observe(observation)
 
     def _print(self, output: bytes) -> None:
@@ -201,10 +210,8 @@ class _AttachedAttempt:
     async def _follow(self, stack: contextlib.AsyncExitStack) -> None:
         if len(self._command.launcher) > 1:  # two copies of `npx` would install into one folder at once
             await self._listening.wait()
-        # Attached, it needs no database, and in a new home it would race the server to create the one.
-        command = self._start(
-            self._run_words(), self._held_back(self._stdin()), self._hear_command, OPENCODE_DB=":memory:"
-        )
+        environment, stdin = self._private.client_environment(), self._held_back(self._stdin())
+        command = self._start(self._run_words(), environment, stdin, self._hear_command)
         self._running = running = await stack.enter_async_context(command)
         turn = self._follower.dialect.turn
 
@@ -220,7 +227,7 @@ class _AttachedAttempt:
         await self._unwritten.join()
 
     async def _follow_server(self) -> None:
-        self._server.load()
+        self._server.api.open()  # loads aiohttp, while there is a server to wait for anyway
         await self._listening.wait()
         self._server.subscribe()
         await self._server.await_events()  # only events can name the session, so polling will not do

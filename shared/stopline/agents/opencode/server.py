@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import importlib
-import re
-from collections.abc import AsyncIterator, Callable
 from typing import Protocol, Self
 
-from stopline.agents.opencode.api import OpenCodeApi, OpenCodeError
+from stopline.agents.opencode.api import OpenCodeApi, OpenCodeError, session_path
 from stopline.agents.opencode.server_dialect import parent_of, session_of
 from stopline.json_values import Object, object_at, parse_json, text_at
 from stopline.processes.tasks import cancel_all
+from stopline.sse import FrameTooLargeError, read_events
 
 MAX_FRAME = 16 << 20
 SILENT_SECONDS = 15.0  # OpenCode sends a heartbeat every 10 s
@@ -18,7 +16,6 @@ CONNECT_SECONDS = 5.0
 CHECK_SECONDS = 1.0
 STATUS_SECONDS = 10.0  # a request that reaches a server as it starts is never answered
 _SSE = "text/event-stream"
-_FRAME_END = re.compile(rb"(?s:.*)(?:\n\r?\n|\r\r)")
 
 
 class Watcher(Protocol):
@@ -50,11 +47,6 @@ class OpenCodeServer:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def load(self) -> None:
-        """Pay for the libraries now, while there is a server to wait for anyway."""
-        self.api.open()
-        importlib.import_module("httpx_sse")
-
     def subscribe(self) -> None:
         self._tasks = [asyncio.create_task(self._stay_subscribed()), asyncio.create_task(self._cross_check())]
 
@@ -69,6 +61,23 @@ class OpenCodeServer:
     async def statuses(self) -> Object:
         found = await self.api.request("GET", "/session/status", seconds=STATUS_SECONDS)
         return found if isinstance(found, dict) else {}
+
+    async def has_session(self, session: str) -> bool:
+        """Raises OpenCodeError if the server does not say."""
+        return await self._about_session("GET", session)
+
+    async def delete_session(self, session: str) -> None:
+        """Its subagents' sessions go with it. One that is gone already is no error."""
+        await self._about_session("DELETE", session)
+
+    async def _about_session(self, method: str, session: str) -> bool:
+        try:
+            await self.api.request(method, session_path(session))
+        except OpenCodeError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
 
     async def subscribed(self) -> None:
         """Wait for `server.connected`, unless the stream is not to be had and polling must do."""
@@ -99,17 +108,12 @@ class OpenCodeServer:
             await asyncio.sleep(pause)
 
     async def _read_events(self) -> None:
-        import httpx
-        from httpx_sse import EventSource
-
         async with self.api.stream("GET", "/event", seconds=SILENT_SECONDS) as response:
             if response.content_type != _SSE:
                 raise OpenCodeError(f"{self.api.url} has no event stream", response.status)
-            frames = _whole_frames(response.content.iter_any(), self._report_gap)
-            bounded = httpx.Response(200, headers={"content-type": _SSE}, content=frames)
-            async with contextlib.aclosing(EventSource(bounded).aiter_sse()) as events:
-                async for frame in events:
-                    self._route(parse_json(frame.data.encode()))
+            with contextlib.suppress(FrameTooLargeError):  # we subscribe again, and poll for what it held
+                async for event in read_events(response.content.iter_any(), MAX_FRAME):
+                    self._route(parse_json(event.data))
 
     def _route(self, event: object) -> None:
         if text_at(event, "type") == "server.connected":
@@ -139,20 +143,3 @@ class OpenCodeServer:
 
 def status_type(statuses: Object, session: str) -> str:
     return text_at(object_at(statuses, session), "type") or "idle"
-
-
-async def _whole_frames(chunks: AsyncIterator[bytes], dropped: Callable[[], None]) -> AsyncIterator[bytes]:
-    """Pass on whole frames only and drop any past the bound, which httpx-sse would buffer without end."""
-    held, oversized = bytearray(), False
-    async for chunk in chunks:
-        searched = max(len(held) - 2, 0)
-        held += chunk
-        if end := _FRAME_END.match(held, searched):
-            if oversized:
-                dropped()
-            else:
-                yield bytes(held[: end.end()])
-            held, oversized = held[end.end() :], False
-        elif len(held) > MAX_FRAME:
-            held, oversized = held[-2:], True
-            dropped()

@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Collection, Iterable
 
-from stopline.agents.opencode.api import OpenCodeError
-from stopline.agents.opencode.follower import Follower, LostError, obey, session_path
+from stopline.agents.opencode.api import OpenCodeError, session_path
+from stopline.agents.opencode.follower import Follower, LostError, obey
 from stopline.agents.opencode.server import OpenCodeServer
+from stopline.agents.opencode.server_dialect import model_of
 from stopline.json_values import Object, object_at, objects_in, text_at
 from stopline.processes.tasks import first_of
-from stopline.runs.observations import SessionKnown
+from stopline.runs.observations import Observation, SessionKnown
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
 START_SECONDS = 180.0  # a directory's first request waits for its plugins to install
@@ -30,6 +32,17 @@ def split_model(model: str) -> tuple[str, str]:
     return provider, name
 
 
+def check_fallbacks(environments: Collection[object], models: Iterable[str]) -> None:
+    """Raises ValueError for a fallback that a server cannot follow. Call it before any run starts."""
+    if environments:
+        raise ValueError(
+            "a running OpenCode server keeps its own environment, so a fallback cannot change it: "
+            "give the server a second provider with the other key, and fall back to that provider's model"
+        )
+    for model in models:
+        split_model(model)
+
+
 class OpenCodeAgent:
     traits = Traits(stoppable_descendants=True, adoptable=True)
 
@@ -40,6 +53,10 @@ class OpenCodeAgent:
         self.agent = agent
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
+        try:
+            check_fallbacks(turn.environment, [turn.model] if turn.model else [])
+        except ValueError as error:
+            return Exit(Outcome.NOT_STARTED, detail=str(error))
         return await _ServerAttempt(self, turn, link).run()
 
 
@@ -57,7 +74,9 @@ class _ServerAttempt:
         self._turn = turn
         self._link = link
         self._session = turn.adopt.partition("/")[0] if turn.adopt else turn.resume or ""
-        self._follower = Follower(self._server, link.observe, self._session, refuses=True)
+        self._model = split_model(turn.model) if turn.model else agent.model
+        self._unsorted: list[Observation] | None = [] if turn.adopt else None  # until the first poll is over
+        self._follower = Follower(self._server, self._observe, self._session, refuses=True)
         self._sent_at = time.monotonic() if turn.adopt else None  # since when a prompt may be there
         self._accepted = False  # the server said that it has the prompt
         self._names_checked = False
@@ -75,6 +94,12 @@ class _ServerAttempt:
             raise
         finally:
             self._follower.close()
+
+    def _observe(self, observation: Observation) -> None:
+        if self._unsorted is None:
+            self._link.observe(observation)
+        else:
+            self._unsorted.append(observation)
 
     async def _until_over_or_stopped(self) -> Exit:
         try:
@@ -98,12 +123,19 @@ class _ServerAttempt:
             await self._follower.follow(self._no_response)
 
     async def _adopt(self, held_before: int) -> None:
-        if held_before:
-            self._follow(_ids(await self._messages())[:held_before])
-        self._follower.dialect.turn.muted = True  # the last owner has published this much of the answer
-        with contextlib.suppress(OpenCodeError):
-            await self._follower.poll()
-        self._follower.dialect.turn.muted = False
+        try:
+            if held_before:
+                earlier = _ids(await self._messages())[:held_before]
+                self._unsorted = []  # the follower that is replaced here knew nothing of the earlier turns
+                self._follow(earlier)
+            self._follower.dialect.turn.muted = True  # the last owner has published this much of the answer
+            with contextlib.suppress(OpenCodeError):
+                await self._follower.poll()
+        finally:
+            self._follower.dialect.turn.muted = False
+            observations, self._unsorted = self._unsorted or [], None
+            for observation in self._follower.dialect.in_call_order(observations):
+                self._link.observe(observation)
         self._follower.heard = True
         self._follower.missed_events()
 
@@ -111,6 +143,8 @@ class _ServerAttempt:
         messages, children = [], []
         if self._turn.resume:
             messages = await self._messages()
+            if not self._model and messages and (first := model_of(messages[0])):
+                self._model = split_model(first)  # or the session would stay on a fallback's model
             if messages and "completed" not in object_at(messages[-1], "time"):
                 # A failed turn goes idle before it has cleaned up, and drops a prompt that comes meanwhile.
                 await self._api.request("POST", session_path(self._session, "/abort"))
@@ -135,7 +169,7 @@ class _ServerAttempt:
         known = set(earlier)
         self._follower = Follower(
             self._server,
-            self._link.observe,
+            self._observe,
             self._session,
             lambda info: text_at(info, "id") in known,
             refuses=True,
@@ -148,7 +182,7 @@ class _ServerAttempt:
 
     async def _prompt(self) -> None:
         body: Object = {"parts": [{"type": "text", "text": self._turn.prompt}]}
-        if model := self._agent.model:
+        if model := self._model:
             body["model"] = {"providerID": model[0], "modelID": model[1]}
         if self._agent.agent:
             body["agent"] = self._agent.agent
@@ -185,7 +219,7 @@ class _ServerAttempt:
             raise LostError("the OpenCode server took the prompt and never began on it")
         if waited > UNSENT_SECONDS and not (self._accepted or turn.prompted):
             if not self._turn.resume:  # so that a late copy of the prompt has nowhere to run
-                await self._api.request("DELETE", session_path(self._session))
+                await self._server.delete_session(self._session)
             raise _UnsentError("the prompt did not reach the OpenCode server")
 
     async def _unknown_name(self) -> str | None:
@@ -195,7 +229,7 @@ class _ServerAttempt:
                 agents = [text_at(agent, "name") for agent in objects_in(await self._api.get("/agent"))]
                 if agents and name not in agents:
                     return f'Agent not found: "{name}".'
-            if model := self._agent.model:
+            if model := self._model:
                 config = await self._api.get("/config/providers")
                 if isinstance(config, dict) and "providers" in config:
                     offered = {

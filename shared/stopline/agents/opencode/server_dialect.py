@@ -1,9 +1,10 @@
 """The events and polls of an OpenCode server, for one root session and its descendants."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from stopline.agents.opencode.session import CUT, SUBAGENT_TOOL, SessionTurn
-from stopline.json_values import Object, object_at, objects_in, text_at
+from stopline.agents.opencode.parts import SUBAGENT_TOOL
+from stopline.agents.opencode.session import CUT, SessionTurn
+from stopline.json_values import Object, number_at, object_at, text_at
 from stopline.runs import observations as seen
 
 IsEarlier = Callable[[Object], bool]
@@ -27,11 +28,15 @@ def parent_of(event: object) -> str:
     return text_at(object_at(object_at(event, "properties"), "info"), "parentID")
 
 
-def subagents_in(messages: list[Object]) -> list[Object]:
-    """The sessions that these messages' tool calls have started, as `/children` would list them."""
-    parts = (part for message in messages for part in objects_in(message.get("parts")))
-    calls = (object_at(part, "state") for part in parts if part.get("tool") == SUBAGENT_TOOL)
-    return [{"id": text_at(call.get("metadata"), "sessionId"), "title": call.get("title")} for call in calls]
+def subagent_of(part: Object) -> Object:
+    """The session that a tool call has started or called again, as `/children` would list it."""
+    state = object_at(part, "state") if part.get("tool") == SUBAGENT_TOOL else {}
+    return {"id": text_at(state.get("metadata"), "sessionId"), "title": state.get("title")}
+
+
+def model_of(prompt: Object) -> str | None:
+    model = object_at(prompt, "model")
+    return f"{text_at(model, 'providerID')}/{text_at(model, 'modelID')}" if model else None
 
 
 class OpenCodeDialect:
@@ -40,7 +45,9 @@ class OpenCodeDialect:
     def __init__(self, root: str | None, observe: seen.Observe, is_earlier: IsEarlier | None = None) -> None:
         """`is_earlier` tells the messages and children that a resumed session held before this turn."""
         self._observe = observe
-        self.is_earlier: IsEarlier = is_earlier or (lambda _: False)
+        self._is_earlier: IsEarlier = is_earlier or (lambda _: False)
+        self._prompt: Object = {}  # the turn's first message
+        self._session_told = root is not None
         self._ended: set[str] = set()
         self.root = root
         self.turn = SessionTurn(observe)
@@ -56,6 +63,22 @@ class OpenCodeDialect:
     def told_busy(self) -> bool:
         """The last that events said of the root is that it was at work."""
         return self._told.get(self.root or "", (0, "idle"))[1] != "idle"
+
+    @property
+    def model(self) -> str | None:
+        """The PROVIDER/MODEL that the turn was given."""
+        return model_of(self._prompt)
+
+    def note_start(self, infos: Iterable[Object]) -> None:
+        """Takes messages of the root. After a gap in the events, the first may come last."""
+        prompts = [info for info in infos if info.get("role") == "user" and not self._is_earlier(info)]
+        self._prompt = min(filter(None, [self._prompt, *prompts]), key=_created, default={})
+
+    def is_earlier(self, info: Object) -> bool:
+        """A subagent that is called again holds the messages of earlier turns too."""
+        if self._is_earlier(info):
+            return True
+        return info.get("sessionID") != self.root and 0 < _created(info) < _created(self._prompt)
 
     def missed_events(self) -> None:
         self._gap = self.revision = self.revision + 1
@@ -73,7 +96,6 @@ class OpenCodeDialect:
         elif self.root is None and name and kind.startswith(("session.", "message.")):
             self.root = name
             self.sessions[name] = self.turn
-            self._observe(seen.SessionKnown(name))
         session = self.sessions.get(name)
         if session is None or self.over:
             return
@@ -81,8 +103,12 @@ class OpenCodeDialect:
             case "message.part.delta":
                 session.delta(properties)
             case "message.part.updated":
-                session.part(object_at(properties, "part"))
+                session.part(part := object_at(properties, "part"))
+                if text_at(part, "messageID") in session.messages:
+                    self.child(subagent_of(part))
             case "message.updated" if not self.is_earlier(object_at(properties, "info")):
+                if name == self.root:
+                    self.note_start([object_at(properties, "info")])
                 session.message(object_at(properties, "info"))
             case _ if self.resumed and not self.turn.prompted:
                 pass
@@ -147,6 +173,9 @@ class OpenCodeDialect:
             self._ended.discard(name)  # a subagent can be called again
             self._observe(seen.DescendantStarted(name))
         self.sessions[name].set_status(status)
+        if self.root and self.turn.begun and not self._session_told:
+            self._session_told = True  # only now does it hold the prompt, so that a resume could do the job
+            self._observe(seen.SessionKnown(self.root))
 
     def end(self, name: str) -> None:
         """Close a session's turn on what is known of it."""
@@ -159,10 +188,25 @@ class OpenCodeDialect:
         else:
             self._observe(seen.DescendantEnded(name, failed=not self.sessions[name].succeeded))
 
+    def in_call_order(self, observations: list[seen.Observation]) -> list[seen.Observation]:
+        """A poll reads one session after another. This puts their tool calls in the order they were made."""
+        times = {call: at for session in self.sessions.values() for call, at in session.call_times.items()}
+
+        def place(observation: seen.Observation) -> tuple[int, float]:
+            if isinstance(observation, seen.ToolStarted | seen.ToolEnded):
+                return 1, times[observation.call]
+            return 0 if isinstance(observation, seen.DescendantStarted) else 2, 0
+
+        return sorted(observations, key=place)
+
     def close(self) -> None:
         """No more is coming, as at the end of a saved capture."""
         if self.root and self.unexplained:
             self.end(self.root)
+
+
+def _created(info: Object) -> float:
+    return number_at(object_at(info, "time"), "created") or 0
 
 
 def _went_well(message: Object) -> bool:

@@ -6,19 +6,20 @@ here says a thing once, however often and however late it is told.
 
 from collections.abc import Callable
 
+from stopline.agents.opencode import parts
 from stopline.agents.opencode.step import Part, Step
-from stopline.json_values import Object, object_at, objects_in, text_at
+from stopline.json_values import Object, number_at, object_at, objects_in, text_at
 from stopline.runs import observations as seen
+from stopline.runs.record import ToolState
 
 CUT = "unknown"  # the finish of a stream that just stopped; OpenCode asks again at once, without limit
 ABORTED = "MessageAbortedError"
-REFUSED = ("The user rejected permission", "The user dismissed this question")
-SUBAGENT_TOOL = "task"
+OUTPUT_LIMIT = "length"
 UNFINISHED = {
     None: "the session went idle without finishing its turn",
     CUT: "the session went idle after an answer that was cut off",
     "tool-calls": "the session went idle in the middle of its tool calls",
-    "length": "the answer was cut off at the model's limit on output",
+    OUTPUT_LIMIT: "the answer was cut off at the model's limit on output",
     "error": "the model's response ended in an error",
     "content-filter": "the provider's content filter ended the response",
 }
@@ -31,14 +32,19 @@ class SessionTurn:
         self._step = Step()
         self._running: set[str] = set()
         self._tools: dict[str, str] = {}  # the status of each call
+        self._counted: set[str] = set()  # the responses whose usage has been told
         self._retry: object = None
         self._error: Object = {}  # of the current step
         self._spoke = False
         self._answered: list[str] = []  # whole answers, after which a compaction made the turn go on
         self._last_words: list[str] = []  # said along with tool calls
         self.messages: set[str] = set()
+        self.call_times: dict[str, float] = {}  # when each tool call started, by the server's clock
         self.status = "idle"
         self.begun = False
+        # OpenCode is about to repeat a request whose tools have run, without telling the model that they
+        # have. An aborted response stays in the transcript, so a resume does tell it.
+        self.must_abort = False
         self.on_part: Callable[[Object], None] | None = None  # hears of each part, perhaps again
         self.muted = False  # text is progress, but no news to those who follow the answer
 
@@ -62,7 +68,13 @@ class SessionTurn:
     @property
     def conclusive(self) -> bool:
         """If the session is idle, what we hold explains why."""
-        return self.failed or bool(self._step.refusal or (self.succeeded and self._step.texts))
+        step = self._step
+        return self.failed or bool(step.refusal or ((self.succeeded or self._at_output_limit) and step.texts))
+
+    @property
+    def _at_output_limit(self) -> bool:
+        step = self._step
+        return step.finish == OUTPUT_LIMIT and not (self.failed or step.aborted or step.refusal)
 
     @property
     def succeeded(self) -> bool:
@@ -76,7 +88,11 @@ class SessionTurn:
         self.begun = self.begun or self.status != "idle"
         if self.status == "retry" and status != self._retry:
             self._retry = status
-            self._report(status, seen.Source.RETRY_NOTICE)
+            if self._step.called_a_tool and self._descendant is None:
+                self.must_abort = True
+                self.error(status)
+            else:
+                self._report(status, seen.Source.RETRY_NOTICE)
 
     def error(self, error: Object) -> None:
         # A cause is sent again with the message, and then as a stack trace that says less.
@@ -93,12 +109,12 @@ class SessionTurn:
 
     def polled(self, message: Object, overtaken: bool) -> None:
         """A message with all its parts. `overtaken`: a later step went well, so its failure is history."""
-        info, parts = object_at(message, "info"), objects_in(message.get("parts"))
+        info, listed = object_at(message, "info"), objects_in(message.get("parts"))
         self._open(info)
-        for part in parts:
+        for part in listed:
             self.part({"messageID": info.get("id"), **part})
         if (step := self._step).id == info.get("id"):  # the parts that events missed came in out of order
-            names = (text_at(part, "id") for part in parts)
+            names = (text_at(part, "id") for part in listed)
             step.parts = {name: step.parts[name] for name in names if name in step.parts} | step.parts
         self._close(info, overtaken)
 
@@ -116,7 +132,6 @@ class SessionTurn:
             self.begun, self._error = True, {}
 
     def _leave_step(self) -> None:
-        self.abandon_tools()
         if self.succeeded and not self._step.called_a_tool:
             self._answered += self._step.texts
             self._last_words = []
@@ -141,13 +156,15 @@ class SessionTurn:
     def part(self, part: Object) -> None:
         step, name, kind = self._step, text_at(part, "id"), text_at(part, "type")
         message = text_at(part, "messageID")
+        if kind == "step-finish" and message in self.messages:
+            self._count(name, part)
         if not step.id or step.id != message:
             # Before the turn, a fork copies old calls; after it, OpenCode prunes their output.
             pruned = "compacted" in object_at(object_at(part, "state"), "time")
             if kind == "tool" and self.begun and not pruned:
                 self._tool(name, part, Step())
             elif kind in ("text", "reasoning") and self.begun and message not in self.messages:
-                self._stirred()
+                self._stirred(text_at(part, "text"))
             return
         if self.on_part:
             self.on_part(part)
@@ -163,20 +180,25 @@ class SessionTurn:
     def delta(self, properties: Object) -> None:
         part = self._step.parts.get(text_at(properties, "partID"))
         if part is None:
-            self._stirred()
+            self._stirred(text_at(properties, "delta"))
         elif not part.whole and (text := text_at(properties, "delta")):
             self._grow(part, text, shown=not self.muted)
 
     def abandon_tools(self) -> None:
         """OpenCode drops a failed try's tools, but shows them as running until it has done retrying."""
         while self._running:
-            self._observe(seen.ToolEnded(self._running.pop(), self._descendant))
+            self._observe(seen.ToolEnded(self._running.pop(), self._descendant, ToolState.INTERRUPTED))
 
     def conclude(self) -> None:
         """Say how the root's turn ended."""
         step = self._step
         if self.succeeded:
-            self._observe(seen.TurnFinished("\n\n".join(self._answered + (step.texts or self._last_words))))
+            answer = "\n\n".join(self._answered + (step.texts or self._last_words))
+            ended_empty = bool(self.call_times) and not (step.texts or step.called_a_tool or self._answered)
+            self._observe(seen.TurnFinished(answer, ended_empty=ended_empty))
+            return
+        if self._at_output_limit:
+            self._observe(seen.OutputLimitReached("\n\n".join(self._answered + step.texts)))
             return
         if step.refusal:
             self._observe(seen.PermissionRefused(step.refusal))
@@ -186,8 +208,14 @@ class SessionTurn:
     def _report(self, payload: Object, source: seen.Source) -> None:
         self._observe(seen.FailureReported(payload, source, descendant=self._descendant))
 
-    def _stirred(self) -> None:
-        if not self.failed:
+    def _count(self, response: str, step_finish: Object) -> None:
+        if response not in self._counted and (usage := parts.usage_of(step_finish)):
+            self._counted.add(response)
+            self._observe(usage)
+
+    def _stirred(self, text: str) -> None:
+        """The model wrote something that is no part of the answer."""
+        if text.strip() and not self.failed:
             self._observe(seen.Progress("", self._descendant))
 
     def _text(self, part: Part, text: str, whole: bool) -> None:
@@ -205,35 +233,30 @@ class SessionTurn:
             news = f"\n\n{text}" if self._spoke and not part.pieces else text
             self._spoke = True
         part.pieces.append(text)
-        self._observe(seen.Progress(news if shown else "", self._descendant))
+        if news and shown:
+            self._observe(seen.Progress(news, self._descendant))
+        elif text.strip():
+            self._observe(seen.Progress("", self._descendant))
 
     def _tool(self, call: str, part: Object, step: Step) -> None:
-        state, tool = object_at(part, "state"), text_at(part, "tool")
+        state = object_at(part, "state")
         before, status = self._tools.get(call), text_at(state, "status")
         if before == status or before in ("completed", "error") or (before and status == "pending"):
             return
         self._tools[call] = status
         if status == "pending":
-            self._stirred()
+            self._stirred(call)
             return
-        if before != "running" and _never_ran(state):
+        if before != "running" and parts.never_ran(part):
             return
         step.called_a_tool = True
         if before != "running":
-            self._observe(seen.ToolStarted(call, tool == SUBAGENT_TOOL, self._descendant))
+            self.call_times[call] = number_at(object_at(state, "time"), "start") or 0
+            self._running.add(call)
+            self._observe(parts.tool_started(part, self._descendant))
             if self.failed:  # it is old news, and no recovery
                 self._report(self._error, seen.Source.ERROR)
-        if status == "running":
-            self._running.add(call)
-        else:
-            self._running.discard(call)
-            self._observe(seen.ToolEnded(call, self._descendant))
-        if text_at(state, "error").startswith(REFUSED):
-            step.refusal = f"the agent was refused permission to use its {tool} tool"
-
-
-def _never_ran(state: Object) -> bool:
-    """A call whose stream was cut while the model still wrote its input."""
-    time = object_at(state, "time")
-    interrupted = object_at(state, "metadata").get("interrupted") is True
-    return interrupted and not state.get("input") and time.get("start") == time.get("end")
+        if status != "running" and call in self._running:
+            self._running.remove(call)
+            self._observe(parts.tool_ended(part, self._descendant))
+        step.refusal = parts.rejection(part) or step.refusal

@@ -32,6 +32,6 @@ class Step:
         for part in self.parts.values():
             if part.starts_a_try:
                 texts.clear()
-            elif part.spoken and (text := "".join(part.pieces)):
+            elif part.spoken and (text := "".join(part.pieces)).strip():
                 texts.append(text)
         return texts
