@@ -61,7 +61,13 @@ LIMITS = st.fixed_dictionaries(
     st.lists(TROUBLE, max_size=3),
     LIMITS,
     st.sampled_from(["s", "s", None]),
-    st.builds(Traits, st.just(900), st.just(True), stoppable_descendants=st.booleans(), exits_after_turn=st.booleans()),
+    st.builds(
+        Traits,
+        st.just(900),
+        st.just(True),
+        stoppable_descendants=st.booleans(),
+        exits_after_turn=st.booleans(),
+    ),
     st.sampled_from([Plan(), Plan({"A=B": {}}, ("big",))]),
 )
 def test_a_run_ends_keeps_its_limits_and_repeats_no_tool(scripts, lasting, limits, session, traits, plan):
