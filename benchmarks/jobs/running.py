@@ -114,7 +114,9 @@ def _supervised(command: Launch, case: Case, record: Path) -> Launch:
     if case.second_key:
         # Each recipe has the key "dummy" in a variable, which for OpenCode holds its whole config.
         second = {
-            name: value.replace("dummy", "second-key-1") for name, value in env.items() if "dummy" in value
+            name: value.replace("dummy", "second-key-1")
+            for name, value in env.items()
+            if value == "dummy" or '"dummy"' in value
         }
         flags += ["--fallback-env", ",".join(f"{name}=SECOND_{name}" for name in second)]
         env = env | {f"SECOND_{name}": value for name, value in second.items()}
