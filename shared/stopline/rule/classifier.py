@@ -56,9 +56,10 @@ def _judge(signal: TerminalSignal) -> _Finding:
     found = _by_limit(signal, text, found)
     if _open_to_hints(signal, found):
         found = _with_hint(signal, found, _hint(signal, ranked, text, found))
-    if found.general and found.kind is Kind.INVALID_REQUEST and _may_pass(signal, ranked, text):
+    rejected = found.general and found.kind is Kind.INVALID_REQUEST
+    if rejected and (_asks_for_retry(signal, text) or _blames_upstream(signal, ranked, text)):
         return _Finding(Kind.SERVER_ERROR, Evidence.HINT, stop=False, retryable=True)
-    return found._replace(stop=False) if found.stop and _in_doubt(signal, text) else found
+    return found._replace(stop=False) if found.stop and _in_doubt(signal, text, found) else found
 
 
 def _with_long_wait(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
@@ -72,18 +73,23 @@ def _with_long_wait(signal: TerminalSignal, text: str, found: _Finding) -> _Find
     return _firm(Kind.QUOTA, Evidence.STRUCTURED)
 
 
-def _may_pass(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> bool:
-    """Whether a rejected request asks to be sent again, or is a router's word for its upstream's failure."""
-    if signal.invites_retry:
-        return True
-    if compiled(hints.FINDS_FAULT).search(text):
-        return False
+def _blames_upstream(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> bool:
+    """Whether a rejected request is a router's word for its upstream's failure."""
     quotes_a_rejection = len(signal.messages) > 1 and ranked.get(Rank.CATCH_ALL) is Kind.INVALID_REQUEST
-    blames_upstream = compiled(hints.BLAMES_UPSTREAM).search(text) and not quotes_a_rejection
-    return bool(blames_upstream or compiled(hints.ASKS_FOR_RETRY).search(text))
+    if quotes_a_rejection or compiled(hints.FINDS_FAULT).search(text):
+        return False
+    return bool(compiled(hints.BLAMES_UPSTREAM).search(text))
 
 
-def _in_doubt(signal: TerminalSignal, text: str) -> bool:
+def _asks_for_retry(signal: TerminalSignal, text: str) -> bool:
+    if signal.invites_retry or compiled(hints.ASKS_FOR_TIME).search(text):
+        return True
+    return bool(compiled(hints.ASKS_FOR_RETRY).search(text)) and not compiled(hints.FINDS_FAULT).search(text)
+
+
+def _in_doubt(signal: TerminalSignal, text: str, found: _Finding) -> bool:
+    if found.general and not hints.LASTING.kind(text) and _asks_for_retry(signal, text):
+        return True
     challenged = signal.status == 403 and signal.page_title  # by a firewall, which never saw the key
     return bool(challenged or compiled(DOUBT).search(text))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stopline.simulator.conversation import Conversation
 from stopline.simulator.replies.base import FinishReason
 from stopline.simulator.request_log import RequestLog
-from stopline.simulator.scenarios import EACH_STEP, Fault, Scenario
+from stopline.simulator.scenarios import EACH_STEP, PlannedFault, Scenario
 from stopline.simulator.scripts import SCRIPTS, Script, ScriptEnd
 
 
@@ -63,7 +63,7 @@ def choose(scenario: Scenario, asked: Asked, log: RequestLog) -> Served:
     return healthy
 
 
-def _compose(fault: Fault, conversation: Conversation, healthy: Script, log: RequestLog) -> Script:
+def _compose(fault: PlannedFault, conversation: Conversation, healthy: Script, log: RequestLog) -> Script:
     match fault.name:
         case "payload":
             return Script(ending=ScriptEnd.PAYLOAD, payload=log.payload(fault.id))

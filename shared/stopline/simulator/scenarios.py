@@ -21,7 +21,7 @@ _SCENARIO = re.compile(rf"(child\+)?(?:(tool\+)|job-({_NUMBER})(?:\+(?=.)|$))?(.
 _FAULT = re.compile(rf"(tokens-({_NUMBER})(?:-({_NUMBER}))?|\w+)(?:-x({_NUMBER}))?")
 
 
-class Fault(NamedTuple):
+class PlannedFault(NamedTuple):
     """What is played in place of the job's next response, and when."""
 
     name: str
@@ -46,7 +46,7 @@ class Fault(NamedTuple):
 
 
 class Scenario(NamedTuple):
-    faults: tuple[Fault, ...]
+    faults: tuple[PlannedFault, ...]
     steps: int | None  # the tool calls of a job; its answer is one step more
     tool: bool
     child: bool
@@ -67,7 +67,7 @@ def listing() -> str:
     return "".join(f"{name:<19}{summary}\n" for name, summary in summaries.items())
 
 
-def _fault(text: str, steps: int, scenario: str) -> Fault:
+def _fault(text: str, steps: int, scenario: str) -> PlannedFault:
     head, *options = text.split(",")
     parts = _FAULT.fullmatch(head)
     if not parts or not (parts[2] or parts[1] in SCRIPTS or parts[1] in COMPOSED):
@@ -77,7 +77,7 @@ def _fault(text: str, steps: int, scenario: str) -> Fault:
     script = (
         Script(text="", tokens=int(tokens), pause=int(pause or 0) / 1000) if tokens else SCRIPTS.get(name)
     )
-    fault = Fault(name, script, times=int(times) if times else None)
+    fault = PlannedFault(name, script, times=int(times) if times else None)
     fault = fault._replace(**dict(_option(option, steps) for option in options))
     if fault.wait is not None and fault.times is None and fault.seconds is None:
         return fault._replace(seconds=fault.wait)  # the provider keeps its word

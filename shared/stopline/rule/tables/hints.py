@@ -109,16 +109,20 @@ PASSING = Wordings(
     ),
 )
 
-# A rejected request may pass if it asks for a retry or blames a router's upstream, and finds no fault.
+# A rejected request may pass, whatever else it says, if it asks for time.
+ASKS_FOR_TIME = (
+    r"(?:retry|again) (?:later|shortly)|with (?:exponential )?backoff|稍后(?:再|重)试|timeout while"
+)
+# It may also pass if it asks for a retry or blames a router's upstream, and finds no fault with the request.
 ASKS_FOR_RETRY = (
-    r"(?m)(?:^|[.!,;:] |- |please |you can |you may |safe to )(?:retry|try (?:it )?again|resend|resubmit)"
-    r"(?: (?:your|the|this) request)?(?: again)?(?:[.!,]| ?$| \(| or | later| shortly| soon| in a | after a )"
-    r"|(?:retry|try again) (?:later|shortly)|transient|temporary (?:error|failure|issue|problem)"
-    r"|稍后(?:再|重)试|请重试|暂时"
+    r"(?m)(?:^|[.!,;:] |- |please |you can |you may |safe to )"
+    r"(?:retry|try(?=[ \w]{0,14} again)|resend|resubmit)"
+    r"(?: it| (?:your|the|this) request)?(?: again)?(?:[.!,]| ?$| \(| or | soon| in a | after a )"
+    r"|transient|temporary (?:error|failure|issue|problem)|请重试|暂时"
 )
 BLAMES_UPSTREAM = (
     r"upstream[ _](?:\w{1,12} ){0,2}(?:error|fail|time)|(?:error|failure|response) from (?:the )?upstream"
-    r"|provider returned (?:an )?error|(?:get|no) (?:a )?response from (?:the )?provider"
+    r"|provider (?:returned (?:an )?)?error|(?:get|no) (?:a )?response from (?:the )?provider"
     r"|all (?:\w{1,12} )?(?:providers|upstreams) failed|bad response status code|上游"
 )
 FINDS_FAULT = (
@@ -176,7 +180,7 @@ LAST = Wordings(
         "An error occurred while processing your request",
         "server error|internal error|bad gateway|gateway time"
         "|error occurred while processing|provider returned error|finish_reason: error"
-        "|upstream error|upstream request failed"
+        "|upstream error|upstream request failed|temporary error"
         "|unexpected error during processing|please retry|please try again later|内部错误|稍后",
         unless=r"unexpected server error\. check server logs",  # OpenCode's own server, not the provider's
     ),
@@ -186,7 +190,11 @@ LAST = Wordings(
         "terminated|timeout",
         r"(?m)(?:^|: )terminated$|\btimeout\b(?!\W{0,2}=)",
     ),
-    Wording(Kind.EMPTY, "Received an empty response", "empty response|empty completion|without content"),
+    Wording(
+        Kind.EMPTY,
+        "Received an empty response",
+        "empty response|empty completion|without content|without sending any chunks",
+    ),
     Wording(
         Kind.TRUNCATED,
         "The stream ended unexpectedly",
