@@ -15,6 +15,7 @@ from stopline.runs.events import EventType, RunEvent
 from stopline.runs.record import Origin, Surface
 from stopline_gateway.contract import RECORD, to_json
 from stopline_gateway.journal.appending import append
+from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, run_entry
 from tests.support.browser import chromium, settle, tab
@@ -69,7 +70,7 @@ def journal(url, records):
     events = [RunEvent(type=EventType.RUN_ENDED, run=it.id, at=it.ended_at, record=it) for it in records]
     entries = [run_entry(event, Opening()) for event in events]
     with open_database(backend_for(url)) as database:
-        database.write_now(lambda connection, last: append(connection, last, entries, owner=0))
+        database.write_now(lambda connection, last: append(connection, last, entries, Replica()))
 
 
 def make_traffic(gateway):

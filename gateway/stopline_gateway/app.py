@@ -3,7 +3,19 @@
 from aiohttp import web
 
 from stopline_gateway import dashboard, summary
-from stopline_gateway.api import classify, metrics, openapi, reports, runs, session, status, streams
+from stopline_gateway.api import (
+    agents,
+    classify,
+    metrics,
+    openapi,
+    reload,
+    reports,
+    runs,
+    session,
+    starting,
+    status,
+    streams,
+)
 from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.routing import ROUTES, add_routes, unmatched
 
@@ -12,7 +24,7 @@ def create_app(gateway: Gateway) -> web.Application:
     app = web.Application(client_max_size=gateway.config.limits.body_bytes)
     app[GATEWAY] = gateway
     app[ROUTES] = []
-    for module in (runs, reports, streams, classify, session, status, openapi):
+    for module in (starting, runs, agents, reload, reports, streams, classify, session, status, openapi):
         add_routes(app, module.ROUTES)
     gateway.relay.install(app)
     for part in (metrics, summary, dashboard):

@@ -2,21 +2,44 @@
 
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import Field, TypeAdapter
 
-from stopline.redaction import Redactor
+from stopline.redaction import NO_DETAIL, Redactor
+from stopline.runs.events import RunEvent
 from stopline.runs.observations import MAX_ANSWER
-from stopline.runs.record import CONTRACT, Attempt, Descendant, Failure, Origin, Record, State, Surface
+from stopline.runs.record import (
+    CONTRACT,
+    MAX_TOOL_CALLS,
+    Attempt,
+    Descendant,
+    Origin,
+    Record,
+    State,
+    Surface,
+    ToolCall,
+)
+from stopline.runs.redacting import redacted
 
 RUN_ID = r"[A-Za-z0-9_-]{1,64}"
 RECORD = TypeAdapter(Record)
+EVENT = TypeAdapter(RunEvent)
+_WEB = ("https://", "http://")
 _NAME_LENGTH = 200
 _MOST_PARTS = 1000
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _CLOCK_SKEW = timedelta(days=1)
+
+
+Metadata = Annotated[
+    dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,64}$")],
+        Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")],
+    ],
+    Field(max_length=16),
+]
 
 
 def to_json(value: object) -> bytes:
@@ -36,6 +59,8 @@ class Report(Record):
     created_at: datetime | None = None  # type: ignore[assignment]  # the attempts' times can stand in
     attempts: Annotated[tuple[Attempt, ...], Field(max_length=_MOST_PARTS)] = ()
     descendants: Annotated[tuple[Descendant, ...], Field(max_length=_MOST_PARTS)] = ()
+    tool_calls: Annotated[tuple[ToolCall, ...], Field(max_length=MAX_TOOL_CALLS)] = ()
+    metadata: Metadata = field(default_factory=dict)
 
 
 def admitted(report: Report, redactor: Redactor) -> Record:
@@ -50,52 +75,26 @@ def admitted(report: Report, redactor: Redactor) -> Record:
     if not created_at or not ended_at:
         raise ValueError("ended_at: is required in a record without attempts")
 
-    def name(text: str) -> str:
-        return redactor.detail(text)[:_NAME_LENGTH]
+    def name(text: str | None) -> Any:
+        return text and text[:_NAME_LENGTH]
 
-    def failure(given: Failure | None) -> Failure | None:
-        return given and replace(
-            given,
-            label=name(given.label),
-            kind=given.kind and name(given.kind),
-            detail=redactor.detail(given.detail),
-            agent_stated=given.agent_stated and redactor.stated(given.agent_stated),
-        )
-
-    def attempt(given: Attempt) -> Attempt:
-        return replace(
-            given,
-            stderr=redactor.tail(given.stderr),
-            failure=failure(given.failure),
-            session=given.session and name(given.session),
-            handle=given.handle and name(given.handle),
-        )
-
-    def descendant(given: Descendant) -> Descendant:
-        title = given.title and redactor.detail(given.title)
-        return Descendant(name(given.id), title, given.state, failure(given.failure))
-
-    def origin(given: Origin) -> Origin:
-        link = given.job_url or ""
-        return Origin(
-            given.repository and name(given.repository),
-            redactor.detail(link) if link.startswith(("https://", "http://")) else None,
-        )
-
+    clean = redacted(Record(**{part.name: getattr(report, part.name) for part in fields(Record)}), redactor)
+    failure, origin = clean.failure, clean.origin
+    link = origin and origin.job_url
     return replace(
-        Record(**{part.name: getattr(report, part.name) for part in fields(Record)}),
-        agent=name(report.agent),
+        clean,
+        id=report.id,
+        agent=name(clean.agent) or NO_DETAIL,
         created_at=_checked("created_at", created_at),
         started_at=report.started_at and _checked("started_at", report.started_at),
         ended_at=_checked("ended_at", ended_at),
-        prompt=report.prompt and redactor.detail(report.prompt),
-        answer=report.answer and redactor.mask_known(report.answer)[:MAX_ANSWER],
+        answer=clean.answer and clean.answer[:MAX_ANSWER],
         answer_cut=report.answer_cut or len(report.answer or "") > MAX_ANSWER,
-        advice=report.advice and redactor.detail(report.advice),
-        failure=failure(report.failure),
-        attempts=tuple(map(attempt, report.attempts)),
-        descendants=tuple(map(descendant, report.descendants)),
-        origin=report.origin and origin(report.origin),
+        failure=failure and replace(failure, label=name(failure.label), kind=name(failure.kind)),
+        origin=origin and Origin(name(origin.repository), link if link and link.startswith(_WEB) else None),
+        # A reporter must not put its run among a caller's, or pass it off as another run's sequel.
+        caller=None,
+        parent=None,
     )
 
 

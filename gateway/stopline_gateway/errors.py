@@ -21,8 +21,16 @@ class JournalUnavailableError(Exception):
         self.disconnected = disconnected
 
 
+class AgentUnavailableError(Exception):
+    """An agent's server, or its files, could not be asked."""
+
+
 class BusyError(Exception):
     """A limit on load is reached."""
+
+
+class ConflictError(Exception):
+    """What was asked cannot be done to a run as it stands. The message says why."""
 
 
 def describe_faults(error: ValidationError) -> str:

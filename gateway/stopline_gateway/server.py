@@ -2,31 +2,32 @@
 
 import asyncio
 import contextlib
-import math
 import os
 import resource
 import signal
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 
 from aiohttp import web
 
 from stopline.version import __version__
 from stopline_gateway.access.settings import Settings, settings_from
 from stopline_gateway.api.gateway import Gateway
+from stopline_gateway.api.reload import follow_reloads, reload
 from stopline_gateway.app import create_app
 from stopline_gateway.config.file import Config
 from stopline_gateway.errors import StartupError
+from stopline_gateway.journal import ownership
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.feed import Feed
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.queries import last_event
-from stopline_gateway.journal.retention import keep_pruning
-from stopline_gateway.journal.sealing import Sealer
 from stopline_gateway.logs import fields, json_logs, log, log_event
 from stopline_gateway.memory import calm_the_collector, keep_tidy
 from stopline_gateway.relay.mount import MountedRelay
-from stopline_gateway.runs.adoption import Adoption
-from stopline_gateway.runs.agents import open_agents
+from stopline_gateway.runs.agents import AgentOpener
+from stopline_gateway.runs.dispatcher import Dispatcher
+from stopline_gateway.runs.pruning import keep_pruning
 from stopline_gateway.runs.runner import Runner
 
 _STOP_SECONDS = 8  # for processes to end, after the drain
@@ -37,15 +38,23 @@ _OPEN_FILES = 65536
 _IDLE_CONNECTION_SECONDS = 620  # past the ten minutes of the most patient load balancers
 
 
-async def serve(config: Config, environment: Mapping[str, str]) -> None:
+async def serve(config: Config, read_config: Callable[[], Config], environment: Mapping[str, str]) -> None:
     settings = settings_from(config, environment)
     _allow_many_open_files()
     with json_logs(settings.redactor):
-        async with _assembled(settings) as (gateway, tasks):
-            hurry = _on_signals(gateway.draining)
-            adoption = Adoption(gateway.journal, gateway.runner, config.adopt_after, gateway.draining)
+        async with _assembled(settings, read_config) as (gateway, tasks):
+            journal, runner = gateway.journal, gateway.runner
+            hurry = _on_signals(gateway, tasks)
+            dispatcher = Dispatcher(
+                journal,
+                runner,
+                gateway.draining,
+                lambda: gateway.config.adopt_after,
+                partial(follow_reloads, gateway),
+            )
             async with _listening(gateway) as url:
-                tasks.create_task(adoption.keep_watch())
+                tasks.create_task(dispatcher.keep_watch())
+                tasks.create_task(keep_pruning(journal, runner, lambda: gateway.config.retention))
                 tasks.create_task(keep_tidy())
                 calm_the_collector()
                 log.info("listening", extra=fields(url=url, version=__version__))
@@ -53,8 +62,8 @@ async def serve(config: Config, environment: Mapping[str, str]) -> None:
                 if not environment.get("STOPLINE_TOKEN", "").strip():
                     print(f"Sign in at {url}/?token={settings.admin_token}", flush=True)
                 await gateway.draining.wait()
-                await _drain(gateway, adoption, hurry)
-            await _sign_off(gateway.journal, adoption)
+                await _drain(gateway, hurry)
+            await _sign_off(journal, dispatcher)
         log.info("stopped")
 
 
@@ -63,23 +72,28 @@ class _FinishedError(Exception):
 
 
 @contextlib.asynccontextmanager
-async def _assembled(settings: Settings) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
-    config, redactor, draining = settings.config, settings.redactor, asyncio.Event()
-    async with open_agents(config, settings.environment) as agents:
+async def _assembled(
+    settings: Settings, read_config: Callable[[], Config]
+) -> AsyncIterator[tuple[Gateway, asyncio.TaskGroup]]:
+    config, draining = settings.config, asyncio.Event()
+    async with AgentOpener() as opener:
+        agents = await opener.open(config, settings.environment)
         with open_database(backend_for(config.database)) as database:
             feed = Feed(await database.read(last_event), config.limits.subscriber_buffer_bytes)
             journal = Journal(database, feed)
             journal.listeners.append(log_event)
-            sealer = Sealer(settings.admin_token, redactor)
+            reloads = await database.read(ownership.reloads)
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    runner = Runner(agents, config.limits, journal, redactor, sealer, tasks)
+                    runner = Runner(journal, tasks)
+                    runner.apply(settings, agents)
                     relay = MountedRelay(settings, journal, draining, runner.busy)
                     tasks.create_task(journal.serve())
-                    if math.isfinite(config.retention):
-                        tasks.create_task(keep_pruning(database, config.retention))
                     try:
-                        yield Gateway(settings, journal, agents, runner, relay, draining), tasks
+                        yield (
+                            Gateway(settings, journal, runner, relay, draining, opener, read_config, reloads),
+                            tasks,
+                        )
                     finally:
                         runner.stop_starting()
                     raise _FinishedError
@@ -113,39 +127,42 @@ async def _listening(gateway: Gateway) -> AsyncIterator[str]:
         await server.cleanup()
 
 
-def _on_signals(draining: asyncio.Event) -> asyncio.Event:
+def _on_signals(gateway: Gateway, tasks: asyncio.TaskGroup) -> asyncio.Event:
     """The first signal starts the drain. The event returned is set by a second, to cut it short."""
-    hurry = asyncio.Event()
+    loop, draining, hurry = asyncio.get_running_loop(), gateway.draining, asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(
-            number, lambda: (hurry if draining.is_set() else draining).set()
+        loop.add_signal_handler(number, lambda: (hurry if draining.is_set() else draining).set())
+
+    async def reload_if_valid() -> None:
+        with contextlib.suppress(StartupError):  # the log has the reason
+            await reload(gateway)
+
+    if not any(map(os.isatty, (0, 1, 2))):
+        loop.add_signal_handler(
+            signal.SIGHUP, lambda: draining.is_set() or tasks.create_task(reload_if_valid())
         )
-    # A closed terminal sends this, often twice. Dying of it would leave the commands running unwatched.
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, draining.set)
+    elif signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, draining.set)  # a closed terminal sends it, often twice
     return hurry
 
 
-async def _drain(gateway: Gateway, adoption: Adoption, hurry: asyncio.Event) -> None:
+async def _drain(gateway: Gateway, hurry: asyncio.Event) -> None:
     runner, journal = gateway.runner, gateway.journal
     log.info("draining", extra=fields(runs=runner.busy(), seconds=gateway.config.drain))
     runner.stop_starting()
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(gateway.config.drain):
-            if journal.database.backend.shared:
-                runner.let_go_of_queued()
-                await adoption.hand_over()
             while (runner.busy() or gateway.relay.busy()) and not hurry.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
     await runner.shut_down(_STOP_SECONDS)
     journal.feed.close()
 
 
-async def _sign_off(journal: Journal, adoption: Adoption) -> None:
+async def _sign_off(journal: Journal, dispatcher: Dispatcher) -> None:
     try:
         async with asyncio.timeout(_FLUSH_SECONDS):
             await journal.flush()
-            await adoption.hand_over()
+            await dispatcher.hand_over()
     except TimeoutError:
         log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
 

@@ -60,7 +60,14 @@ class Redactor:
         return cls([*known_secrets.in_environment(environ), *extra])
 
     def plus(self, secrets: Iterable[str]) -> "Redactor":
-        return Redactor([*self._given, *secrets])
+        more = tuple(secrets)
+        return Redactor((*self._given, *more)) if more else self
+
+    def learn(self, other: "Redactor") -> None:
+        """Mask the other's secrets too, for everyone who holds this redactor."""
+        if new := set(other._given).difference(self._given):
+            self._given += tuple(new)
+            vars(self).pop("_finder", None)
 
     @cached_property
     def _finder(self) -> SecretFinder:

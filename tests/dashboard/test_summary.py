@@ -13,6 +13,7 @@ from stopline.runs.record import Failure, Origin, Record, State, Surface
 from stopline.verdict import Evidence
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.appending import append
+from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, relay_entry, run_entry
 from stopline_gateway.relay.notes import RelayFailure, RelayRecovery
@@ -85,7 +86,7 @@ def summary_of(database):
     def summary_of(*entries, window=Window.DAY, troubles=None):
         with database.backend.engine.connect() as connection, connection.begin() as transaction:
             if entries:
-                append(connection, 0, list(entries), owner=0)
+                append(connection, 0, list(entries), Replica())
             summary = summarise(connection, CONFIG, troubles or {}, window, int(NOW.timestamp()))
             transaction.rollback()
         return summary

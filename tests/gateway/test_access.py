@@ -27,7 +27,10 @@ def statuses(gateway, client, headers):
     for path, operations in gateway.get("/openapi.json")["paths"].items():
         for method in operations if path.startswith("/v1") else ():
             client.cookies.clear()
-            with client.stream(method, path.replace("{id}", "nothing"), headers=headers) as response:
+            query = "?agent=nobody" * (path == "/v1/resume")  # the gateway is shared
+            with client.stream(
+                method, re.sub(r"{\w+}", "nothing", path) + query, headers=headers
+            ) as response:
                 found[f"{method.upper()} {path}"] = response.status_code
     assert len(found) >= 13
     return found
@@ -63,6 +66,12 @@ def test_the_narrow_tokens_can_do_nothing_more(gateway, stranger):
         "POST /v1/runs",
         "POST /v1/runs/{id}/cancel",
         "PUT /v1/runs/{id}",
+        "POST /v1/runs/{id}/resume",
+        "POST /v1/runs/{id}/rerun",
+        "POST /v1/resume",
+        "POST /v1/reload",
+        "POST /v1/agents/{name}/pause",
+        "POST /v1/agents/{name}/unpause",
     }
     assert allowed(REPORT_TOKEN) == {"PUT /v1/runs/{id}"}
     assert allowed(RELAY_TOKEN) == set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import random
 import resource
 import signal
@@ -99,7 +100,9 @@ def test_sigterm_turns_readiness_off_and_lets_runs_finish(tmp_path, standin):
 
 
 def test_a_closed_terminal_leaves_no_command_running(tmp_path):
-    with Gateway(tmp_path, "drain = 0\n" + SPAWNER) as gateway:
+    gateway, terminal = Gateway(tmp_path, "drain = 0\n" + SPAWNER), os.openpty()
+    gateway.launch(stdin=terminal[1])
+    with gateway, open(terminal[0]), open(terminal[1]):  # noqa: PTH123
         gateway.submit("spawner")
         (tool,) = written(tmp_path / "pid")
         gateway.process.send_signal(signal.SIGHUP)

@@ -18,6 +18,18 @@ from tests.support.gateway import Gateway, agents_config, failure
 from tests.support.programs import eventually
 from tests.support.seeding import seed
 
+COUNTED = (
+    "bucket",
+    "agent",
+    "surface",
+    "state",
+    "label",
+    "rescued",
+    "runs",
+    "first_at",
+    "last_at",
+    "last_run",
+)
 FORMATS = Path(__file__).parent / "formats"
 
 
@@ -54,12 +66,12 @@ def test_the_counts_agree_with_the_runs_at_every_span(database):
     runs, counts = tables.runs.c, tables.run_counts.c
     for span in tables.SPANS:
         bucket = (runs.ended_at // (span * 1_000_000) * span).label("bucket")
-        cell = (bucket, runs.agent, runs.surface, runs.state, runs.label)
+        cell = (bucket, runs.agent, runs.surface, runs.state, runs.label, runs.rescued)
         totals = (func.count(), func.min(runs.ended_at), func.max(runs.ended_at), func.max(runs.id))
         expected = query(database, select(*cell, *totals).group_by(*cell))
-        assert sorted(query(database, select(*counts.values()[1:]).where(counts.span == span))) == sorted(
-            expected
-        )
+        assert sorted(
+            query(database, select(*(counts[name] for name in COUNTED)).where(counts.span == span))
+        ) == sorted(expected)
 
 
 @pytest.mark.slow
@@ -102,4 +114,4 @@ def test_retention_prunes_what_ended_long_ago_and_nothing_else(tmp_path, databas
         eventually(lambda: [run["id"] for run in gateway.get("/v1/runs")["runs"]] == [running, kept])
         assert set(query(database, select(tables.events.c.run))) == {(running,), (kept,)}
         assert query(database, select(tables.idempotency_keys)) == []
-        assert set(query(database, select(tables.run_counts.c.last_run))) == {(kept,)}
+        eventually(lambda: set(query(database, select(tables.run_counts.c.last_run))) == {(kept,)})

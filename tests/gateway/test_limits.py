@@ -4,9 +4,6 @@ import socket
 
 import pytest
 
-from stopline_gateway.config.file import LoadLimits
-from stopline_gateway.errors import BusyError
-from stopline_gateway.runs.schedule import Schedule
 from tests.support.gateway import TOKEN, Gateway, until_end_of
 from tests.support.programs import eventually
 
@@ -35,29 +32,6 @@ def limited(tmp_path_factory):
 def refusal(response):
     assert int(response.headers["Retry-After"]) > 0
     return response.status_code
-
-
-def test_the_oldest_run_starts_first_unless_its_agent_is_at_its_limit():
-    schedule = Schedule(LoadLimits(runs=3), {"one": 1, "any": None})
-    agents = {"1": "one", "2": "one", "3": "any", "4": "any", "5": "any"}
-    for run, agent in agents.items():
-        schedule.hold(agent, 0)
-        schedule.enqueue(agent, run)
-    started = []
-    while run := schedule.next_run():
-        schedule.start(agents[run], run)
-        started.append(run)
-    assert started == ["1", "3", "4"]
-    schedule.forget("one", "1", 0, started=True)
-    assert schedule.next_run() == "2"
-
-
-def test_the_prompts_in_memory_are_bounded():
-    schedule = Schedule(LoadLimits(queue_bytes=10), {})
-    schedule.hold("any", 6)
-    schedule.check_room("any", 4)
-    with pytest.raises(BusyError, match="queue_bytes"):
-        schedule.check_room("any", 5)
 
 
 @pytest.mark.slow

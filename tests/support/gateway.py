@@ -122,14 +122,14 @@ class Gateway:
             *port,
         ]
 
-    def launch(self):
+    def launch(self, stdin=subprocess.DEVNULL):
         """Start it without waiting."""
         with (self.folder / "gateway.log").open("ab") as log, (self.folder / "gateway.out").open("wb") as out:
             self.process = subprocess.Popen(
                 self.command(),
                 env=self.environment,
                 cwd=self.folder,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=out,
                 stderr=log,
             )
@@ -164,8 +164,8 @@ class Gateway:
         assert response.status_code == 200, response.text
         return response.json()
 
-    def submit(self, agent, prompt="hello"):
-        response = self.client.post("/v1/runs", json={"agent": agent, "prompt": prompt})
+    def submit(self, agent, prompt="hello", **fields):
+        response = self.client.post("/v1/runs", json={"agent": agent, "prompt": prompt} | fields)
         assert response.status_code == 202, response.text
         return response.json()
 
@@ -179,6 +179,14 @@ class Gateway:
         response = self.client.put(f"/v1/runs/{reported['id']}", json=reported)
         assert response.status_code == 201, response.text
         return reported
+
+    def post(self, path, body=None, expect=200):
+        response = self.client.post(path, json=body)
+        assert response.status_code == expect, response.text
+        return response.json()
+
+    def agent(self, name):
+        return next(agent for agent in self.get("/v1/agents")["agents"] if agent["name"] == name)
 
     def record(self, run):
         return self.get(f"/v1/runs/{run}")

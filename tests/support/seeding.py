@@ -8,6 +8,7 @@ from stopline.runs.events import EventType, RunEvent
 from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State, Surface
 from stopline.verdict import LABELS, Evidence, Kind
 from stopline_gateway.journal.appending import append
+from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, run_entry
 
@@ -20,7 +21,9 @@ def seed(database_url, runs=100_000, days=30):
     entries = (_entry(record) for record in _records(runs, days))
     with open_database(backend_for(database_url)) as database:
         while batch := list(islice(entries, 5000)):
-            database.write_now(lambda connection, last, batch=batch: append(connection, last, batch, owner=0))
+            database.write_now(
+                lambda connection, last, batch=batch: append(connection, last, batch, Replica())
+            )
 
 
 def _entry(record):

@@ -73,6 +73,7 @@ def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[s
     if any(_passwords(config.database)):
         values.add(config.database.strip())
     withheld |= {name for name, value in environment.items() if value.strip() in values}
+    withheld |= agent.fallback_variables
     withheld -= set(agent.pass_env)
     return {name: value for name, value in environment.items() if name not in withheld} | agent.env
 
@@ -82,7 +83,8 @@ def _only_relays(holder: Identity) -> bool:
 
 
 def redactor_for(config: Config, environment: Mapping[str, str], *more: str) -> Redactor:
-    known = [environment.get(name, "").strip() for name in _secret_variables(config)]
+    fallbacks = {name for agent in config.agents.values() for name in agent.fallback_variables}
+    known = [environment.get(name, "").strip() for name in _secret_variables(config) | fallbacks]
     redactor = Redactor.from_environment(environment, [*known, *_passwords(config.database), *more])
     for agent in config.agents.values():
         redactor = redactor.plus(known_secrets.in_environment(agent.env))

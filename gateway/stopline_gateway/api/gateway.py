@@ -1,8 +1,8 @@
 """The parts of a running gateway, as its routes see them."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from aiohttp import web
 
@@ -12,7 +12,7 @@ from stopline_gateway.access.tokens import Access
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.relay.mount import MountedRelay
-from stopline_gateway.runs.agents import ConfiguredAgent
+from stopline_gateway.runs.agents import AgentOpener, ConfiguredAgent
 from stopline_gateway.runs.runner import Runner
 
 
@@ -20,10 +20,19 @@ from stopline_gateway.runs.runner import Runner
 class Gateway:
     settings: Settings
     journal: Journal
-    agents: Mapping[str, ConfiguredAgent]
     runner: Runner
     relay: MountedRelay
     draining: asyncio.Event
+    opener: AgentOpener
+    read_config: Callable[[], Config]
+    reloads: int  # the journal's count, when this replica last followed it
+    reload_listeners: list[Callable[[Settings], None]] = field(default_factory=list)
+    reload_failed: bool = False
+    reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def agents(self) -> Mapping[str, ConfiguredAgent]:
+        return self.runner.agents
 
     @property
     def config(self) -> Config:

@@ -1,7 +1,7 @@
 """`GET /metrics`."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from aiohttp import web
 from prometheus_client import (
@@ -36,7 +36,9 @@ def install(app: web.Application, gateway: Gateway) -> None:
     ProcessCollector(namespace="stopline", registry=registry)
     registry.register(_Readings(gateway))
     verdicts = Verdicts(registry)
-    gateway.journal.listeners.append(RunMetrics(registry, verdicts, gateway.agents).count)
+    runs = RunMetrics(registry, verdicts, gateway.agents, gateway.config.callers)
+    gateway.journal.listeners.append(runs.count)
+    gateway.reload_listeners.append(lambda new: runs.add_names(new.config.agents, new.config.callers))
     gateway.journal.commit_listeners.append(JournalMetrics(registry).count)
     upstreams = upstream_names(gateway.config.upstreams)
     gateway.relay.listeners.append(RelayMetrics(registry, verdicts, upstreams).count)
@@ -68,16 +70,27 @@ class _Readings(Collector):
 
     def collect(self) -> Iterator[Metric]:
         journal, runner, agents = self._gateway.journal, self._gateway.runner, self._gateway.agents
-        for name, about, read in (
-            ("runs_active", "Runs that this replica is supervising.", runner.running),
-            ("runs_queued", "Runs that wait on this replica.", runner.queued),
-            ("agent_connected", "1 while its OpenCode server is followed.", lambda a: agents[a].connected),
-        ):
+        running, queue = runner.running(), runner.queues.of
+        readings: tuple[tuple[str, str, Callable[[str], float | None]], ...] = (
+            ("runs_active", "Runs that this replica is supervising.", lambda name: running[name]),
+            ("runs_queued", "Runs in the queue that all replicas share.", lambda name: queue(name).waiting),
+            ("agent_held", "1 while its queue is held.", lambda name: bool(queue(name).hold)),
+            ("agent_paused", "1 while it is paused.", lambda name: bool(queue(name).paused_at)),
+            (
+                "agent_connected",
+                "1 while its OpenCode server is followed.",
+                lambda name: agents[name].connected,
+            ),
+        )
+        for name, about, read in readings:
             family = GaugeMetricFamily(f"stopline_{name}", about, labels=["agent"])
             for agent in agents:
                 if (value := read(agent)) is not None:
                     family.add_metric([agent], value)
             yield family
+        yield GaugeMetricFamily(
+            "stopline_reload_failing", "1 if the last reload failed.", self._gateway.reload_failed
+        )
         yield GaugeMetricFamily("stopline_journal_failing", "1 while writes fail.", journal.failing)
         yield GaugeMetricFamily("stopline_journal_backlog", "Events not yet committed.", journal.backlog)
         yield GaugeMetricFamily("stopline_subscribers", "Open event streams.", journal.feed.subscribers)

@@ -32,6 +32,7 @@ async def openapi(gateway: Gateway, request: web.Request) -> web.Response:
 def document(routes: Sequence[Route]) -> Schema:
     routes = [route for route in routes if route.responses]
     used = [shape for route in routes for shape in (route.query, route.body, *route.responses.values())]
+    used = [each for shape in used for each in _alternatives(shape)]
     shapes: dict[Any, None] = dict.fromkeys([ProblemDocument, RunEvent, *filter(_is_json, used)])
     references, definitions = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes], ref_template=_REFERENCE
@@ -58,20 +59,25 @@ def document(routes: Sequence[Route]) -> Schema:
     }
 
 
+def _alternatives(shape: Any) -> tuple[Any, ...]:
+    return shape if isinstance(shape, tuple) else (shape,)
+
+
 def _is_json(shape: object) -> bool:
     return shape not in (None, Problem) and not isinstance(shape, str)
 
 
 def _operation(route: Route, schemas: dict[Any, Schema], query: Schema) -> Schema:
-    def response(status: int, shape: Any) -> Schema:
-        described: Schema = {"description": HTTPStatus(status).phrase}
-        if shape is Problem:
-            described["content"] = {MEDIA_TYPE: {"schema": schemas[ProblemDocument]}}
-        elif isinstance(shape, str):
-            described["content"] = {shape: {}}
-        elif shape:
-            described["content"] = {"application/json": {"schema": schemas[shape]}}
-        return described
+    def response(status: int, shapes: Any) -> Schema:
+        content: Schema = {}
+        for shape in filter(None, _alternatives(shapes)):
+            if shape is Problem:
+                content[MEDIA_TYPE] = {"schema": schemas[ProblemDocument]}
+            elif isinstance(shape, str):
+                content[shape] = {}
+            else:
+                content["application/json"] = {"schema": schemas[shape]}
+        return {"description": HTTPStatus(status).phrase} | ({"content": content} if content else {})
 
     responses = dict.fromkeys(_refusals(route), Problem) | dict(route.responses)
     operation: Schema = {
@@ -82,7 +88,7 @@ def _operation(route: Route, schemas: dict[Any, Schema], query: Schema) -> Schem
     }
     if route.body:
         content = {"application/json": {"schema": schemas[route.body]}}
-        operation["requestBody"] = {"required": True, "content": content}
+        operation["requestBody"] = {"required": not routing.may_be_empty(route.body), "content": content}
     if permission := route.permission:
         tokens = " or ".join(role.token_name for role in Role if role.may(permission))
         operation |= {"security": [{"token": []}], "description": f"Takes {tokens}."}
@@ -93,7 +99,7 @@ def _refusals(route: Route) -> list[int]:
     return [
         403,
         *([401, 503] if route.permission else []),
-        *([404] if "{id}" in route.path else []),
+        *([404] if "{" in route.path else []),
         *([400, 422] if route.query or route.body else []),
         *([408, 413, 415, 429] if route.body else []),
     ]
@@ -108,6 +114,8 @@ def _parameters(route: Route, query: Schema) -> list[Schema]:
     if "{id}" in route.path:
         schema = {"type": "string", "pattern": f"^{RUN_ID}$"}
         return [{"name": "id", "in": "path", "required": True, "schema": schema}, *parameters]
+    if "{name}" in route.path:
+        return [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}, *parameters]
     return parameters
 
 

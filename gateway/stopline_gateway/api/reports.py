@@ -1,6 +1,7 @@
 """Taking the record of a run that the action made in CI."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import orjson
 from aiohttp import web
@@ -10,9 +11,9 @@ from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import Route, json_response, parse_body, run_id
-from stopline_gateway.api.runs import standing_of
-from stopline_gateway.contract import Report, admitted, to_json
-from stopline_gateway.journal.entries import Opening
+from stopline_gateway.contract import RECORD, Report, admitted, to_json
+from stopline_gateway.journal import queries
+from stopline_gateway.journal.entries import Duplicate, Opening
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,14 @@ async def report_run(gateway: Gateway, request: web.Request) -> web.Response:
     ended = RunEvent(
         type=EventType.RUN_ENDED, run=run, at=record.ended_at or record.created_at, record=record
     )
-    if await gateway.journal.open_run(ended, Opening()) is None:
+    if not isinstance(await gateway.journal.open_run(ended, Opening()), Duplicate):
         return json_response(Receipt(run), 201)
-    if (await standing_of(gateway, run)).record != written:
+    stored = await gateway.journal.read(partial(queries.record_of, run=run))
+    if (
+        stored
+        and stored != written
+        and replace(RECORD.validate_json(stored), contract=record.contract) != record
+    ):
         raise Problem(409, f"the journal already holds a different record for {run}")
     return json_response(Receipt(run))
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -17,7 +17,13 @@ from stopline_gateway.api.gateway import GATEWAY, Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.config.types import Section
 from stopline_gateway.contract import RUN_ID, to_json
-from stopline_gateway.errors import BusyError, JournalUnavailableError, describe_faults
+from stopline_gateway.errors import (
+    AgentUnavailableError,
+    BusyError,
+    ConflictError,
+    JournalUnavailableError,
+    describe_faults,
+)
 from stopline_gateway.logs import fields, log
 
 T = TypeVar("T")
@@ -45,7 +51,9 @@ class Route:
     query: type[BaseModel] | None = None
     body: Any = None
     headers: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # each with its JSON Schema
-    responses: Mapping[int, Any] = field(default_factory=dict)  # a type, a media type or `None`
+    responses: Mapping[int, Any] = field(
+        default_factory=dict
+    )  # a type, a media type, `None` or a tuple of them
 
 
 ROUTES = web.AppKey("routes", list[Route])
@@ -76,6 +84,10 @@ async def _answer(route: Route, request: web.Request) -> web.StreamResponse:
         ).response()
     except BusyError as error:
         return Problem(429, str(error)).response()
+    except ConflictError as error:
+        return Problem(409, str(error)).response()
+    except AgentUnavailableError as error:
+        return Problem(503, gateway.redactor.detail(str(error))).response()
     except JournalUnavailableError as error:
         return Problem(503, f"the journal is unavailable: {gateway.redactor.detail(str(error))}").response()
     except (web.HTTPException, ConnectionError):
@@ -126,10 +138,14 @@ def run_id(request: web.Request) -> str:
 
 
 def parse_query(request: web.Request, model: type[M]) -> M:
-    given = dict(request.query)
-    if len(given) < len(request.query):
-        repeated = next(name for name in given if len(request.query.getall(name)) > 1)
-        raise Problem(422, f"{repeated[:64]} is given more than once")
+    given: dict[str, Any] = {}
+    for name, value in request.query.items():
+        if name in model.model_fields and get_origin(model.model_fields[name].annotation) is list:
+            given.setdefault(name, []).append(value)
+        elif name in given:
+            raise Problem(422, f"{name[:64]} is given more than once")
+        else:
+            given[name] = value
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -137,6 +153,7 @@ def parse_query(request: web.Request, model: type[M]) -> M:
 
 
 async def parse_body(request: web.Request, shape: type[T]) -> T:
+    request = request.clone(client_max_size=request.app[GATEWAY].config.limits.body_bytes)
     too_large = Problem(413, f"the body is over {request.client_max_size} bytes (limits.body_bytes)")
     if (request.content_length or 0) > request.client_max_size:
         raise too_large
@@ -144,7 +161,7 @@ async def parse_body(request: web.Request, shape: type[T]) -> T:
         raise Problem(415, "send the body without Content-Encoding")
     try:
         async with asyncio.timeout(_BODY_SECONDS):
-            body = await request.read()
+            body = await request.read() or (b"{}" if may_be_empty(shape) else b"")
         if has_more_values_than(_MOST_VALUES, body):
             raise Problem(413, f"the body holds more than {_MOST_VALUES} JSON values")
         parsed: T = _adapter(shape).validate_json(body.removeprefix(codecs.BOM_UTF8), strict=True)  # type: ignore[arg-type]
@@ -158,6 +175,12 @@ async def parse_body(request: web.Request, shape: type[T]) -> T:
         malformed = error.errors(include_input=False)[0]["type"] == "json_invalid"
         raise Problem(400 if malformed else 422, describe_faults(error)) from None
     return parsed
+
+
+def may_be_empty(shape: Any) -> bool:
+    return issubclass(shape, BaseModel) and not any(
+        field.is_required() for field in shape.model_fields.values()
+    )
 
 
 @cache

@@ -16,7 +16,7 @@ from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input, Route, json_response, parse_query, run_id
-from stopline_gateway.api.runs import standing_of
+from stopline_gateway.api.runs import visible_run
 from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal import queries
 from stopline_gateway.journal.feed import Topic, frames
@@ -70,7 +70,7 @@ async def run_events(gateway: Gateway, request: web.Request) -> web.StreamRespon
     after = _resume_point(request, query) or 0
     # The head is read first: an id past it could lie past the end of a run that ends between the reads.
     head = await gateway.journal.read(queries.last_event) if after or not query.follow else 0
-    standing = await standing_of(gateway, run)
+    standing = await visible_run(gateway, request)
     if standing.final and after >= standing.event:
         return web.Response(status=204)  # the one answer that stops an EventSource from reconnecting
     return await _Stream(gateway, request, Topic(run, query.answers), min(after, head)).serve(

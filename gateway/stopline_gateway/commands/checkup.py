@@ -11,7 +11,7 @@ from stopline_gateway.config.relay import resolve_upstreams
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.database import backend_for, stored_format
 from stopline_gateway.journal.sqlite import Sqlite
-from stopline_gateway.runs.agents import open_agents
+from stopline_gateway.runs.agents import AgentOpener
 
 
 class Finding(NamedTuple):
@@ -23,7 +23,8 @@ class Finding(NamedTuple):
 async def check_up(config: Config, environment: Mapping[str, str]) -> list[Finding]:
     tokens = tokens_from(config, environment)
     findings = [Finding("config", True, "valid"), _database(config.database)]
-    async with open_agents(config, environment) as agents:
+    async with AgentOpener() as opener:
+        agents = await opener.open(config, environment)
         troubles = await asyncio.gather(*(agent.trouble() for agent in agents.values()))
     for (name, agent), trouble in zip(config.agents.items(), troubles, strict=True):
         well = f"{agent.opencode} answers" if agent.opencode else f"{agent.command[0]} is installed"

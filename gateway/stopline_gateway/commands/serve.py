@@ -1,6 +1,7 @@
 """`stopline-gateway serve`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,7 +22,7 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
 
     Callers need the token in STOPLINE_TOKEN. If it is not set, the gateway makes one, keeps it in a
     private file and prints a link that signs you in. SIGTERM or Ctrl-C lets runs and streams finish
-    first; a second one cuts that wait short.
+    first; a second one cuts that wait short. Without a terminal, SIGHUP reloads the config.
     """
     import uvloop
 
@@ -29,9 +30,10 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
     from stopline_gateway.errors import StartupError
 
     try:
-        config = load_config(config_file, host=host, port=port, database=database)
+        read_config = partial(load_config, config_file, host=host, port=port, database=database)
+        config = read_config()
         from stopline_gateway.server import serve  # after the config, so that a typo is reported at once
 
-        uvloop.run(serve(config, dict(os.environ)))
+        uvloop.run(serve(config, read_config, dict(os.environ)))
     except StartupError as error:
         raise click.ClickException(str(error)) from None

@@ -5,9 +5,10 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     ValidationError,
     ValidationInfo,
@@ -16,16 +17,32 @@ from pydantic import (
     model_validator,
 )
 
+from stopline.jobs import values
 from stopline.runs.limits import Limits
 from stopline_gateway.config import defaults
 from stopline_gateway.config.relay import RelayConfig, UpstreamConfig, check_upstreams, upstream_names
-from stopline_gateway.config.types import Count, Duration, Host, HttpUrl, Name, Section, Variable, local_path
+from stopline_gateway.config.types import (
+    Count,
+    Duration,
+    Host,
+    HttpUrl,
+    Name,
+    OneOrMore,
+    Section,
+    Variable,
+    local_path,
+)
 from stopline_gateway.errors import StartupError, describe_faults
 
 MEBIBYTE = 1024 * 1024
 _TOP_LEVEL_KEYS = {"database", "allowed_hosts", "retention", "drain", "adopt_after"}
 _OPENCODE_KEYS = {"model", "password_env", "username"}
-_COMMAND_KEYS = {"tap", "env", "pass_env"}
+_COMMAND_KEYS = {"tap", "env", "pass_env", "fallback_env"}
+
+
+def _zero_or(written: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    """Most durations cannot be zero."""
+    return 0 if re.fullmatch(r"0+\s*s?", str(written).strip().lower()) else parse(written)
 
 
 class AgentConfig(Section):
@@ -44,11 +61,33 @@ class AgentConfig(Section):
     attempts: Count | None = None
     inactivity: Duration | None = None
     deadline: Duration | None = None
+    patience: Duration | None = None
+    stall: Duration | None = None
+    tool_timeout: Duration | None = None
+    max_tokens: Count | None = None
+    fallback_env: OneOrMore[Annotated[tuple[tuple[str, str], ...], BeforeValidator(values.variables)]] = ()
+    fallback_model: OneOrMore[Annotated[str, BeforeValidator(values.plain_name)]] = ()
+    fallback: OneOrMore[Name] = ()
+    verify: Annotated[tuple[str, ...], BeforeValidator(values.command_words)] = ()
     concurrency: Count | None = None
+    directory_concurrency: Count | None = None  # of all the agents that work in its directory
+    hold: Duration = 3600
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.attempts, self.inactivity, self.deadline)
+        return Limits(
+            **{name: getattr(self, name) for name in Limits._fields if name in AgentConfig.model_fields}
+        )
+
+    @property
+    def fallback_variables(self) -> set[str]:
+        """Their values are secrets, which the agent gets only once it falls back."""
+        return {source for pairs in self.fallback_env for _, source in pairs}
+
+    @field_validator("hold", mode="wrap")
+    @classmethod
+    def _may_be_off(cls, written: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        return _zero_or(written, parse)
 
     @field_validator("command", mode="before")
     @classmethod
@@ -93,7 +132,7 @@ class CallerConfig(Section):
 
 
 class LoadLimits(Section):
-    """Each holds for one replica."""
+    """The queue's limits hold for all replicas together, and the others for each."""
 
     runs: Count = 1000
     queue: int = Field(default=10_000, ge=0, strict=True)
@@ -133,8 +172,7 @@ class Config(Section):
     @field_validator("drain", mode="wrap")
     @classmethod
     def _may_be_skipped(cls, written: Any, parse: ValidatorFunctionWrapHandler) -> Any:
-        """No other duration can be zero."""
-        return 0 if re.fullmatch(r"0+\s*s?", str(written).strip().lower()) else parse(written)
+        return _zero_or(written, parse)
 
     @field_validator("retention", mode="before")
     @classmethod
@@ -148,6 +186,8 @@ class Config(Section):
     def _names_fit_together(self) -> Self:
         check_upstreams(self.upstreams)
         upstreams = upstream_names(self.upstreams)
+        for name, agent in self.agents.items():
+            _check_names(f"agents.{name}.fallback", agent.fallback, [a for a in self.agents if a != name])
         for name, caller in self.callers.items():
             _check_names(f"callers.{name}.agents", caller.agents, self.agents)
             _check_names(f"callers.{name}.upstreams", caller.upstreams, upstreams)

@@ -18,6 +18,7 @@ class News(StrEnum):
 class Backend(Protocol):
     name: str  # for messages, so without a password
     shared: bool  # whether other replicas may be using it
+    machine: str  # the same for gateways that can see and stop each other's processes
     engine: Engine
 
     def occupy(self) -> AbstractContextManager[object]:
@@ -25,6 +26,15 @@ class Backend(Protocol):
 
     def begin_migration(self, connection: Connection) -> None:
         """Open a transaction that no other migration overlaps."""
+
+    def reserve_room(self) -> None:
+        """Set disk space apart, so that pruning can still write once the disk is full."""
+
+    def make_room(self) -> None:
+        """Give up that space."""
+
+    def give_back_space(self) -> None:
+        """Return to the disk what pruning has freed."""
 
     def announce(self, connection: Connection, news: News) -> None:
         """Tell the replicas, once this transaction commits."""

@@ -16,7 +16,8 @@ _ANSWER_PAUSE = 0.01  # nobody waits on a piece of an answer, and each commit wa
 
 
 class _Answer:
-    def __init__(self, first: RunEvent) -> None:
+    def __init__(self, first: RunEvent, caller: str | None) -> None:
+        self.caller = caller
         self.first = first
         self.pieces: list[str] = []
         self.length = 0
@@ -40,12 +41,12 @@ class Backlog:
         self._filled.set()
         self._pressing.set()
 
-    def add_event(self, event: RunEvent) -> None:
+    def add_event(self, event: RunEvent, caller: str | None) -> None:
         if event.type is not EventType.ANSWER:
             self._close_answer(event.run)
-            self.add(run_entry(event))
+            self.add(run_entry(event, caller=caller))
             return
-        answer = self._answers.get(event.run) or self._answers.setdefault(event.run, _Answer(event))
+        answer = self._answers.get(event.run) or self._answers.setdefault(event.run, _Answer(event, caller))
         answer.pieces.append(event.text or "")
         answer.length += len(event.text or "")
         if answer.length >= _ANSWER_CHARACTERS:
@@ -71,8 +72,8 @@ class Backlog:
             entry = self._entries.popleft()
             batch.append(entry)
             size += len(entry.row.data) + len(entry.row.record or "")
-            if entry.opening and entry.opening.prompt:
-                size += len(entry.opening.prompt.content)
+            if entry.opening and entry.opening.task:
+                size += len(entry.opening.task.prompt.content)
         if not self._entries:
             self._filled.clear()
             self._pressing.clear()
@@ -90,4 +91,6 @@ class Backlog:
 
     def _close_answer(self, run: str) -> None:
         if answer := self._answers.pop(run, None):
-            self._entries.append(run_entry(replace(answer.first, text="".join(answer.pieces))))
+            self._entries.append(
+                run_entry(replace(answer.first, text="".join(answer.pieces)), caller=answer.caller)
+            )

@@ -77,14 +77,19 @@ def open_database(backend: Backend) -> Iterator[Database]:
 def stored_format(backend: Backend) -> str | None:
     """`None` for an empty database. A format that this version does not know is refused."""
     with _opening(backend), backend.engine.connect() as connection:
-        if not inspect(connection).has_table(FORMAT_TABLE):
-            return None
-        found: str | None = connection.scalar(select(table(FORMAT_TABLE, column("version_num"))))
+        found = _format_in(connection)
     if found is not None and found not in map(str, range(1, int(FORMAT) + 1)):
         raise StartupError(
             f"the journal in {backend.name} has format {found}, from a newer stopline"
             f" (this one reads up to {FORMAT}): upgrade stopline. Nothing was changed"
         )
+    return found
+
+
+def _format_in(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(FORMAT_TABLE):
+        return None
+    found: str | None = connection.scalar(select(table(FORMAT_TABLE, column("version_num"))))
     return found
 
 
@@ -95,6 +100,11 @@ def _migrate(backend: Backend) -> None:
     settings.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
     with _opening(backend), backend.engine.begin() as connection:
         backend.begin_migration(connection)
+        if _format_in(connection) != FORMAT and backend.living_owners(connection):
+            raise StartupError(
+                f"replicas of an older stopline are using {backend.name}, and cannot write format {FORMAT}:"
+                " stop them all first. Their runs will carry on. Nothing was changed"
+            )
         settings.attributes["connection"] = connection
         command.upgrade(settings, FORMAT)
 

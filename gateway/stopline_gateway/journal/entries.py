@@ -3,17 +3,19 @@
 import asyncio
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
+from sqlalchemy import Row
 
 from stopline.runs.events import RunEvent
 from stopline.runs.record import Record
-from stopline_gateway.contract import to_json
+from stopline_gateway.contract import RECORD, to_json
 from stopline_gateway.journal.sealing import StoredPrompt
 from stopline_gateway.journal.tables import microseconds
 
 _BRIEF_ANSWER = 1000
+_BRIEF_TOOL_CALLS = 5
 _EVENT_FIELDS = [field.name for field in fields(RunEvent) if field.name != "record"]
 
 
@@ -28,6 +30,7 @@ class StoredEvent(NamedTuple):
     data: str
     record: str | None
     brief: str | None = None
+    caller: str | None = None
 
 
 class Idempotency(NamedTuple):
@@ -37,11 +40,30 @@ class Idempotency(NamedTuple):
     request: str
 
 
-class Opening(NamedTuple):
-    """What comes with a run's first event. A reported run has neither."""
+class Task(NamedTuple):
+    """What a run is to do."""
 
-    prompt: StoredPrompt | None = None
+    prompt: StoredPrompt
+    earlier: Record | None = None  # the run in whose session it goes on
+    follow_up: bool = False  # the prompt is new to that session
+
+    @classmethod
+    def of_row(cls, row: Row[Any]) -> "Task":
+        earlier = RECORD.validate_json(row.earlier) if row.earlier else None
+        return cls(StoredPrompt(row.prompt, row.sealed), earlier, row.follow_up)
+
+    @property
+    def session(self) -> str | None:
+        return self.earlier.session if self.earlier else None
+
+
+class Opening(NamedTuple):
+    """What comes with a run's first event. A reported run has none of it."""
+
+    task: Task | None = None
     idempotency: Idempotency | None = None
+    awaited: bool = False  # its caller waits for its end
+    finishes: str | None = None  # the run whose job it takes over
 
 
 class Duplicate(NamedTuple):
@@ -60,21 +82,28 @@ class Entry:
     cell: tuple[str, ...] = ()  # where a relay event counts in `relay_counts`, and how many times
     count: int = 1
     settled: asyncio.Future[None] | None = None  # made only when someone waits
-    duplicate: Duplicate | None = None
+    refusal: Duplicate | Exception | None = None
+    started: bool = False  # the run that it opens is this replica's to start now
 
 
-def run_entry(event: RunEvent, opening: Opening | None = None) -> Entry:
+def run_entry(event: RunEvent, opening: Opening | None = None, caller: str | None = None) -> Entry:
+    caller = event.record.caller if event.record else caller
     data = {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
     record, brief = (to_json(it).decode() if it else None for it in (event.record, _brief(event.record)))
     at = microseconds(event.at)
-    row = StoredEvent(0, at, event.type, event.run, None, to_json(data).decode(), record, brief)
+    row = StoredEvent(0, at, event.type, event.run, None, to_json(data).decode(), record, brief, caller)
     return Entry(event, row, event.record, opening)
 
 
 def _brief(record: Record | None) -> Record | None:
-    if record and record.answer and len(record.answer) > _BRIEF_ANSWER:
-        return replace(record, answer=record.answer[:_BRIEF_ANSWER], answer_cut=True)
-    return None
+    if not record:
+        return None
+    brief = record
+    if record.answer and len(record.answer) > _BRIEF_ANSWER:
+        brief = replace(brief, answer=record.answer[:_BRIEF_ANSWER], answer_cut=True)
+    if len(record.tool_calls) > _BRIEF_TOOL_CALLS:
+        brief = replace(brief, tool_calls=record.tool_calls[-_BRIEF_TOOL_CALLS:])
+    return None if brief is record else brief
 
 
 def relay_entry(kind: str, upstream: str, at: datetime, event: object) -> Entry:

@@ -115,6 +115,11 @@ class Feed:
             for subscription in subscriptions:
                 self._offer(subscription, b": heartbeat\n\n")
 
+    def disconnect_all(self) -> None:
+        for subscriptions in self._subscriptions.values():
+            for subscription in subscriptions:
+                subscription.disconnect()
+
     def close(self) -> None:
         self._closed = True
         for subscriptions in self._subscriptions.values():

@@ -17,6 +17,7 @@ from stopline_gateway.journal import queries
 from stopline_gateway.journal.appending import Appended, append, was_committed
 from stopline_gateway.journal.backend import News
 from stopline_gateway.journal.backlog import Backlog
+from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import Database
 from stopline_gateway.journal.entries import Duplicate, Entry, Opening, relay_entry, run_entry
 from stopline_gateway.journal.feed import Feed
@@ -35,7 +36,7 @@ class Journal:
     def __init__(self, database: Database, feed: Feed) -> None:
         self.database = database
         self.feed = feed
-        self.owner = secrets.randbits(31)  # this process, in `jobs`
+        self.replica = Replica(secrets.randbits(31), database.backend.machine)  # the runner adds its limits
         self.listeners: list[Callable[[object], None]] = []
         self.commit_listeners: list[Callable[[float, bool], None]] = []
         self.on_lost: Callable[[str], None] = lambda run: None
@@ -56,8 +57,12 @@ class Journal:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await self.database.read(query)
 
-    def emit(self, event: RunEvent) -> None:
-        self._backlog.add_event(event)
+    async def write(self, change: Callable[[Connection], T]) -> T:
+        """Change something other than the events."""
+        return await self.database.write(lambda connection, _: change(connection))
+
+    def emit(self, event: RunEvent, caller: str | None = None) -> None:
+        self._backlog.add_event(event, caller)
 
     async def flush(self) -> None:
         last = self._backlog.last() or next((e for e in reversed(self._batch) if not e.opening), None)
@@ -69,14 +74,19 @@ class Journal:
         if len(self._backlog) < _UNWRITTEN_NOTES:
             self._backlog.add(relay_entry(type, upstream, at, event))
 
-    async def open_run(self, event: RunEvent, opening: Opening) -> Duplicate | None:
-        """Commit a run's first event, unless its id or its idempotency key is taken."""
+    async def open_run(self, event: RunEvent, opening: Opening) -> Duplicate | bool:
+        """Commit a run's first event, unless its id or key is taken. True if it is ours to start now.
+
+        Raises `BusyError` or `ConflictError` if the journal refuses it.
+        """
         if self._failure is not None:
             raise JournalUnavailableError(self._failure)
         entry = run_entry(event, opening)
         self._backlog.add(entry)
         await asyncio.shield(_settled(entry))
-        return entry.duplicate
+        if isinstance(entry.refusal, Exception):
+            raise entry.refusal
+        return entry.refusal or entry.started
 
     async def final_record(self, run: str, *, surely_unfinished: bool = False) -> str | None:
         """Wait for a run's end, on any replica. `None` if this gateway stops first."""
@@ -93,7 +103,9 @@ class Journal:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_writing())
             tasks.create_task(self._keep_following())
-            tasks.create_task(self.database.backend.attend(self.owner, lambda news: self.news[news].set()))
+            tasks.create_task(
+                self.database.backend.attend(self.replica.owner, lambda news: self.news[news].set())
+            )
             while True:
                 await asyncio.sleep(_HEARTBEAT)
                 self.feed.heartbeat()
@@ -143,7 +155,7 @@ class Journal:
         if self._unanswered and was_committed(connection, self._unanswered):
             return self._unanswered
         self._unanswered = None
-        appended = append(connection, last_event, self._batch, self.owner)
+        appended = append(connection, last_event, self._batch, self.replica)
         self.database.backend.announce(connection, News.EVENTS)
         self._unanswered = appended
         return appended
@@ -170,7 +182,8 @@ class Journal:
         for entry in appended.written:
             _call(self.listeners, entry.event)
         for entry in batch:
-            entry.duplicate = appended.duplicates.get(entry)
+            entry.refusal = appended.admitted.refused.get(entry)
+            entry.started = entry.row.run in appended.admitted.started
             if entry.settled:
                 entry.settled.set_result(None)
 

@@ -2,8 +2,12 @@
 
 import asyncio
 import contextlib
+import os
+import socket
+import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -46,6 +50,7 @@ class Postgres:
             raise StartupError("the database URL is malformed; percent-encode a password's symbols") from None
         self._conninfo = make_conninfo("", **(_CONNECTION_DEFAULTS | given))
         self.name = f"PostgreSQL database {given.get('dbname', '')!r} on {given.get('host', 'this machine')}"
+        self.machine = _this_machine()
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_use_lifo=True, hide_parameters=True
         )
@@ -63,6 +68,11 @@ class Postgres:
 
     def begin_migration(self, connection: Connection) -> None:
         connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+
+    def reserve_room(self) -> None:
+        """The server's disk is its own to manage."""
+
+    make_room = give_back_space = reserve_room
 
     def announce(self, connection: Connection, news: News) -> None:
         connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{news}'")
@@ -94,6 +104,15 @@ class Postgres:
                 with contextlib.suppress(ValueError):  # a later version may have more to say
                     hear(News(notice.payload))
             await connection.execute("SELECT 1")
+
+
+def _this_machine() -> str:
+    """Containers on one host, and users on one machine, cannot stop each other's processes."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
+    except OSError:
+        return f"{socket.gethostname()} {uuid.getnode()} {os.getuid()}"
 
 
 def _cancelled() -> bool:

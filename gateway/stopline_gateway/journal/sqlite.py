@@ -3,7 +3,9 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 
 from sqlalchemy import Connection, QueuePool, create_engine
@@ -13,10 +15,13 @@ from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import News
 
 _KEPT_LOG_BYTES = 16 << 20  # else the write-ahead log stays as large as its largest burst
+_RESERVED_BYTES = 16 << 20
+_VACUUMED_PAGES = 500
 
 
 class Sqlite:
     shared = False
+    machine = "local"  # the file is on a local disk
 
     def __init__(self, path: str) -> None:
         try:
@@ -24,6 +29,7 @@ class Sqlite:
         except ValueError as error:
             raise StartupError(f"the database's path {error}") from None
         self.name = str(self.path)
+        self._reserve = self.path.with_name(f"{self.path.name}.reserve")
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, pool_use_lifo=True, hide_parameters=True
         )
@@ -54,13 +60,40 @@ class Sqlite:
                 raise StartupError(
                     f"another gateway is already using {self.name}: stop it, or give replicas PostgreSQL"
                 ) from None
+            self.make_room()  # opening the journal needs a little
             yield
         finally:
             os.close(lock)
 
     def begin_migration(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # it takes effect in a new file only
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for the writer
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver opens no transaction for DDL
+
+    def reserve_room(self) -> None:
+        with contextlib.suppress(OSError):
+            if not self._reserve.exists() and shutil.disk_usage(self.path).free > 2 * _RESERVED_BYTES:
+                with self._reserve.open("wb") as file:
+                    if sys.platform == "linux":
+                        os.posix_fallocate(file.fileno(), 0, _RESERVED_BYTES)
+                    else:
+                        file.write(bytes(_RESERVED_BYTES))
+
+    def make_room(self) -> None:
+        with contextlib.suppress(OSError):
+            if shutil.disk_usage(self.path).free < _RESERVED_BYTES:
+                self._reserve.unlink()
+
+    def give_back_space(self) -> None:
+        """A journal made at format 1 cannot shrink, but it uses its free pages again."""
+        with contextlib.suppress(sqlite3.Error, OSError), contextlib.closing(self._connect()) as connection:
+            before = None
+            while (free := connection.execute("PRAGMA freelist_count").fetchone()[0]) not in (0, before):
+                connection.execute("PRAGMA wal_checkpoint")  # so that the log is written from its start again
+                connection.executescript(f"PRAGMA incremental_vacuum({_VACUUMED_PAGES})")
+                before = free
+            if before:
+                connection.execute("PRAGMA wal_checkpoint")
 
     def announce(self, connection: Connection, news: News) -> None:
         """There is no one to tell."""

@@ -1,10 +1,23 @@
 """The journal's tables. A change here needs a migration, and a fixture of the format it leaves behind."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
 
-FORMAT = "1"
+FORMAT = "2"
 FORMAT_TABLE = "stopline_format"
 SPANS = (60, 3600, 86400)  # the widths of the counts' buckets, in seconds
 
@@ -17,14 +30,38 @@ def microseconds(at: datetime) -> int:
     return (at - _EPOCH) // _MICROSECOND
 
 
-def moment(stored: int) -> datetime:
+def datetime_of(stored: int) -> datetime:
     return _EPOCH + stored * _MICROSECOND
+
+
+def _index_if_set(name: str, column: str, *more: str) -> Index:
+    """Most runs have no value there, and cost such an index nothing."""
+    where = text(f"{column} IS NOT NULL")
+    return Index(name, column, *more, sqlite_where=where, postgresql_where=where)
+
+
+def _counts(name: str, key: str, figures: str, *more: Column[str]) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("span", Integer, primary_key=True),
+        Column("bucket", BigInteger, primary_key=True),
+        *(Column(part, Boolean if part == "rescued" else Text, primary_key=True) for part in key.split()),
+        *(Column(figure, BigInteger, nullable=False) for figure in figures.split()),
+        *more,
+        sqlite_with_rowid=False,
+    )
 
 
 metadata = MetaData()
 
 # One row. Every writer locks it until it commits, so event ids have no gaps and follow commit order.
-head = Table("head", metadata, Column("last_event", BigInteger, nullable=False))
+head = Table(
+    "head",
+    metadata,
+    Column("last_event", BigInteger, nullable=False),
+    Column("reloads", Integer, nullable=False, server_default="0"),  # when it rises, every replica reloads
+)
 
 events = Table(
     "events",
@@ -38,6 +75,7 @@ events = Table(
     # The record as lists show it, where that differs. It comes first: SQLite reads a row from its start.
     Column("brief", Text),
     Column("record", Text),
+    Column("caller", Text),
     Index("events_by_run", "run", "id"),
 )
 
@@ -54,8 +92,27 @@ runs = Table(
     Column("label", Text, nullable=False),
     Column("record_event", BigInteger, nullable=False),
     Column("search", Text, nullable=False),
+    *(Column(name, Text) for name in ("caller", "repository", "parent")),
+    Column("session", Text),  # the earlier run's session in which it began
+    Column("resumed_by", Text),  # the one run that was started to finish its job
+    Column("rescued", Boolean, nullable=False, server_default=false()),
     Index("runs_by_time", "created_at", "id"),
     *(Index(f"runs_by_{name}", name, "created_at", "id") for name in ("state", "label", "agent", "surface")),
+    *(
+        _index_if_set(f"runs_by_{name}", name, "created_at", "id")
+        for name in ("caller", "repository", "parent")
+    ),
+    _index_if_set("runs_by_session", "session"),
+    Index("runs_by_end", "ended_at"),
+)
+
+run_metadata = Table(
+    "run_metadata",
+    metadata,
+    Column("pair", Text, primary_key=True),  # KEY=VALUE
+    Column("run", Text, primary_key=True),
+    Index("run_metadata_by_run", "run"),
+    sqlite_with_rowid=False,
 )
 
 idempotency_keys = Table(
@@ -67,35 +124,83 @@ idempotency_keys = Table(
     Index("idempotency_keys_by_run", "run"),
 )
 
-# What it takes to carry on with a run that has not ended.
+
+def _task() -> list[Column[Any]]:
+    """What a run is to do. These come last in a table, since SQLite reads a row from its start."""
+    return [
+        Column("follow_up", Boolean, nullable=False),
+        Column("sealed", Boolean, nullable=False),
+        Column("earlier", Text),  # the record of the run in whose session it goes on
+        Column("prompt", LargeBinary, nullable=False),
+    ]
+
+
+# The runs that have not ended. Those that are not started are the queue, which all replicas share.
 jobs = Table(
     "jobs",
     metadata,
     Column("run", Text, primary_key=True),
     Column("agent", Text, nullable=False),
-    Column("owner", Integer),  # null: free for any replica to take at once
+    Column("started", Boolean, nullable=False),  # it counts against the limits, even between two owners
+    Column("owner", Integer),  # null: free for any replica to take
+    Column("machine", Text, nullable=False),  # where its processes may be; empty if it has none
+    Column("awaited", Boolean, nullable=False),  # it was started with ?wait=true
     Column("cancelled", Boolean, nullable=False),
-    Column("sealed", Boolean, nullable=False),
-    Column("prompt", LargeBinary, nullable=False),
+    Column("size", BigInteger, nullable=False),  # of the prompt
+    Column("session", Text),
+    *_task(),
+    Index("jobs_in_order", "started", "agent", "awaited", "run"),
+    _index_if_set("jobs_by_session", "session"),
 )
 
-run_counts = Table(
+# The tasks of runs that did not succeed, so that they can be resumed or run again.
+kept_tasks = Table(
+    "kept_tasks",
+    metadata,
+    Column("run", Text, primary_key=True),
+    Column("ended_at", BigInteger, nullable=False),
+    *_task(),
+    Index("kept_tasks_by_end", "ended_at"),
+)
+
+queues = Table(
+    "queues",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("waiting", "waiting_bytes", "failures")),
+    Column("paused_at", BigInteger),
+    Column("hold", Text),  # as JSON
+)
+
+# Sessions on OpenCode servers whose runs are pruned, until the server has deleted them.
+old_sessions = Table(
+    "old_sessions",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+)
+
+run_counts = _counts(
     "run_counts",
-    metadata,
-    Column("span", Integer, primary_key=True),
-    Column("bucket", BigInteger, primary_key=True),
-    *(Column(name, Text, primary_key=True) for name in ("agent", "surface", "state", "label")),
-    *(Column(name, BigInteger, nullable=False) for name in ("runs", "first_at", "last_at")),
+    "agent surface state label repository caller rescued",
+    "runs input_tokens output_tokens first_at last_at",
     Column("last_run", Text, nullable=False),
-    sqlite_with_rowid=False,
+)
+relay_counts = _counts("relay_counts", "upstream type label remedy", "events first_at last_at last_event")
+relay_request_counts = _counts(
+    "relay_request_counts", "upstream key model caller outcome", "requests diverted"
+)
+relay_try_counts = _counts(
+    "relay_try_counts",
+    "upstream key model caller",
+    "tries failures input_tokens output_tokens cache_read_tokens cache_write_tokens",
 )
 
-relay_counts = Table(
-    "relay_counts",
+relay_stories = Table(
+    "relay_stories",
     metadata,
-    Column("span", Integer, primary_key=True),
-    Column("bucket", BigInteger, primary_key=True),
-    *(Column(name, Text, primary_key=True) for name in ("upstream", "type", "label", "remedy")),
-    *(Column(name, BigInteger, nullable=False) for name in ("events", "first_at", "last_at", "last_event")),
-    sqlite_with_rowid=False,
+    Column("id", Text, primary_key=True),
+    Column("at", BigInteger, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("upstream", "caller", "outcome", "data")),
+    Index("relay_stories_by_time", "at"),
 )

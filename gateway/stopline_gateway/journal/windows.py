@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from sqlalchemy import ColumnElement, Table, and_, case, or_
 
-from stopline_gateway.journal.tables import SPANS, moment
+from stopline_gateway.journal.tables import SPANS, datetime_of
 
 MINUTE, HOUR, DAY = SPANS
 SECOND = 1_000_000  # in stored times
@@ -44,7 +44,7 @@ class Periods:
 
     def starts(self) -> list[datetime]:
         first = self.since // self.step * self.step
-        return [moment(max(first + n * self.step, self.since) * SECOND) for n in range(self.number)]
+        return [datetime_of(max(first + n * self.step, self.since) * SECOND) for n in range(self.number)]
 
     def cells(self, counts: Table) -> ColumnElement[bool]:
         """The rows that cover the window once, none of them across two periods."""

@@ -7,28 +7,35 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+from urllib.parse import quote
 
-from stopline.runs.seam import Agent, Exit, Link, Outcome, Traits, Turn
+from stopline.agents.command import Invocation, invocation
+from stopline.agents.console import Console
+from stopline.agents.opencode.api import OpenCodeError
+from stopline.agents.opencode.server import OpenCodeServer
+from stopline.agents.opencode.server_agent import OpenCodeAgent, split_model
+from stopline.agents.sessions import session_is_here
+from stopline.agents.verify import verifier
+from stopline.jobs.values import fallback_values
+from stopline.runs.plan import Plan
+from stopline.runs.seam import Agent
 from stopline_gateway.access.credentials import agent_environment
 from stopline_gateway.config.file import AgentConfig, Config
-from stopline_gateway.errors import StartupError
+from stopline_gateway.errors import AgentUnavailableError, StartupError
 
-if TYPE_CHECKING:
-    from stopline.agents.opencode.server import OpenCodeServer
-
-COMMAND_CONCURRENCY = 64  # each is a process tree of hundreds of megabytes
 _CHECK_SECONDS = 3
 
 
 class ConfiguredAgent(ABC):
     kind: Literal["opencode", "command"]
-    concurrency: int | None
 
-    def __init__(self, config: AgentConfig) -> None:
+    def __init__(self, config: AgentConfig, environment: Mapping[str, str]) -> None:
         self.config = config
+        self.environment = environment
+        verify = verifier(config.verify, config.directory, environment) if config.verify else None
+        self.plan = Plan(fallback_models=config.fallback_model, verify=verify)
 
     @property
     def connected(self) -> bool | None:
@@ -39,6 +46,10 @@ class ConfiguredAgent(ABC):
     def for_one_run(self) -> AbstractAsyncContextManager[Agent]: ...
 
     @abstractmethod
+    async def has_session(self, session: str) -> bool:
+        """Raises `AgentUnavailableError` if that cannot be found out now."""
+
+    @abstractmethod
     async def trouble(self) -> str | None:
         """Why it could not take a run now."""
 
@@ -46,27 +57,40 @@ class ConfiguredAgent(ABC):
 class ConfiguredServer(ConfiguredAgent):
     kind = "opencode"
 
-    def __init__(self, config: AgentConfig, server: "OpenCodeServer") -> None:
-        from stopline.agents.opencode.server_agent import OpenCodeAgent
-
-        super().__init__(config)
-        self.concurrency = config.concurrency
+    def __init__(self, config: AgentConfig, environment: Mapping[str, str], server: OpenCodeServer) -> None:
+        super().__init__(config, environment)
+        self._server = server
         self._agent = OpenCodeAgent(server, model=config.model, agent=config.agent)
+        for model in config.fallback_model:
+            split_model(model)
 
     @property
     def connected(self) -> bool:
-        return self._agent.server.connected
+        return self._server.connected
 
     def for_one_run(self) -> AbstractAsyncContextManager[Agent]:
         return contextlib.nullcontext(self._agent)
 
-    async def trouble(self) -> str | None:
-        from stopline.agents.opencode.api import OpenCodeError
+    async def has_session(self, session: str) -> bool:
+        return await self._ask_about("GET", session)
 
+    async def delete_session(self, session: str) -> None:
+        await self._ask_about("DELETE", session)
+
+    async def _ask_about(self, method: str, session: str) -> bool:
+        try:
+            await self._server.api.request(method, f"/session/{quote(session, safe='')}")
+        except OpenCodeError as error:
+            if error.status != 404:
+                raise AgentUnavailableError(str(error)) from None
+            return False
+        return True
+
+    async def trouble(self) -> str | None:
         try:
             if not self.connected:
                 async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._agent.server.check()
+                    await self._server.check()
         except OpenCodeError as error:
             return str(error)
         except TimeoutError:
@@ -78,29 +102,32 @@ class ConfiguredCommand(ConfiguredAgent):
     kind = "command"
 
     def __init__(self, config: AgentConfig, environment: Mapping[str, str]) -> None:
-        from stopline.agents.command import command_agent
-
-        super().__init__(config)
-        self.concurrency = config.concurrency or COMMAND_CONCURRENCY
+        super().__init__(config, environment)
         self._path = environment.get("PATH", os.defpath)
-        self._make = partial(
-            command_agent,
-            list(config.command),
-            agent=config.agent,
-            directory=config.directory,
-            environment=environment,
-            tap=config.tap,
-            console=False,
+        # A command that cannot be supervised is refused at the start, and not at its first run.
+        self._invocation().build(
+            changes_model=bool(config.fallback_model), counts_tokens=bool(config.max_tokens)
         )
-        self._make()  # a command that cannot be supervised is refused at start, not at the first run
+
+    def _invocation(self) -> Invocation:
+        config = self.config
+        return invocation(
+            config.command, config.agent, config.directory, self.environment, config.tap, Console(False)
+        )
 
     @contextlib.asynccontextmanager
     async def for_one_run(self) -> AsyncIterator[Agent]:
-        agent = self._make()
+        agent = self._invocation().build()
         try:
             yield agent
         finally:
             await agent.close()
+
+    async def has_session(self, session: str) -> bool:
+        try:
+            return await asyncio.to_thread(session_is_here, session, self._invocation())
+        except OSError as error:
+            raise AgentUnavailableError(f"cannot look for the session: {error}") from None
 
     async def trouble(self) -> str | None:
         return await asyncio.to_thread(self._missing)
@@ -115,40 +142,32 @@ class ConfiguredCommand(ConfiguredAgent):
         return None
 
 
-class RemovedAgent:
-    """Stands for an agent that has left the config while it still had runs."""
+class AgentOpener(contextlib.AsyncExitStack):
+    """Keeps its connections to OpenCode servers, since runs go on through a reload."""
 
-    traits = Traits()
+    def __init__(self) -> None:
+        super().__init__()
+        self._servers: dict[tuple[str, str | None, str | None, str], OpenCodeServer] = {}
 
-    async def attempt(self, turn: Turn, link: Link) -> Exit:
-        return Exit(Outcome.LOST)
-
-
-@contextlib.asynccontextmanager
-async def open_agents(
-    config: Config, environment: Mapping[str, str]
-) -> AsyncIterator[dict[str, ConfiguredAgent]]:
-    agents: dict[str, ConfiguredAgent] = {}
-    servers: dict[tuple[str, str | None, str | None, str], OpenCodeServer] = {}
-    async with contextlib.AsyncExitStack() as stack:
-        for name, agent in config.agents.items():
+    async def open(self, config: Config, environment: Mapping[str, str]) -> dict[str, ConfiguredAgent]:
+        agents: dict[str, ConfiguredAgent] = {}
+        for name, table in config.agents.items():
+            own = agent_environment(config, table, environment)
             try:
-                if agent.opencode:
-                    from stopline.agents.opencode import (
-                        server as opencode_server,
-                    )  # httpx, which a bare relay never needs
-
+                if table.opencode:
                     key = (
-                        agent.opencode,
-                        agent.directory,
-                        environment.get(agent.password_env),
-                        agent.username,
+                        table.opencode,
+                        table.directory,
+                        environment.get(table.password_env),
+                        table.username,
                     )
-                    if key not in servers:
-                        servers[key] = await stack.enter_async_context(opencode_server.OpenCodeServer(*key))
-                    agents[name] = ConfiguredServer(agent, servers[key])
+                    if key not in self._servers:
+                        self._servers[key] = await self.enter_async_context(OpenCodeServer(*key))
+                    agents[name] = ConfiguredServer(table, own, self._servers[key])
                 else:
-                    agents[name] = ConfiguredCommand(agent, agent_environment(config, agent, environment))
+                    agents[name] = ConfiguredCommand(table, own)
+                fallback_env = dict(fallback_values(pairs, environment) for pairs in table.fallback_env)
             except ValueError as error:
                 raise StartupError(f"agents.{name}: {error}") from None
-        yield agents
+            agents[name].plan = agents[name].plan._replace(fallback_env=fallback_env)
+        return agents

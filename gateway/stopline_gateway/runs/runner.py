@@ -1,212 +1,165 @@
-"""The runs that this replica owns, from their admission to their end."""
+"""The runs that this replica owns: admitting them, starting them and letting them go."""
 
 import asyncio
-import contextlib
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from stopline.redaction import Redactor
 from stopline.runs.events import EventType, RunEvent
-from stopline.runs.failures import own_failure
-from stopline.runs.limits import Limits
-from stopline.runs.record import EndedBy, Record, State, Surface
-from stopline.runs.recorder import Recorder, new_record
-from stopline.runs.supervisor import Supervisor
-from stopline.verdict import Label
-from stopline_gateway.config.file import LoadLimits
-from stopline_gateway.journal.entries import Duplicate, Idempotency, Opening
+from stopline.runs.record import Failure, Record, Surface
+from stopline.runs.recorder import new_record
+from stopline.runs.redacting import redacted
+from stopline_gateway.access.settings import Settings
+from stopline_gateway.errors import BusyError
+from stopline_gateway.journal.backend import News
+from stopline_gateway.journal.entries import Duplicate, Idempotency, Opening, Task
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
 from stopline_gateway.journal.sealing import Sealer
 from stopline_gateway.logs import fields, log
-from stopline_gateway.runs.agents import ConfiguredAgent, RemovedAgent
-from stopline_gateway.runs.schedule import Schedule
+from stopline_gateway.runs.agents import ConfiguredAgent
+from stopline_gateway.runs.carried_run import CANCELLED, CarriedRun, Surroundings
+from stopline_gateway.runs.concurrency import concurrency_limits
+from stopline_gateway.runs.queue_control import QueueControl
 
-CANCELLED = "cancelled through the gateway's API"
 
-
-@dataclass(slots=True)
-class _Run:
-    record: Record  # as it was when we took it
+@dataclass(frozen=True, slots=True)
+class Submission:
+    agent: str
     prompt: str
-    journaled: bool = False
-    task: asyncio.Task[None] | None = None
-    supervisor: Supervisor | None = None
-    ordered_end: tuple[Label, str] | None = None
+    caller: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    parent: str | None = None
+    earlier: Record | None = None  # the run in whose session it goes on
+    follow_up: bool = False
+    finishes: str | None = None  # the run whose job it takes over
 
 
-def _size(prompt: str) -> int:
-    return len(prompt.encode())
+class _Active(NamedTuple):
+    run: CarriedRun
+    task: asyncio.Task[None]
 
 
 class Runner:
-    def __init__(
-        self,
-        agents: Mapping[str, ConfiguredAgent],
-        limits: LoadLimits,
-        journal: Journal,
-        redactor: Redactor,
-        sealer: Sealer,
-        tasks: asyncio.TaskGroup,
-    ) -> None:
-        self._agents = agents
+    def __init__(self, journal: Journal, tasks: asyncio.TaskGroup) -> None:
         self._journal = journal
-        self._redactor = redactor
-        self._sealer = sealer
         self._tasks = tasks
-        self._schedule = Schedule(limits, {name: agent.concurrency for name, agent in agents.items()})
-        self._runs: dict[str, _Run] = {}
+        self._active: dict[str, _Active] = {}
+        self._admitting: dict[str, int] = {}  # each with its prompt's size
         self._starting = True
+        self.queues = QueueControl(journal)
         self.adopted = 0
         journal.on_lost = self.let_go
 
-    def running(self, agent: str) -> int:
-        return self._schedule.running[agent]
+    def apply(self, settings: Settings, agents: Mapping[str, ConfiguredAgent]) -> None:
+        """At the start, and after each reload."""
+        self.agents = agents
+        self.sealer = Sealer(settings.admin_token, settings.redactor)
+        self._around = Surroundings(agents, settings.redactor, self._journal, self.queues, self._tasks)
+        limits = settings.config.limits
+        self._journal.replica = self._journal.replica._replace(
+            runs=limits.runs if self._starting else 0,
+            queue=limits.queue,
+            queue_bytes=limits.queue_bytes,
+            agents=concurrency_limits(settings.config),
+        )
+        self._journal.news[News.JOBS].set()
 
-    def queued(self, agent: str) -> int:
-        return self._schedule.queued(agent)
+    def running(self) -> Counter[str]:
+        return Counter(active.run.record.agent for active in self._active.values())
 
     def busy(self) -> int:
-        return sum(1 for run in self._runs.values() if run.task or not run.journaled)
+        return len(self._active) + len(self._admitting)
 
     def unfinished(self, name: str) -> bool:
-        run = self._runs.get(name)
-        return bool(run and not (run.supervisor and run.supervisor.record.state.final))
+        """Whether it is here, and its end is still to be written."""
+        return name in self._active and not self._active[name].run.ending
 
-    def held(self) -> dict[str, bool]:
-        """Each run here, and whether the journal has it yet."""
-        return {name: run.journaled for name, run in self._runs.items()}
+    def carried(self) -> set[str]:
+        return set(self._active)
 
-    async def submit(self, agent: str, prompt: str, idempotency: Idempotency | None) -> Record | Duplicate:
+    def here(self) -> set[str]:
+        return {*self._active, *self._admitting}
+
+    async def submit(
+        self, wanted: Submission, idempotency: Idempotency | None, awaited: bool
+    ) -> Record | Duplicate:
         """Return once the run is durable. It goes ahead even if the caller leaves first."""
-        self._schedule.check_room(agent, _size(prompt))
-        run = self._hold(new_record(Surface.GATEWAY, agent, prompt, self._redactor), prompt)
-        outcome = await asyncio.shield(self._tasks.create_task(self._admit(run, idempotency)))
+        if (size := sum(self._admitting.values())) > self._journal.replica.queue_bytes:
+            raise BusyError(f"{size} bytes of prompts are waiting to be written (limits.queue_bytes)")
+        redactor = self._around.redactor
+        record = replace(
+            new_record(Surface.GATEWAY, wanted.agent, wanted.prompt, redactor),
+            caller=wanted.caller,
+            parent=wanted.parent,
+            metadata=redacted(wanted.metadata, redactor),
+        )
+        self._admitting[record.id] = len(wanted.prompt)
+        outcome = await asyncio.shield(
+            self._tasks.create_task(self._admit(record, wanted, idempotency, awaited))
+        )
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def _admit(self, run: _Run, idempotency: Idempotency | None) -> Record | Duplicate | Exception:
+    async def _admit(
+        self, record: Record, wanted: Submission, idempotency: Idempotency | None, awaited: bool
+    ) -> Record | Duplicate | Exception:
         """An error is returned, for raising it here would end every other task of the gateway."""
-        record = run.record
         queued = RunEvent(type=EventType.RUN_QUEUED, run=record.id, at=record.created_at, record=record)
-        refusal: Duplicate | Exception | None
         try:
-            opening = Opening(await self._sealer.store(run.prompt), idempotency)
-            refusal = await self._journal.open_run(queued, opening)
+            task = Task(await self.sealer.store(wanted.prompt), wanted.earlier, wanted.follow_up)
+            outcome = await self._journal.open_run(
+                queued, Opening(task, idempotency, awaited, wanted.finishes)
+            )
         except Exception as error:
-            refusal = error
-        if refusal:
-            self._forget(run)
-            return refusal
-        self._enqueue(run)
+            return error
+        finally:
+            del self._admitting[record.id]
+        if isinstance(outcome, Duplicate):
+            return outcome
+        if outcome:
+            self._start(CarriedRun(Job(record, task, awaited), wanted.prompt, self._around))
+        elif not self.queues.of(record.agent).waiting:
+            self._journal.news[News.JOBS].set()
         return record
 
-    def adopt(self, job: Job) -> None:
-        prompt = self._sealer.open(job.prompt)
-        run = self._hold(job.record, prompt or "")
-        self.adopted += 1
-        log.info("run.adopted", extra=fields(run=job.record.id, state=job.record.state))
-        if job.cancelled:
-            run.ordered_end = (Label.CANCELLED, CANCELLED)
-        elif job.record.agent not in self._agents:
-            run.ordered_end = (Label.INTERRUPTED, "its gateway went away, and its agent has left the config")
-        elif prompt is None:
-            run.ordered_end = (Label.INTERRUPTED, "its prompt was sealed under another STOPLINE_TOKEN")
-        self._enqueue(run)
+    def take(self, job: Job, doom: Failure | None, *, adopted: bool) -> None:
+        if adopted:
+            self.adopted += 1
+            log.info("run.adopted", extra=fields(run=job.record.id, state=job.record.state))
+        self._start(CarriedRun(job, self.sealer.open(job.task.prompt), self._around, doom))
 
-    def cancel(self, name: str) -> None:
-        """Does nothing for a run that is not here."""
-        if run := self._runs.get(name):
-            self._order_end(run, Label.CANCELLED, CANCELLED)
+    def cancel(self, name: str, caller: str | None = None) -> None:
+        """Does nothing for a run that is not here, or is another caller's."""
+        if (active := self._active.get(name)) and caller in (None, active.run.record.caller):
+            active.run.end_as(CANCELLED)
 
     def let_go(self, name: str) -> None:
         """Stop acting on a run without ending it, because it is another replica's to carry."""
-        if not self.unfinished(name):
-            return
-        run = self._runs[name]
-        log.info("run.released", extra=fields(run=name))
-        if not run.task:
-            self._forget(run)
-        elif not run.task.cancelling():
-            run.task.cancel()
+        if self.unfinished(name) and not (task := self._active[name].task).cancelling():
+            log.info("run.released", extra=fields(run=name))
+            task.cancel()
 
     def stop_starting(self) -> None:
         self._starting = False
-
-    def let_go_of_queued(self) -> None:
-        for name, run in list(self._runs.items()):
-            if run.journaled and not run.task:
-                self.let_go(name)
+        self._journal.replica = self._journal.replica._replace(runs=0)
 
     async def shut_down(self, seconds: float) -> None:
-        """End the runs that cannot outlive this process, and leave the others for adoption."""
-        for name, run in list(self._runs.items()):
-            agent = self._agents.get(run.record.agent)
-            if run.task and agent and agent.kind == "command":
-                self._order_end(run, Label.INTERRUPTED, "the gateway shut down before the run had ended")
-            elif run.journaled and not run.ordered_end:
+        """Stop the commands, and leave what can go on to the next gateway."""
+        for name, active in list(self._active.items()):
+            if not active.run.suspend():
                 self.let_go(name)
-        if tasks := [run.task for run in self._runs.values() if run.task]:
+        if tasks := [active.task for active in self._active.values()]:
             await asyncio.wait(tasks, timeout=seconds)
 
-    def _hold(self, record: Record, prompt: str) -> _Run:
-        self._schedule.hold(record.agent, _size(prompt))
-        run = self._runs[record.id] = _Run(record, prompt)
-        return run
+    def _start(self, run: CarriedRun) -> None:
+        name, task = run.record.id, self._tasks.create_task(run.carry())
+        self._active[name] = _Active(run, task)
+        task.add_done_callback(lambda _: self._forget(name))
 
-    def _enqueue(self, run: _Run) -> None:
-        run.journaled = True
-        if run.ordered_end or run.record.state is State.RUNNING:  # no limit may leave a run unwatched
-            self._start(run)
-        else:
-            self._schedule.enqueue(run.record.agent, run.record.id)
-            self._start_what_fits()
-
-    def _start_what_fits(self) -> None:
-        while self._starting and (name := self._schedule.next_run()):
-            self._start(self._runs[name])
-
-    def _start(self, run: _Run) -> None:
-        self._schedule.start(run.record.agent, run.record.id)
-        run.task = self._tasks.create_task(self._carry(run))
-        run.task.add_done_callback(lambda _: self._forget(run))
-
-    def _forget(self, run: _Run) -> None:
-        del self._runs[run.record.id]
-        self._schedule.forget(run.record.agent, run.record.id, _size(run.prompt), started=bool(run.task))
-        self._start_what_fits()
-
-    def _order_end(self, run: _Run, label: Label, detail: str) -> None:
-        run.ordered_end = run.ordered_end or (label, detail)
-        if run.supervisor:
-            (run.supervisor.cancel if label is Label.CANCELLED else run.supervisor.interrupt)(detail)
-        elif run.journaled and not run.task:
-            self._start(run)
-
-    async def _carry(self, run: _Run) -> None:
-        try:
-            await self._supervise(run)
-        except Exception as error:  # a fault of ours must still end the run, and spare the others
-            log.exception("could not carry a run", extra=fields(run=run.record.id))
-            record = run.supervisor.record if run.supervisor else run.record
-            if not record.state.final:
-                failure = own_failure(Label.INTERRUPTED, f"the gateway could not carry the run: {error!r}")
-                with contextlib.suppress(Exception):  # if even this fails, adoption will try again
-                    Recorder(record, self._journal, self._redactor).run_ended(failure, EndedBy.AGENT)
-        await self._journal.flush()
-
-    async def _supervise(self, run: _Run) -> None:
-        configured = self._agents.get(run.record.agent)
-        if not configured and run.record.attempts:
-            from stopline.processes.process_tree import kill_leftovers
-
-            await kill_leftovers(run.record.id)
-        limits = configured.config.limits if configured else Limits()
-        async with (
-            configured.for_one_run() if configured else contextlib.nullcontext(RemovedAgent()) as agent
-        ):
-            run.supervisor = Supervisor(run.record, agent, run.prompt, limits, self._journal, self._redactor)
-            if run.ordered_end:
-                self._order_end(run, *run.ordered_end)
-            await run.supervisor.run()
+    def _forget(self, name: str) -> None:
+        del self._active[name]
+        if any(queue.waiting for queue in self.queues.known.values()):
+            self._journal.news[News.JOBS].set()

@@ -10,7 +10,7 @@ from stopline.relay.events import Remedy
 from stopline.runs.record import Surface
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.queries import active_runs
-from stopline_gateway.journal.tables import moment
+from stopline_gateway.journal.tables import datetime_of
 from stopline_gateway.summary.health import Assessment
 from stopline_gateway.summary.ledgers import (
     DAY,
@@ -69,11 +69,11 @@ def summarise(
     labels = RUNS.labels(connection, periods).most_common(MOST_LABELS)
     summary = Summary(
         window=window,
-        since=moment(periods.since * SECOND),
+        since=datetime_of(periods.since * SECOND),
         step=periods.step,
         alarms=sorted([*upstreams.alarms.values(), *agents.alarms.values()], key=_most_urgent_first),
         runs=Runs(),
-        buckets=[Bucket(start=moment(start * SECOND)) for start in starts],
+        buckets=[Bucket(start=datetime_of(start * SECOND)) for start in starts],
         labels=[LabelCount(label=label, count=count) for label, count in labels],
         agents=[],
         upstreams=_upstreams(connection, config, periods, upstreams),
@@ -151,7 +151,7 @@ def _condition(assessment: Assessment, subject: Subject) -> dict[str, Any]:
     return {
         "health": assessment.health(subject),
         "last_label": standing.label,
-        "last_failed_at": moment(standing.failed_at) if standing.failed_at else None,
+        "last_failed_at": datetime_of(standing.failed_at) if standing.failed_at else None,
     }
 
 

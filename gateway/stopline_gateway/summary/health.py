@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from stopline.runs.advice import advice
 from stopline.runs.record import Failure
 from stopline_gateway.journal.queries import record_of
-from stopline_gateway.journal.tables import events, moment
+from stopline_gateway.journal.tables import datetime_of, events
 from stopline_gateway.summary.ledgers import (
     DAY,
     MINUTE,
@@ -80,8 +80,8 @@ class Assessment:
             detail=failure.detail,
             stop=failure.stop,
             count=spell.failures,
-            since=moment(spell.first_at),
-            resets_at=moment(spell.last_at) + timedelta(seconds=wait) if resets else None,
+            since=datetime_of(spell.first_at),
+            resets_at=datetime_of(spell.last_at) + timedelta(seconds=wait) if resets else None,
             advice=latest.get("advice") or advice(failure, tools_ran=False),
             run=latest.get("id"),
             repository=(latest.get("origin") or {}).get("repository"),

@@ -9,6 +9,7 @@ from stopline.agents.console import Console
 from stopline.jobs.options import REPORT_TOKEN, JobOptions
 from stopline.jobs.result_file import ResultFile
 from stopline.jobs.subjects import Subject, command_subject, fallback_subjects, server_subject
+from stopline.jobs.values import fallback_values
 from stopline.redaction import Redactor
 from stopline.runs.events import RunEvent, Sink
 from stopline.runs.plan import Continuation, Plan
@@ -35,7 +36,7 @@ class SupervisedJob:
     ) -> None:
         self._argv, self._options, self._prompt = argv, options, prompt
         self._environ, self._console = environ, console
-        self._fallback_env = dict(_fallback_values(pairs, environ) for pairs in options.fallback_env)
+        self._fallback_env = dict(fallback_values(pairs, environ) for pairs in options.fallback_env)
         sources = {source for pairs in options.fallback_env for _, source in pairs}
         self.redactor = Redactor.from_environment(environ, (environ[source] for source in sources))
         for_fallbacks = {name: value for name, value in environ.items() if name != REPORT_TOKEN}
@@ -162,14 +163,3 @@ class _Sinks:
     async def flush(self) -> None:
         for sink in self._sinks:
             await sink.flush()
-
-
-def _fallback_values(
-    pairs: Sequence[tuple[str, str]], environ: Mapping[str, str]
-) -> tuple[str, dict[str, str]]:
-    for name, source in pairs:
-        if not environ.get(source):
-            # What does not look like a variable's name may be the key itself.
-            shown = source if source.isupper() else f"the variable named for {name}"
-            raise ValueError(f"--fallback-env: {shown} is not set, or is empty")
-    return ",".join(map("=".join, pairs)), {name: environ[source] for name, source in pairs}

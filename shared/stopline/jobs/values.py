@@ -101,3 +101,14 @@ def variables(value: object) -> tuple[tuple[str, str], ...]:
         # It is not repeated here, since it may be a key.
         raise ValueError("write VAR=OTHER_VAR, with the name of a variable and not its value")
     return tuple((name, source) for name, source in pairs)
+
+
+def fallback_values(
+    pairs: Sequence[tuple[str, str]], environ: Mapping[str, str]
+) -> tuple[str, dict[str, str]]:
+    for name, source in pairs:
+        if not environ.get(source):
+            # What does not look like a variable's name may be the key itself.
+            shown = source if source.isupper() else f"the variable named for {name}"
+            raise ValueError(f"the fallback's variable is missing: {shown} is not set, or is empty")
+    return ",".join(map("=".join, pairs)), {name: environ[source] for name, source in pairs}

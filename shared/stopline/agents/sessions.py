@@ -1,0 +1,21 @@
+"""Whether a command could resume a session on this machine."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from stopline.agents.command import Invocation
+from stopline.agents.session_files import Place
+
+
+def place_of(found: Invocation, scratch: Path) -> Place:
+    launcher, arguments, directory, environment, *_ = found.command
+    assigned = dict(word.split("=", 1) for word in launcher if "=" in word)  # as by `env`
+    return Place(launcher, arguments, Path(directory or ".").absolute(), {**environment, **assigned}, scratch)
+
+
+def session_is_here(session: str, found: Invocation) -> bool:
+    """It blocks, and may raise OSError."""
+    if not (found.line and found.spec.session_files):
+        return False
+    with TemporaryDirectory(prefix="stopline-") as scratch:
+        return bool(found.spec.session_files.find(session, place_of(found, Path(scratch))))
