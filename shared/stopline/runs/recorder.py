@@ -11,6 +11,7 @@ from stopline.redaction import Redactor
 from stopline.runs.advice import advice
 from stopline.runs.attempt import Ending, Ruling
 from stopline.runs.events import EventType, RunEvent, Sink, record_after
+from stopline.runs.live_text import LiveText
 from stopline.runs.observations import MAX_ANSWER, ToolEnded, ToolStarted
 from stopline.runs.record import (
     Attempt,
@@ -53,8 +54,7 @@ class Recorder:
         self.record = record
         self._sink = sink
         self._redactor = redactor
-        self._live_answer = redactor.stream()
-        self._live_room = MAX_ANSWER
+        self._live_text = LiveText(redactor)
         self._verdict_room = MAX_WAITING_VERDICTS
         self._tools = ToolLog(record, redactor)
         self._tools_ran = record.tools_ran  # for certain: a call that is under way may yet be refused
@@ -71,7 +71,7 @@ class Recorder:
     def attempt_started(
         self, number: int, reason: Reason | str | None, changed: Choice | None, session: str | None
     ) -> None:
-        self._live_answer, self._live_room = self._redactor.stream(), MAX_ANSWER
+        self._live_text = LiveText(self._redactor)
         attempt = Attempt(number, self._now(), session=session, reason=reason, changed=changed)
         self._change(EventType.ATTEMPT_STARTED, attempts=(*self.record.attempts, attempt), resets_at=None)
 
@@ -91,8 +91,7 @@ class Recorder:
     def tool_started(self, tool: ToolStarted) -> None:
         self._tools_may_run()
         if call := self._tools.start(tool, len(self.record.attempts), self._now()):
-            if self._live_room >= 0:  # the text before a call is whole, and is shown before it
-                self._emit_answer(self._live_answer.finish())
+            self._emit_answer(self._live_text.pause())  # the text before a call is shown before it
             self._emit(EventType.TOOL_STARTED, tool_call=call)
 
     def tool_ended(self, tool: ToolEnded) -> None:
@@ -111,9 +110,7 @@ class Recorder:
         return minus(self.record.usage, before)
 
     def answer_grew(self, text: str) -> None:
-        if self._live_room > 0:
-            self._emit_answer(self._live_answer.feed(text[: self._live_room]))
-            self._live_room -= len(text)
+        self._emit_answer(self._live_text.feed(text))
 
     def verdict(self, ruling: Ruling) -> None:
         failure = redacted(ruling.failure, self._redactor)
@@ -150,8 +147,7 @@ class Recorder:
     ) -> None:
         self._tools_ended(self._tools.interrupt(self._now()))
         self._tools_ran |= tools_ran
-        if self._live_room >= 0:  # past the bound, what is held back may be half a secret
-            self._emit_answer(self._live_answer.finish())
+        self._emit_answer(self._live_text.finish())
         answer = ending.answer and self._redactor.mask_known(ending.answer)
         self._change(
             EventType.ATTEMPT_ENDED,
