@@ -77,7 +77,7 @@ def test_a_dead_key_is_stopped_by_the_second_notice(agent, name):
         ("claude", "stdout", "API Error: 200 endpoints were audited", None),
         ("claude", "stdout", "429 Too Many Requests", None),
         ("claude", "stdout", "Rate limit exceeded.", None),
-        ("claude", "stdout", "Credit balance is too low", None),
+        ("claude", "stdout", "Credit balance is too low", QUOTA),
         ("codex", "stdout", "■ unexpected status 402 Payment Required: no", QUOTA),
         ("codex", "stdout", "API Error: 404 Not Found", None),
         ("codex", "stderr", "ERROR: unexpected status 401 Unauthorized\n", None),

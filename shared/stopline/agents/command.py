@@ -86,10 +86,7 @@ def _recognised_agent(name: str, command: Command) -> Invocation | None:
     if not line or not line.headless(command.console.interactive):
         return None
     if spec.with_settings:
-        assigned = dict(word.split("=", 1) for word in command.launcher if "=" in word)  # as by `env`
-        options = spec.with_settings(
-            line.options, command.directory or ".", {**command.environment, **assigned}
-        )
+        options = spec.with_settings(line.options, command.directory or ".", command.variables)
         if options is not line.options:
             command = command._replace(arguments=options.words())
             line = type(line)(command.arguments)

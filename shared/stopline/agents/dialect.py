@@ -100,9 +100,9 @@ class Dialect(ABC):
             self._progressed.clear()
             self._observe(seen.Progress(text))
 
-    def finish(self, answer: str | None) -> None:
+    def finish(self, answer: str | None, *, ended_empty: bool = False) -> None:
         cut = answer is not None and (len(answer) > MAX_ANSWER or isinstance(answer, LongText))
-        self.say(seen.TurnFinished(answer and answer[:MAX_ANSWER], cut))
+        self.say(seen.TurnFinished(answer and answer[:MAX_ANSWER], cut, ended_empty))
 
 
 def sole_message(output: str) -> str:

@@ -24,6 +24,11 @@ class Command(NamedTuple):
     replays_stdin: bool = True  # if not, it gets our stdin itself, and a retry gets only what was not read
     runs_no_job: bool = False  # like `codex login`: it keeps the terminal, and the browser that it starts
 
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The environment, with each `NAME=value` that stands before the program."""
+        return {**self.environment, **dict(word.split("=", 1) for word in self.launcher if "=" in word)}
+
     def for_turn(self, turn: Turn) -> "Command":
         """With a fallback's variables. A `NAME=value` before the program would win over them, so it goes."""
         assignments = tuple(f"{name}=" for name in turn.environment)
@@ -57,3 +62,5 @@ class AgentSpec(NamedTuple):
     session_files: SessionFiles | None = None
     # Seconds between SIGTERM and SIGKILL when it is stopped. With 0 it gets no SIGTERM.
     stop_grace: float = GRACE
+    # Why the tap would harm this command, if it would. It then runs without, and stopline says so.
+    why_no_tap: Callable[[Command], str] | None = None

@@ -18,7 +18,9 @@ class Tapped:
 @asynccontextmanager
 async def tapped(spec: AgentSpec, command: Command, observe: Observe) -> AsyncIterator[Tapped]:
     """Gives the command as it should be run: unchanged, unless it asks for the tap."""
-    if not command.tap:
+    if why_not := command.tap and spec.why_no_tap and spec.why_no_tap(command):
+        await command.console.say(why_not)
+    if why_not or not command.tap:
         yield Tapped(command)
         return
     from stopline.relay.tap import open_tap

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from tests.support.action import run
+from tests.support.agents import launch
+from tests.support.jobs import once_each, step_runs
+
 pytestmark = pytest.mark.slow
 ANSWER = "The answer is 42.\n"
 
@@ -30,3 +34,37 @@ def test_claudes_answer_survives_the_turn_that_a_background_task_starts(start):
     options = ["--settings", json.dumps({"hooks": hooks})]
     done = start("claude", "tool+ok", options=options, tools=True, tool=task).finish()
     assert (done.code, done.stdout) == (0, f"{ANSWER}\n{ANSWER}")
+
+
+TOOL = "echo ran $1 >> tool.log\n"
+
+
+def test_claudes_own_result_counts_every_attempt(start):
+    scenario = "job-3+server,at=2,times=1+output_limit,at=answer,times=4"
+    job = start("claude", scenario, form="object", tools=True, retries=False, tool=TOOL)
+    done = job.finish()
+    printed, usage = json.loads(done.stdout), done.record["usage"]
+    assert (done.code, len(done.record["attempts"]), step_runs(job.job.cwd)) == (0, 3, once_each(3))
+    assert printed["result"] == "".join(f"Part {n} of the answer. " for n in range(1, 5)) + ANSWER.strip()
+    assert (printed["num_turns"], printed["usage"]["output_tokens"]) == (8, 400)
+    assert (usage["input_tokens"], usage["cost_usd"]) == (8000, pytest.approx(printed["total_cost_usd"]))
+
+
+@pytest.mark.parametrize(
+    ("limit", "ending"),
+    [(["--max-budget-usd", "0.045"], "budget_exhausted"), (["--max-turns", "16"], "max_turns")],
+)
+def test_claudes_own_limits_hold_across_a_stop(start, limit, ending):
+    """The loop is stopped after ten responses or a few more, and the whole job takes twenty."""
+    done = start("claude", "job-9+loop,at=1", options=limit, form="object", tools=True, tool="").finish()
+    assert [attempt["reason"] for attempt in done.record["attempts"]] == ["start", "loop"]
+    assert (done.code, json.loads(done.stdout)["terminal_reason"]) == (1, ending)
+
+
+def test_a_saved_state_goes_on_in_another_home(simulator, tmp_path):
+    url, codes = simulator.url("job-3+quota,at=3,times=1"), []
+    for machine in ("first", "second"):
+        job = launch("claude", url, tmp_path / machine, tools=True)
+        (job.cwd / "tool.sh").write_text(f"echo ran $1 >> {tmp_path}/tool.log\n")
+        codes.append(run("--state", tmp_path / "state", "--", *job.argv, env=job.env, cwd=job.cwd).code)
+    assert (codes, step_runs(tmp_path)) == ([69, 0], once_each(3))

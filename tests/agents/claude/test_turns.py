@@ -11,33 +11,10 @@ from stopline.agents.command import command_agent
 from stopline.agents.command_line import Form
 from stopline.runs.record import Decision
 from stopline.runs.seam import Turn
+from tests.agents.claude.events import END, INIT, START, STOP, TEXT, calls, result, says, system
 from tests.support.replay import replay
 
 CONVERSATION = "-p --input-format stream-json --output-format stream-json --verbose"
-
-
-def system(subtype, **fields):
-    return {"type": "system", "subtype": subtype, **fields}
-
-
-def result(text, **fields):
-    return {"type": "result", "subtype": "success", "is_error": False, "result": text, **fields}
-
-
-def says(*blocks, stop_reason=None):
-    return {"type": "assistant", "message": {"content": list(blocks), "stop_reason": stop_reason}}
-
-
-def calls(name):
-    outcome = {"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "call"}]}}
-    return says({"type": "tool_use", "id": "call", "name": name}), outcome
-
-
-INIT = system("init", session_id="s")
-START = {"type": "stream_event", "event": {"type": "message_start"}}
-END = {"type": "stream_event", "event": {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}}
-STOP = {"type": "stream_event", "event": {"type": "message_stop"}}
-TEXT = {"type": "text", "text": "Done."}
 FEEDBACK = {"type": "user", "hook_feedback": {"event": "Stop"}}
 WORKFLOW = system("task_started", task_id="w", task_type="local_workflow")
 ITS_TOOL = {"task_id": "t", "owned_by_subagent": True}
@@ -131,8 +108,53 @@ def test_a_schema_must_be_answered(turns, label):
     assert replay("claude", INIT, *turns, arguments="-p hi --json-schema {}").label == label
 
 
-def test_a_budget_is_not_spent_again_by_a_resumed_session():
-    assert not ClaudeCommandLine(["-p", "hi", "--max-budget-usd", "1"]).resumable
+@pytest.mark.parametrize(
+    ("given", "remaining"),
+    [
+        ("--max-budget-usd 1 --max-turns=5", "--max-budget-usd 0.75 --max-turns 2"),
+        ("--max-budget-usd 0.2 --max-turns 3", "--max-budget-usd 0.000001 --max-turns 1"),
+        ("--max-budget-usd 10.25 --max-turns 0", "--max-budget-usd 10 --max-turns 0"),
+        ("--max-budget-usd much --max-turns many", "--max-budget-usd much --max-turns many"),
+    ],
+)
+def test_a_later_attempt_gets_what_remains_of_claudes_own_limits(given, remaining):
+    assert ClaudeCommandLine(given.split()).within_its_limits(0.25, 3) == remaining.split()
+
+
+def test_claude_is_not_asked_to_fall_back_from_a_model_to_itself():
+    line = ClaudeCommandLine(["-p", "--model", "opus", "--fallback-model", "sonnet"]).with_model("sonnet")
+    assert line.options.words() == ["-p", "--model", "sonnet"]
+
+
+def timer(name, details, **arguments):
+    return calls(name, arguments, tool_use_result=details)
+
+
+WAKE_UP = timer("ScheduleWakeup", {"scheduledFor": 120_000})
+CRON = timer("CronCreate", {"id": "c"})
+
+
+def turn_at(minute):
+    return result("Later."), INIT | {"written_at": f"1970-01-01T00:0{minute}:00Z"}
+
+
+@pytest.mark.parametrize(
+    ("events", "rests"),
+    [
+        ([*WAKE_UP, *turn_at(2)], False),
+        ([*WAKE_UP, *turn_at(1)], True),  # something else woke it early
+        ([*WAKE_UP, *timer("ScheduleWakeup", {}, stop=True)], False),
+        ([*CRON, *turn_at(2)], True),
+        ([*CRON, *timer("CronDelete", {}, id="c")], False),
+        ([*timer("CronCreate", {"id": "c", "nextFireAt": 60_000}, recurring=False), *turn_at(1)], False),
+    ],
+)
+def test_a_timer_rests_the_clock_only_until_it_has_fired(events, rests):
+    assert (replay("claude", INIT, *events, result("Done."), code=None).rested) == rests
+
+
+def test_a_turn_that_a_timer_starts_can_stall():
+    assert replay("claude", INIT, *CRON, *turn_at(2), code=None).label == "timed-out"
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,20 @@
 """Claude Code."""
 
-from functools import partial
-
+from stopline.agents.claude.agent import ClaudeAgent
 from stopline.agents.claude.command_line import ClaudeCommandLine
 from stopline.agents.claude.dialect import ClaudeDialect
+from stopline.agents.claude.sessions import ClaudeSessionFiles
 from stopline.agents.claude.settings import with_settings
-from stopline.agents.process_agent import ProcessAgent
+from stopline.agents.claude.tap_route import route_tap, why_no_tap
 from stopline.agents.spec import AgentSpec
-from stopline.agents.tap_routes import ANTHROPIC, Address, route_variables
 
 SPEC = AgentSpec(
     name="claude",
-    build=ProcessAgent,
-    route_tap=partial(route_variables, [Address(("ANTHROPIC_BASE_URL",), ANTHROPIC.default)]),
+    build=ClaudeAgent,
+    route_tap=route_tap,
+    why_no_tap=why_no_tap,
     command_line=ClaudeCommandLine,
     dialect=ClaudeDialect,
     with_settings=with_settings,
+    session_files=ClaudeSessionFiles(),
 )

@@ -1,5 +1,8 @@
 """Claude Code's command line (checked against 2.1.358)."""
 
+from contextlib import suppress
+from typing import Self
+
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, CommandLine, Form
 from stopline.agents.options import Grammar, Options
 from stopline.runs.seam import Traits
@@ -55,8 +58,28 @@ class ClaudeCommandLine(CommandLine):
     @property
     def resumable(self) -> bool:
         elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
-        capped = self.options.has("--max-budget-usd")  # a new process would spend it all again
-        return super().resumable and not (self.converses or elsewhere or capped)
+        return super().resumable and not (self.converses or elsewhere)
+
+    def with_model(self, model: str) -> Self:
+        """Claude refuses to fall back from a model to itself."""
+        same = self.options.value("--fallback-model") == model
+        return (
+            type(self)(self.options.without("--fallback-model").words()).with_model(model)
+            if same
+            else super().with_model(model)
+        )
+
+    def within_its_limits(self, spent: float, turns: int) -> list[str]:
+        """Each process would get the whole of both. Some always remains, since 0 is no valid limit."""
+        options = self.options
+        with suppress(ValueError):
+            if spent and (budget := options.value("--max-budget-usd")):
+                rest = f"{max(float(budget) - spent, 1e-6):.6f}".rstrip("0").rstrip(".")
+                options = options.replacing(["--max-budget-usd"], "--max-budget-usd", rest)
+        with suppress(ValueError):
+            if turns and (most := int(options.value("--max-turns") or 0)):
+                options = options.replacing(["--max-turns"], "--max-turns", str(max(most - turns, 1)))
+        return options.words()
 
     def fresh(self, again: bool) -> list[str]:
         options = self._on_events()

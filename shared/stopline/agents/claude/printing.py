@@ -1,8 +1,8 @@
 """Claude Code's other output formats, made from its events."""
 
 from collections.abc import Iterable
-from json import dumps
 
+from stopline.agents.claude.lines import as_json
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Event, Printout, pieces
 from stopline.json_values import text_at
@@ -78,5 +78,4 @@ def _plainly(reason: str) -> str:
 def _as_json(event: Event, line: Iterable[bytes]) -> Iterable[bytes]:
     if not isinstance(line, tuple):  # too long to have been parsed whole
         return line
-    kept = {key: value for key, value in event.items() if key not in STREAM_ONLY}
-    return [dumps(kept, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")]
+    return [as_json({key: value for key, value in event.items() if key not in STREAM_ONLY})]

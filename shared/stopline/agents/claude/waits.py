@@ -1,11 +1,14 @@
 """What Claude Code waits for besides its provider, so that its silence is not taken for a stall."""
 
+import math
+
+from stopline.agents.claude.errors import written_at
 from stopline.agents.dialect import Event
-from stopline.json_values import text_at
+from stopline.json_values import number_at, object_at, text_at
 from stopline.runs import observations as seen
 
-TIMER_TOOLS = ("ScheduleWakeup", "CronCreate")
-_STOP_HOOKS, _NEXT_TURN = "stop hooks", "next turn"
+_STOP_HOOKS, _NEXT_TURN, _CALLER = "stop hooks", "next turn", "its caller"
+_WAKE_UP = "wake-up"
 
 
 class Waits:
@@ -14,7 +17,8 @@ class Waits:
         self._open: set[str] = set()
         self._tasks: set[str] = set()
         self._subagent_tasks: set[str] = set()  # they wait for the provider too
-        self._timer_set = False
+        self._timers: dict[str, float] = {}  # when each fires for the last time, in seconds since the epoch
+        self._input_is_open = True
 
     @property
     def subagents_work(self) -> bool:
@@ -28,7 +32,8 @@ class Waits:
                 if event.get("task_type") in ("local_agent", "local_workflow"):
                     self._subagent_tasks.add(task)
                 elif event.get("owned_by_subagent") and not event.get("is_backgrounded"):
-                    self._say(seen.ToolStarted(task))  # nothing else shows a workflow's tools
+                    command = text_at(event, "description")  # nothing else shows a workflow's tools
+                    self._say(seen.ToolStarted(task, name="Bash", input=command, may_run_long=True))
             case "task_notification":
                 self._tasks.discard(task)
                 self._subagent_tasks.discard(task)
@@ -40,10 +45,34 @@ class Waits:
                 self._end(hook)
             case "status" | "api_retry":
                 self.end_all()
+            case "init":  # a turn begins, so the timers that were due have fired
+                now = (written_at(event) or 0) + 1
+                self._timers = {name: due for name, due in self._timers.items() if due > now}
+                self._end(_NEXT_TURN)
+                self._end(_CALLER)
 
-    def tool_called(self, block: Event) -> None:
-        if block.get("name") in TIMER_TOOLS:
-            self._timer_set = True
+    def tool_succeeded(self, call: Event, details: Event) -> None:
+        arguments = object_at(call, "input")
+        match call.get("name"):
+            case "ScheduleWakeup" if arguments.get("stop") is True:
+                self._timers.pop(_WAKE_UP, None)
+            case "ScheduleWakeup":
+                self._timers[_WAKE_UP] = (number_at(details, "scheduledFor") or 0) / 1000
+            case "CronCreate":
+                once = (number_at(details, "nextFireAt") or 0) / 1000
+                self._timers[text_at(details, "id")] = (
+                    once if arguments.get("recurring") is False else math.inf
+                )
+            case "CronDelete":
+                self._timers.pop(text_at(arguments, "id"), None)
+
+    def await_caller(self) -> None:
+        if self._input_is_open:
+            self._begin(_CALLER)
+
+    def input_closed(self) -> None:
+        self._input_is_open = False
+        self._end(_CALLER)
 
     def response_closed(self, stop_reason: str) -> None:
         """After the model's last word come the Stop hooks, such as a test suite, which print nothing."""
@@ -53,7 +82,9 @@ class Waits:
     def turn_ended(self, caller_may_go_on: bool) -> None:
         """With nothing to start another turn, a process that stays is hanging."""
         self.end_all()
-        if caller_may_go_on or self._timer_set or self._tasks:
+        if caller_may_go_on:
+            self.await_caller()
+        if self._timers or self._tasks:
             self._begin(_NEXT_TURN)
 
     def end_all(self) -> None:

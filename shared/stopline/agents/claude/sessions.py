@@ -1,0 +1,69 @@
+"""Claude Code's session files: where they are, and what they say that a stopped process used."""
+
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+
+from stopline.agents.claude.usage import usage_of_models
+from stopline.agents.session_files import Place
+from stopline.agents.settings import home_of
+from stopline.json_values import object_at, parse_json
+from stopline.patterns import compiled
+from stopline.runs.record import Usage
+from stopline.runs.usage import minus
+
+_PART = r"[\w-][\w.-]*"
+_SAVED_COST = b'\n{"type":"cost-state"'
+
+
+class ClaudeSessionFiles:
+    """A session is `projects/FOLDER/ID.jsonl`, with subagents and long tool results under `ID/` beside it."""
+
+    def find(self, session: str, place: Place) -> Mapping[str, Path]:
+        if not (transcript := transcript_of(session, place.directory, place.environment)):
+            return {}
+        files = (transcript, *(file for file in transcript.with_suffix("").rglob("*") if file.is_file()))
+        named = {str(file.relative_to(transcript.parents[1])): file for file in files}
+        return {name: file for name, file in named.items() if _belongs(name, session)}
+
+    def destination(self, session: str, name: str, place: Place) -> Path:
+        if not _belongs(name, session):
+            raise ValueError(f"{name!r} is no file of the Claude Code session {session}")
+        return _projects(place.directory, place.environment) / name
+
+    def load(self, session: str, place: Place) -> None:
+        """`--resume ID` finds the session under any folder's name."""
+
+
+def transcript_of(session: str, directory: Path, environment: Mapping[str, str]) -> Path | None:
+    if not compiled(r"[\w-]+").fullmatch(session):
+        return None
+    found = _projects(directory, environment).glob(f"*/{session}.jsonl")
+    return max(found, key=lambda file: file.stat().st_mtime, default=None)
+
+
+def used_by_last_process(transcript: Path) -> Usage | None:
+    """On its way out, even after SIGTERM, Claude saves the session's totals. `None` if it could not."""
+    with transcript.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        last = data.rfind(_SAVED_COST)
+        if last < 0 or data.find(b'"type":"assistant"', last) >= 0:
+            return None
+        return minus(_saved_at(data, last), _saved_at(data, data.rfind(_SAVED_COST, 0, last)))
+
+
+def _saved_at(data: mmap.mmap, at: int) -> Usage:
+    if at < 0:
+        return Usage()
+    data.seek(at + 1)
+    return usage_of_models(object_at(parse_json(data.readline()), "modelUsage"))
+
+
+def _belongs(name: str, session: str) -> bool:
+    found = compiled(rf"{_PART}/([\w-]+)(?:\.jsonl|(?:/{_PART})+)").fullmatch(name)
+    return found is not None and found[1] == session and session != "memory"
+
+
+def _projects(directory: Path, environment: Mapping[str, str]) -> Path:
+    return (
+        directory / (environment.get("CLAUDE_CONFIG_DIR") or f"{home_of(environment)}/.claude") / "projects"
+    )
