@@ -21,7 +21,7 @@ _with_version = click.version_option(__version__, prog_name="stopline")
 
 @cache
 def _load(name: str) -> click.Command:
-    # In so short a life, the collector's passes over our imports, and at exit, cost a quarter of it.
+    # In so short a life, the collector's passes over our imports, and at exit, cost a sixth of it.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     command: click.Command = import_module(f"stopline_action.commands.{name}").command

@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 VARIABLE = "STOPLINE_TREE"
 _RLIMIT_LOCKS = 10
@@ -77,8 +78,8 @@ def nobody_has(mark: int, unrelated: Container[int]) -> bool:
 
 def _may_be_nested(pid: int, mark: int) -> bool:
     gone_or_not_ours = (FileNotFoundError, ProcessLookupError, PermissionError)
-    with suppress(*gone_or_not_ours), open(f"/proc/{pid}/environ", "rb") as file:  # noqa: PTH123
-        return b"%d" % mark in file.read()
+    with suppress(*gone_or_not_ours):
+        return b"%d" % mark in Path(f"/proc/{pid}/environ").read_bytes()
     return False
 
 

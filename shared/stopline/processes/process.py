@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import IO, Self, TypeAlias
 
 from stopline.processes.process_tree import GRACE, ProcessTree
@@ -173,7 +174,6 @@ class Process:
 
     def _script(self) -> str | None:
         """The program's path, if it is there and is text."""
-        from pathlib import Path
         from shutil import which
 
         program = self._argv[0]
