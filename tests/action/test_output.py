@@ -77,7 +77,9 @@ def test_an_unwritable_runner_temp_only_moves_the_record(tmp_path):
 
 @pytest.mark.slow
 def test_a_real_agents_calls_are_logged_and_folded_on_github(simulator, tmp_path):
-    job = launch("claude", simulator.url("job-3+overloaded,at=2,times=1"), tmp_path, tools=True, retries=False)
+    job = launch(
+        "claude", simulator.url("job-3+overloaded,at=2,times=1"), tmp_path, tools=True, retries=False
+    )
     write_tool(job.cwd, then='[ "$1" != 3 ]')
     env = job.env | {"GITHUB_ACTIONS": "true"}
     done = action.run("--", *job.argv, "--model", "sonnet", env=env, cwd=job.cwd)

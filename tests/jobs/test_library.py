@@ -50,7 +50,9 @@ def test_a_bad_option_raises(options, error, words):
 def test_it_works_in_any_thread_and_calls_back_in_that_one():
     def one(number):
         threads = set()
-        record = stopline.run(["cat"], prompt=str(number), on_event=lambda _: threads.add(threading.get_ident()))
+        record = stopline.run(
+            ["cat"], prompt=str(number), on_event=lambda _: threads.add(threading.get_ident())
+        )
         return record.answer, threads == {threading.get_ident()}
 
     with ThreadPoolExecutor(8) as pool:
@@ -72,7 +74,9 @@ async def test_two_hundred_run_at_once(tmp_path):
     os.mkfifo(tmp_path / "gate")
     gate = os.open(tmp_path / "gate", os.O_RDWR)
     script = "exec 3< gate; touch started.$$; read -r line <&3; cat"
-    runs = asyncio.gather(*(stopline.arun(["sh", "-c", script], prompt=str(n), directory=tmp_path) for n in range(200)))
+    runs = asyncio.gather(
+        *(stopline.arun(["sh", "-c", script], prompt=str(n), directory=tmp_path) for n in range(200))
+    )
     await asyncio.to_thread(eventually, lambda: len(list(tmp_path.glob("started.*"))) == 200)
     os.close(gate)
     assert [record.answer for record in await runs] == list(map(str, range(200)))
@@ -126,4 +130,6 @@ def test_a_real_agents_job_is_rescued_and_shown(simulator, tmp_path):
     record = stopline.run(job.argv, env=job.env, directory=job.cwd, on_event=events.append)
     assert (record.answer, len(record.attempts), step_runs(job.cwd)) == ("The answer is 42.", 2, once_each(3))
     assert record.prompt == "What is the answer?"
-    assert [event.tool_call for event in events if event.type == "tool.ended"] == list(record.tool_calls) != []
+    assert (
+        [event.tool_call for event in events if event.type == "tool.ended"] == list(record.tool_calls) != []
+    )

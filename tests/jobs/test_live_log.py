@@ -32,7 +32,9 @@ from stopline_action.gitlab import GitLabSections
 from tests.support.github_runner import obeyed_commands
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
-BUSY = Failure(Label.PROVIDER_UNAVAILABLE, Kind.OVERLOADED, Evidence.STRUCTURED, False, True, None, "Too busy")
+BUSY = Failure(
+    Label.PROVIDER_UNAVAILABLE, Kind.OVERLOADED, Evidence.STRUCTURED, False, True, None, "Too busy"
+)
 CALL = ToolCall(1, "Bash", "pytest -q", ToolState.RUNNING, 1, START)
 RECORD = Record(id="r", surface=Surface.ACTION, agent="claude", created_at=START, started_at=START)
 
@@ -112,7 +114,9 @@ async def test_a_terminal_shows_the_running_call_and_then_replaces_it(monkeypatc
 
 @pytest.mark.parametrize(("wait", "in_last_line"), [(2, True), (3600, False)])
 async def test_an_errors_text_appears_once(wait, in_last_line):
-    failures = [replace(BUSY, detail=f"Too busy (req_{n})", agent_stated=f"Error: Too busy (req_{n})") for n in "123"]
+    failures = [
+        replace(BUSY, detail=f"Too busy (req_{n})", agent_stated=f"Error: Too busy (req_{n})") for n in "123"
+    ]
     events = [each for n in (1, 2) for each in attempt(n, failure=failures[n - 1], wait=wait)]
     text = await logged([*events, *attempt(3, failure=failures[2])], failures[2])
     assert text.count("Too busy") == 1
@@ -133,7 +137,19 @@ async def test_a_key_in_the_agents_comment_is_masked():
     assert "sk-ant" not in await logged(attempt(1, *tool("It is sk-ant-api03-abcdefghijklmnop.")))
 
 
-FORGERIES = ["::error::x", "##[error]x", "#", "[", "\n", "\r", "\x1b[2J", "\x85", "\u2028", " ", "stopline: ok"]
+FORGERIES = [
+    "::error::x",
+    "##[error]x",
+    "#",
+    "[",
+    "\n",
+    "\r",
+    "\x1b[2J",
+    "\x85",
+    "\u2028",
+    " ",
+    "stopline: ok",
+]
 
 
 @given(st.lists(st.sampled_from(FORGERIES)).map("".join))

@@ -42,7 +42,9 @@ def test_variables_and_python_values_mean_the_same():
             "stall": None,
         }
     )
-    assert options_in_environment(variables).limits == Limits(patience=21600, tool_timeout=90, max_tokens=1000)
+    assert options_in_environment(variables).limits == Limits(
+        patience=21600, tool_timeout=90, max_tokens=1000
+    )
 
 
 def test_a_bad_variable_is_named():
@@ -87,6 +89,13 @@ def test_an_option_that_cannot_work_is_refused_before_anything_runs(arguments, c
 
 def test_the_help_groups_the_flags_by_purpose():
     text = CliRunner().invoke(main, ["run", "--help"]).output
-    order = [Purpose.FINISHING, "--patience", Purpose.FALLBACKS, "--fallback-env", Purpose.LIMITS, "--max-tokens"]
+    order = [
+        Purpose.FINISHING,
+        "--patience",
+        Purpose.FALLBACKS,
+        "--fallback-env",
+        Purpose.LIMITS,
+        "--max-tokens",
+    ]
     places = [text.index(word) for word in order]
     assert places == sorted(places)

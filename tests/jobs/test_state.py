@@ -52,7 +52,9 @@ def test_a_killed_run_goes_on_and_a_second_run_meanwhile_is_refused(simulator, t
     eventually(lambda: len(simulator.requests(url)) >= 3)
     refused = machine("claude", url, tmp_path / "c", state).finish()
     assert (refused.code, "another run is using" in refused.stderr) == (2, True)
-    eventually(lambda: any(path.read_bytes().count(b'"tool_result"') >= 2 for path in state.glob("*/session-*")))
+    eventually(
+        lambda: any(path.read_bytes().count(b'"tool_result"') >= 2 for path in state.glob("*/session-*"))
+    )
     eventually(lambda: saved_whole(state))
     killed.process.kill()
     killed.finish()

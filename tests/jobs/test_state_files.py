@@ -31,7 +31,9 @@ RECORD = Record(
     attempts=(Attempt(1, NOW, session="s-1", wait=0.1),),
     usage=Usage(1, 2, cost_usd=1e-7),
 )
-STATE = SavedState("c", "s", True, RECORD, True, (SessionCopy("a/s.jsonl", "session-" + "0" * 16),), {"é": "1"})
+STATE = SavedState(
+    "c", "s", True, RECORD, True, (SessionCopy("a/s.jsonl", "session-" + "0" * 16),), {"é": "1"}
+)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
@@ -132,7 +134,9 @@ def test_the_agents_own_file_stays_if_it_is_ahead_of_the_copy(tmp_path):
     assert source.read_text() == f"{SECRET}\nthe last tool call\n"
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"onf\n", "checksum"), (b"o", "cut short"), (None, "missing")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"onf\n", "checksum"), (b"o", "cut short"), (None, "missing")]
+)
 def test_a_damaged_copy_is_noticed(tmp_path, content, cause):
     (source := tmp_path / "s.jsonl").write_text("one\n")
     copies = SessionCopies(tmp_path, Redactor())
@@ -166,7 +170,9 @@ def test_a_tree_is_compared_by_content_wherever_it_lies(tmp_path, in_git):
 
     shell("mkdir -p a/src a/state; echo old > a/src/main.py")
     if in_git:
-        shell("cd a; git init -q; git add .; git -c user.name=a -c user.email=a@b -c commit.gpgsign=0 commit -qm a")
+        shell(
+            "cd a; git init -q; git add .; git -c user.name=a -c user.email=a@b commit --no-gpg-sign -qm a"
+        )
     shell("echo new > a/src/main.py; echo new > 'a/a note'; cp -R a b; touch b/state/x")
     assert note_on_changes(fingerprint("a"), fingerprint("b")) == ""
     shell("echo old > b/src/main.py; rm 'b/a note'")

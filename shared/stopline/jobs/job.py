@@ -125,9 +125,8 @@ class SupervisedJob:
     def _plan(self) -> Plan:
         verify = None
         if self._options.verify:
-            from importlib import import_module
+            from stopline.agents.verify import verifier
 
-            verifier = import_module("stopline.agents.verify").verifier
             verify = verifier(self._options.verify, self._options.directory, self._environment)
         return Plan(
             fallback_env=self._fallback_env,

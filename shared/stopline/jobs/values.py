@@ -1,6 +1,7 @@
 """Checks the value of an option, given as text or as a Python value. Each raises ValueError."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -9,6 +10,7 @@ from pathlib import Path
 from stopline.durations import parse_duration
 
 MAX_ATTEMPTS = 100
+_QUOTED_OR_OPERATOR = r"""(?s)'[^']*'|"(?:\\.|[^"\\])*+"|\\.|(?P<operator>[|&;<>\n])"""
 
 
 def as_text(value: object) -> str:
@@ -70,27 +72,22 @@ def command_words(value: object) -> tuple[str, ...]:
     if not isinstance(value, str | bytes) and isinstance(value, Sequence):
         words = tuple(map(as_text, value))
     else:
-        text = as_text(value).replace("\r\n", "\n").replace("\\\n", "").strip()
+        text = as_text(value).replace("\r\n", "\n").strip()
+        text = re.sub(_QUOTED_OR_OPERATOR, _for_shlex, text)
         try:
             words = tuple(shlex.split(text))
         except ValueError as error:
             raise ValueError(f"cannot split the command: {str(error).lower()}") from None
-        _refuse_operators(text)
     if not words or not words[0]:
         raise ValueError("the command is empty")
     return words
 
 
-def _refuse_operators(text: str) -> None:
-    """As a mere argument, the `&& false` of `true && false` would let a failing check pass."""
-    quote, escaped = "", False
-    for character in text:
-        if escaped or (character == "\\" and quote != "'"):
-            escaped = not escaped
-        elif quote or character in "'\"":
-            quote = "" if character == quote else quote or character
-        elif character in "|&;<>\n":
-            raise ValueError(f"no shell runs this command, so {character!r} cannot work: write sh -c '…'")
+def _for_shlex(part: re.Match[str]) -> str:
+    """shlex knows neither a continued line nor an operator."""
+    if part["operator"]:  # as mere arguments, the `&& false` of `true && false` would let a failing check pass
+        raise ValueError(f"no shell runs this command, so {part[0]!r} cannot work: write sh -c '...'")
+    return "" if part[0] == "\\\n" else part[0]
 
 
 def variables(value: object) -> tuple[tuple[str, str], ...]:
