@@ -38,8 +38,10 @@ def test_the_last_line_starts_a_line():
 
 
 def test_a_commands_record_has_its_prompt(tmp_path):
-    fake = Recording("claude", "ok").script(tmp_path / "claude")
+    Recording("claude", "ok").script(fake := tmp_path / "claude")
     assert action.run("--", fake, "-p", "Fix it", "--model", "opus").record["prompt"] == "Fix it"
+    fake.write_text(fake.read_text().replace("\n", "\ncat > /dev/null\n", 1))
+    assert action.run("--", fake, "-p", "Fix it", stdin="The log.").record["prompt"] == "Fix it\n\nThe log."
 
 
 @pytest.mark.parametrize("room", [0, 1_500_000, 10**9])

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from stopline.agents.console import Console
@@ -85,9 +86,11 @@ class SupervisedJob:
         )
         if self._cancellation:
             self._supervisor.cancel(self._cancellation)
-        record = await self._supervisor.run()
+        record = self._with_piped_prompt(await self._supervisor.run())
         if self._state and (problem := await self._state.finish(record)):
             self.unwritten.append(problem)
+        elif self._state and self._state.can_go_on:
+            self.warn(f"the session is saved in {self._options.state}: run the same command again to go on")
         try:
             if self.result:
                 self.result.write(record)
@@ -141,6 +144,16 @@ class SupervisedJob:
         found = self.subject.invocation
         in_arguments = found.line.prompt if found and found.line else None
         return "\n\n".join(filter(None, (in_arguments, self._prompt or piped))) or None
+
+    def _with_piped_prompt(self, record: Record) -> Record:
+        """The agent was not kept waiting for stdin, so it is known only now."""
+        found, stdin = self.subject.invocation, self._console.input
+        if not (found and found.line and stdin and stdin.ended):
+            return record
+        start = next(stdin.so_far(), b"").decode(errors="replace").strip()
+        if not start or start.startswith('{"'):  # a program's messages, as the Agent SDK sends them
+            return record
+        return replace(record, prompt=self.redactor.detail(self._known_prompt(start) or ""))
 
     async def _whole_prompt(self) -> str | None:
         if not (stdin := self._console.input):

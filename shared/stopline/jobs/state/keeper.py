@@ -89,6 +89,10 @@ class StateKeeper:
         with self._opened:
             await to_the_end(self._stop_saving())
 
+    @property
+    def can_go_on(self) -> bool:
+        return bool(self._saved and self._saved.worked) and self._folder.has_state()
+
     async def restore(self) -> Continuation | None:
         """Put the session back, if the folder holds an unfinished run of this very job."""
         try:
