@@ -78,7 +78,7 @@ def test_a_command_may_go_on_in_the_next_line():
         ("--max-tokens 5 --fallback-command ./other -- claude -p", "./other"),
         ("--state nowhere -- true", "--state needs"),
         ("--opencode http://127.0.0.1:1 --prompt Hi --fallback-model small", "PROVIDER/MODEL"),
-        ("--opencode http://127.0.0.1:1 --prompt Hi --fallback-env A=PATH", "cannot be used with --opencode"),
+        ("--opencode http://127.0.0.1:1 --prompt Hi --fallback-env A=PATH", "keeps its own environment"),
     ],
 )
 def test_an_option_that_cannot_work_is_refused_before_anything_runs(arguments, cause):

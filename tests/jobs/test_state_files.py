@@ -170,9 +170,7 @@ def test_a_tree_is_compared_by_content_wherever_it_lies(tmp_path, in_git):
 
     shell("mkdir -p a/src a/state; echo old > a/src/main.py")
     if in_git:
-        shell(
-            "cd a; git init -q; git add .; git -c user.name=a -c user.email=a@b commit --no-gpg-sign -qm a"
-        )
+        shell("cd a; git init -q; git add .; git -c user.name=a -c user.email=a@b commit --no-gpg-sign -qm a")
     shell("echo new > a/src/main.py; echo new > 'a/a note'; cp -R a b; touch b/state/x")
     assert note_on_changes(fingerprint("a"), fingerprint("b")) == ""
     shell("echo old > b/src/main.py; rm 'b/a note'")

@@ -14,7 +14,7 @@ class _GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*Purpose, "Other")}
         for parameter in self.get_params(ctx):
-            if row := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 name = parameter.name or ""
                 other = Purpose.SERVER if name.startswith("prompt") else "Other"
                 sections[FLAGS[name].purpose if name in FLAGS else other].append(row)

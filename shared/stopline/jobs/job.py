@@ -78,6 +78,8 @@ class SupervisedJob:
 
     async def run(self, *sinks: Sink) -> Record:
         record = new_record(Surface.ACTION, self.subject.name, self._known_prompt(), self.redactor)
+        if self._continuation:
+            record = replace(record, parent=self._continuation.earlier.id)
         if self._state:
             self._state.warn = self.warn
         sink = _Sinks([*sinks, *filter(None, [self._state])])
