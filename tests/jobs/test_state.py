@@ -42,7 +42,7 @@ def test_a_job_goes_on_on_another_machine(simulator, tmp_path, agent):
     assert (second.code, second.stdout.splitlines()[-1:]) == (0, ["The answer is 42."]), second.stderr
     assert step_runs(tmp_path / "b/work") == {3: 1, 4: 1}
     assert second.record["parent"] == first.record["id"]
-    assert "These files differ: tool.log" in json.dumps(simulator.requests(url)[-1])
+    assert any(b"These files differ: tool.log" in kept for kept in contents(tmp_path / "b/home").values())
     assert list(state.rglob("*")) == [state / "mine.txt"]
 
 
