@@ -28,8 +28,8 @@ session.write((json.dumps("some output " * 83) + "\\n") * int(megabytes * 1000))
 tell(type="system", subtype="init")
 for n in range(int(calls)):
     call = {{"type": "tool_use", "id": f"c{{n}}", "name": "Bash", "input": {{"command": f"make part{{n}}"}}}}
-    tell(type="assistant", message={{"id": f"m{{n}}", "content": [{{"type": "text", "text": "Next."}}, call]}})
-    tell(type="user", message={{"content": [{{"type": "tool_result", "tool_use_id": f"c{{n}}", "content": "ok"}}]}})
+    tell(type="assistant", message=dict(id=f"m{{n}}", content=[dict(type="text", text="Next."), call]))
+    tell(type="user", message=dict(content=[dict(type="tool_result", tool_use_id=f"c{{n}}", content="ok")]))
     time.sleep(pause)
 tell(type="result", subtype="error_during_execution", is_error=True)
 """
