@@ -50,7 +50,8 @@ class LiveLog:
 
         An agent that is not silent prints for itself, so the status line shows only between its attempts.
         """
-        self._outlet, self._agent, self._redactor = outlet, agent, redactor
+        self._outlet, self._redactor = outlet, redactor
+        self._agent = self._own_agent = agent
         self._detailed, self._groups, self._agent_is_silent = detailed, groups, agent_is_silent
         self._on_terminal = outlet.is_terminal and os.environ.get("TERM") != "dumb"
         self._unwritten: list[str] = []
@@ -92,7 +93,8 @@ class LiveLog:
         failure, shown = record.failure, False
         if failure:
             passed_on = record.attempts[-1].stderr if stderr_shown and record.attempts else ""
-            shown = _gist(failure) in self._said or one_line(failure.detail) in " ".join(passed_on.split())
+            just_above = " ".join(" ".join(passed_on.splitlines()[-3:]).split())
+            shown = _gist(failure) in self._said or one_line(failure.detail) in just_above
         self.say(log_lines.ending(record, with_detail=not shown))
 
     def emit(self, event: RunEvent) -> None:
@@ -117,6 +119,7 @@ class LiveLog:
                 self._unsaid = None
 
     def _attempt_started(self, attempt: Attempt) -> None:
+        self._agent = log_lines.fallback_agent(attempt) or self._own_agent
         if attempt.reason == Reason.CONTINUED:
             self.say("going on from where an earlier run stopped")
         if changed := log_lines.what_changed(attempt):

@@ -54,8 +54,10 @@ def totals(record: Record) -> str:
 
 
 def ending(record: Record, with_detail: bool = True) -> str:
-    line = f"{'the command' if record.agent == TEXT else record.agent} {record.state.value}"
-    line += f" after {totals(record)}"
+    who = "the command" if record.agent == TEXT else record.agent
+    if record.attempts and (fallback := fallback_agent(record.attempts[-1])):
+        who = f"the fallback {fallback}"
+    line = f"{who} {record.state.value} after {totals(record)}"
     if failure := record.failure:
         cause = f"{failure.label}: {error_text(failure)}" if with_detail else f"{failure.label} (see above)"
         line += f": {cause.rstrip('.')}. {one_line(record.advice or '')}"
@@ -81,6 +83,10 @@ def recovery(attempt: Attempt) -> str:
         line += f" in {format_duration(attempt.wait)}"
     failed = attempt.failure if attempt.next_reason not in _ENDINGS else None
     return f"{line}: {label_and_kind(failed)}" if failed else line
+
+
+def fallback_agent(attempt: Attempt) -> str:
+    return one_line(attempt.changed.agent or "") if attempt.changed else ""
 
 
 def what_changed(attempt: Attempt) -> str:

@@ -85,7 +85,7 @@ def command_words(value: object) -> tuple[str, ...]:
 
 def _for_shlex(part: re.Match[str]) -> str:
     """shlex knows neither a continued line nor an operator."""
-    if part["operator"]:  # as mere arguments, the `&& false` of `true && false` would let a failing check pass
+    if part["operator"]:  # taken for arguments, they would let the check `true && false` pass
         raise ValueError(f"no shell runs this command, so {part[0]!r} cannot work: write sh -c '...'")
     return "" if part[0] == "\\\n" else part[0]
 
