@@ -63,6 +63,16 @@ def test_what_does_not_fit_in_the_temporary_folder_stays_in_memory(tmp_path, mon
         assert b"".join(spool) == b"".join(pieces)
 
 
+def test_a_long_answer_is_printed_whole_with_no_room_for_a_temporary_file(tmp_path):
+    lines = Recording("claude", "ok").text("stdout").replace("The answer is 42.", "x" * 3_000_000)
+    (tmp_path / "events").write_text(lines)
+    (tmp_path / "claude").write_text("#!/bin/sh\ncat events\n")
+    (tmp_path / "claude").chmod(0o755)
+    script = ["sh", "-c", "ulimit -f 100; stopline run -- ./claude -p Hi < /dev/null"]
+    done = subprocess.run(script, env={"PATH": PATH}, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, len(done.stdout)) == (0, 3_000_001), done.stderr
+
+
 def test_a_full_stderr_does_not_change_the_exit_code():
     script = f"{program('stopline')} run -- sh -c 'exit 9' 2>/dev/full"
     assert subprocess.run(["sh", "-c", script], env={"PATH": PATH}).returncode == 9

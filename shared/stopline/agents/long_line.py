@@ -6,13 +6,11 @@ in place of each long string.
 
 import codecs
 import json
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from stopline.agents.dialect import LongText
+from stopline.agents.spool import Spool
 from stopline.patterns import compiled
 from stopline.runs.observations import MAX_ANSWER
 
@@ -30,7 +28,7 @@ _WHOLE_ESCAPES = (
 
 class LongLine:
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._line = Spool()
         self._size = 0
         self._outline = bytearray()
         self._unread = b""  # the end of the last chunk, which means nothing without the next
@@ -38,11 +36,10 @@ class LongLine:
         self._room = 4 * MAX_ANSWER  # for the starts of all its long strings
 
     def feed(self, chunk: bytes) -> None:
-        """Raises OSError if there is no room for it."""
+        """Raises OSError if it is too long to keep."""
         if self._size > SIZE_LIMIT:
             raise OSError("the line is over 1 GiB")
-        self._file.write(chunk)
-        self._file.flush()
+        self._line.add(chunk)
         self._size += len(chunk)
         self._scan(self._unread + chunk)
 
@@ -73,11 +70,10 @@ class LongLine:
         return json.loads(self._outline.decode(errors="replace"), object_hook=self._resolve)
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._blocks(0, self._size)
+        return iter(self._line)
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._file.close()
+        self._line.close()
 
     def _resolve(self, fields: dict[str, Any]) -> dict[str, Any]:
         for key, value in fields.items():
@@ -98,7 +94,7 @@ class LongLine:
     def _unescaped(self, start: int, end: int) -> Iterator[str]:
         rest = ""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        for block in self._blocks(start, end):
+        for block in self._line.between(start, end):
             text = rest + decoder.decode(block)
             cut = found.end() if (found := compiled(_WHOLE_ESCAPES).match(text)) else 0
             rest = text[cut:]
@@ -106,10 +102,6 @@ class LongLine:
                 yield json.loads(f'"{text[:cut]}"', strict=False)
             except ValueError:  # an escape that JSON does not have
                 yield text[:cut]
-
-    def _blocks(self, start: int, end: int) -> Iterator[bytes]:
-        for at in range(start, end, _BLOCK):
-            yield os.pread(self._file.fileno(), min(_BLOCK, end - at), at)
 
 
 def _closed(text: str, quote: int) -> bool:

@@ -27,16 +27,18 @@ class Spool:
             except OSError:
                 self._disk_is_full = True
 
-    def read(self, start: int) -> bytes:
-        """The next piece, which is empty at the end."""
-        if self._file and start < self._on_disk:
-            return os.pread(self._file.fileno(), CHUNK, start)
-        start -= self._on_disk
-        return bytes(self._in_memory[start : start + CHUNK])
-
     def __iter__(self) -> Iterator[bytes]:
-        start = 0
-        while piece := self.read(start):
+        return self.between(0, len(self))
+
+    def between(self, start: int, end: int) -> Iterator[bytes]:
+        while start < end:
+            size = min(CHUNK, end - start)
+            if self._file and start < self._on_disk:
+                piece = os.pread(self._file.fileno(), size, start)
+            else:
+                piece = bytes(self._in_memory[start - self._on_disk : start - self._on_disk + size])
+            if not piece:
+                return
             start += len(piece)
             yield piece
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from stopline.agents.command import Invocation
-from stopline.agents.session_files import Place
+from stopline.agents.sessions import place_of
 from stopline.jobs.options import JobOptions
 from stopline.jobs.state.copies import SessionCopies
 from stopline.jobs.state.folder import StateFolder
@@ -70,16 +70,14 @@ class StateKeeper:
                 opened.callback(self._folder.release)
                 if self._found:
                     scratch = TemporaryDirectory(prefix="stopline-", ignore_cleanup_errors=True)
-                    launcher, arguments, _, environment, *_ = self._found.command
-                    assigned = dict(word.split("=", 1) for word in launcher if "=" in word)  # as by `env`
-                    variables = {**environment, **assigned}
-                    self._place = Place(launcher, arguments, self._directory, variables, Path(scratch.name))
-                    opened.enter_context(scratch)
+                    self._place = place_of(self._found, Path(opened.enter_context(scratch)))
                 self._opened = opened.pop_all()
         except BlockingIOError:
             raise ValueError(f"--state: another run is using {self._given}") from None
         except OSError as error:
-            raise ValueError(f"--state: cannot use {self._given}: {error.strerror}") from None
+            raise ValueError(
+                f"--state: cannot use {error.filename or self._given}: {error.strerror}"
+            ) from None
         ignored = [self._folder.path, *filter(None, [self._options.result])]
         self._tree = WorkingTree(self._directory, ignored, self._redactor) if self._found else None
         self._copies = SessionCopies(self._folder.path, self._redactor)
