@@ -8,6 +8,7 @@ from stopline_gateway.api import (
     classify,
     metrics,
     openapi,
+    relay,
     reload,
     reports,
     runs,
@@ -24,7 +25,19 @@ def create_app(gateway: Gateway) -> web.Application:
     app = web.Application(client_max_size=gateway.config.limits.body_bytes)
     app[GATEWAY] = gateway
     app[ROUTES] = []
-    for module in (starting, runs, agents, reload, reports, streams, classify, session, status, openapi):
+    for module in (
+        starting,
+        runs,
+        agents,
+        reload,
+        reports,
+        streams,
+        relay,
+        classify,
+        session,
+        status,
+        openapi,
+    ):
         add_routes(app, module.ROUTES)
     gateway.relay.install(app)
     for part in (metrics, summary, dashboard):

@@ -5,14 +5,12 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
-from stopline.relay.events import Outcome, Remedy, RequestEnded, UpstreamFailed, UpstreamRecovered
 from stopline.runs.events import EventType, RunEvent
 from stopline.runs.failures import own_failure, provider_failure
 from stopline.runs.observations import Source
 from stopline.runs.record import Attempt, Decision, Record, State, Surface
 from stopline.verdict import Label
 from stopline_gateway.metrics import Verdicts
-from stopline_gateway.relay.metrics import RelayMetrics
 from stopline_gateway.runs.metrics import RunMetrics
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -39,7 +37,6 @@ class Metrics:
         self.registry = CollectorRegistry()
         verdicts = Verdicts(self.registry)
         self.runs = RunMetrics(self.registry, verdicts, ["fix"])
-        self.relay = RelayMetrics(self.registry, verdicts, ["main", "backup"])
 
     def event(self, kind, **fields):
         self.runs.count(RunEvent(type=kind, run="run_1", at=NOW, **fields))
@@ -101,7 +98,6 @@ def test_names_that_callers_make_up_add_no_series(metrics):
         attempts = (Attempt(1, NOW, NOW, failure=failure),)
         record = replace(FAILED, surface=Surface.ACTION, agent=name, failure=failure, attempts=attempts)
         metrics.event(EventType.RUN_ENDED, record=record)
-        metrics.relay.count(RequestEnded(name, Outcome.REFUSED))
 
     send("first")
     series = len(metrics.samples())
@@ -127,24 +123,3 @@ def test_the_first_run_of_its_kind_finds_its_series_at_zero(metrics, surface, ag
     metrics.event(EventType.RUN_ENDED, record=record)
     assert series() == before
     assert list(metrics.counted("runs_total").values()) == [1]
-
-
-def test_a_try_counts_against_the_upstream_that_got_it(metrics):
-    for event in (
-        UpstreamFailed("main", OVERLOADED, Remedy.RETRY),
-        UpstreamFailed("main", OVERLOADED, Remedy.FALLBACK, fallback="backup"),
-        UpstreamFailed("backup", QUOTA, Remedy.CUT),
-        RequestEnded("main", Outcome.CUT, first_content_seconds=1.5),
-        RequestEnded("main", Outcome.PASSED),
-        UpstreamRecovered("main"),
-    ):
-        metrics.relay.count(event)
-    assert metrics.counted("relay_requests_total") == {"main cut": 1, "main passed": 1}
-    assert metrics.counted("relay_tries_total") == {"main": 2, "backup": 1}
-    assert metrics.counted("relay_failures_total") == {
-        "main provider-unavailable": 2,
-        "backup provider-quota-exceeded": 1,
-    }
-    assert metrics.counted("relay_retries_total") == metrics.counted("relay_fallbacks_total") == {"main": 1}
-    assert metrics.counted("relay_cut_streams_total") == {"backup": 1}
-    assert metrics.counted("relay_first_content_seconds_sum") == {"main": 1.5}

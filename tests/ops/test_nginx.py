@@ -56,11 +56,12 @@ async def test_a_large_post_reaches_the_live_replica_unchanged_and_marked_as_pro
     site, client = await front(echo)
     path = "/relay/gemini/v1beta/models/a%2Fb:streamGenerateContent?alt=sse"
     for _ in range(2):  # round robin sends one of them to the dead replica first
-        sent = {"session_id": "7", "X-Forwarded-For": "203.0.113.9"}
+        sent = {"session_id": "7", "X-Forwarded-For": "203.0.113.9", "Upgrade": "websocket"}
         async with client.post(path, data=b"x" * 1_040_000 * 2, headers=sent) as response:
             seen = await response.json()
         assert (seen["path"], seen["size"], seen["session_id"]) == (path, 2_080_000, "7")
         assert (seen["X-Forwarded-For"], seen["X-Forwarded-Proto"]) == ("127.0.0.1", "https")
+        assert seen["Upgrade"] == "websocket"
         assert f"https://{seen['Host']}" == site.url
 
 

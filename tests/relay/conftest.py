@@ -29,6 +29,21 @@ model = "another-model"
 [upstreams.local]
 url = "{scripted}/local"
 retries = 0
+[upstreams.pool]
+url = "{scripted}/main"
+api_key_env = ["FIRST_KEY", "SECOND_KEY"]
+allow_paths = ["*/messages/batches", "POST */upload"]
+fallback = ["local"]
+retries = 0
+[upstreams.hasty]
+url = "{scripted}/main"
+first_content = "1s"
+hold = 0
+fallback = ["mapped"]
+[upstreams.mapped]
+url = "{scripted}/local"
+first_content = "0.05s"
+models = {{asked = "sent"}}
 [upstreams.storm]
 url = "{scripted}/main"
 [upstreams.watched]
@@ -46,22 +61,27 @@ url = "{simulator}"
 url = "{simulator}"
 stall = "1s"
 """
+KEYS = {
+    "BACKUP_KEY": "stored0backup0secret",
+    "FIRST_KEY": "first0pool0secret",
+    "SECOND_KEY": "second0pool0secret",
+}
 
 
 class Rig:
     """A gateway whose relay leads to the scripted upstream and to the simulator."""
 
-    stored_key = "stored0backup0secret"
+    stored_key = KEYS["BACKUP_KEY"]
 
     def __init__(self, gateway, upstream, client):
         self.gateway, self.upstream, self.client = gateway, upstream, client
 
     def request(self, name, tag, wire="chat", *, key=None, headers=None, **more):
-        """Each request has a key of its own unless one is given, so that none is tried last."""
+        """A key for each request and a model for each script keep tests out of each other's health."""
         from tests.support.relay import PATHS, REQUEST
 
         headers = {"authorization": f"Bearer {key or uuid.uuid4().hex}", **(headers or {})}
-        more = more or {"json": REQUEST}
+        more = more or {"json": REQUEST | {"model": tag}}
         return self.client.build_request(
             "POST", f"/relay/{name}/{tag}{PATHS.get(wire, wire)}", headers=headers, **more
         )
@@ -95,7 +115,7 @@ def rig(tmp_path_factory, simulator):
         config = CONFIG.format(scripted=upstream.origin, simulator=simulator.origin, closed=free_port())
         config += built_ins_at(simulator.origin)
         folder = tmp_path_factory.mktemp("relay")
-        gateway = stack.enter_context(Gateway(folder, config=config, env={"BACKUP_KEY": Rig.stored_key}))
+        gateway = stack.enter_context(Gateway(folder, config=config, env=KEYS))
         client = stack.enter_context(httpx.Client(base_url=gateway.url, trust_env=False, timeout=60))
         yield Rig(gateway, upstream, client)
         assert "Traceback" not in gateway.log()

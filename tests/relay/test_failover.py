@@ -1,15 +1,17 @@
 """Hold, retry, fallback and broken streams, through a real gateway."""
 
+import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
 
+import aiohttp
 import httpx
 import pytest
 
 from tests.support.gateway import RELAY_TOKEN, Gateway
 from tests.support.programs import eventually
-from tests.support.relay import REQUEST, RelayJudge, built_ins_at, relay_events
+from tests.support.relay import PATHS, REQUEST, RelayJudge, built_ins_at, relay_events
 from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, candidate, choice, frame
 from tests.support.relay_upstream import HANG, RESET, reply, stream
 
@@ -224,12 +226,19 @@ def test_provider_side_tools_are_replayed_only_if_the_request_was_turned_away(ri
     assert (rig.upstream.places(tag), response.is_success) == (["main"] * tries, tries == 2)
 
 
-def test_an_outage_causes_neither_a_storm_of_retries_nor_one_of_journal_entries(rig):
+async def test_an_outage_causes_neither_a_storm_of_retries_nor_one_of_journal_entries(rig):
     tag = rig.upstream.script(main=[BUSY])
-    with ThreadPoolExecutor(50) as pool:
-        assert set(pool.map(lambda _: rig.post("storm", tag).status_code, range(200))) == {503}
+    url = f"{rig.gateway.url}/relay/storm/{tag}{PATHS['chat']}"
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=50)) as session:
+
+        async def status():
+            async with session.post(url, json=REQUEST) as response:
+                return response.status
+
+        started = time.monotonic()
+        assert set(await asyncio.gather(*(status() for _ in range(200)))) == {503}
     tries = len(rig.upstream.seen(tag))
-    assert 200 < tries < 320
+    assert 200 < tries <= 250 + time.monotonic() - started  # the budget, which regains one a second
     eventually(lambda: sum(event["count"] for event in relay_events(rig.gateway, "storm")) == tries)
     assert len(relay_events(rig.gateway, "storm")) < 30
 

@@ -4,6 +4,10 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import math
+import threading
+import time
+from dataclasses import replace
 from unittest.mock import Mock
 
 import aiohttp
@@ -11,9 +15,9 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from stopline.redaction import Redactor
-from stopline.relay import engine, transfer
-from stopline.relay.call import Call, RefusedError
-from stopline.relay.events import Outcome, RequestEnded
+from stopline.relay import downstream, engine, exchange, holding, limits, transfer
+from stopline.relay.events import RequestEnded, RequestOutcome
+from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.relay import Relay
 from stopline.relay.upstream import Upstream
 from stopline_gateway.access.tokens import Access
@@ -21,12 +25,15 @@ from stopline_gateway.relay.access import authorize
 from tests.support.relay_frames import CHAT, choice
 from tests.support.relay_upstream import HANG, reply, stream
 
+STREAMING = b'{"stream": true}'
+HEALTHY = stream(CHAT.healthy)
+
 
 class Bench:
     """The relay in this process, with room for 1,000 bytes of request bodies."""
 
-    def __init__(self, port, events):
-        self.port, self.events = port, events
+    def __init__(self, port, events, relay):
+        self.port, self.events, self.relay = port, events, relay
 
     @contextlib.asynccontextmanager
     async def call(self, tag, body=b"", length=None):
@@ -37,21 +44,39 @@ class Bench:
         with contextlib.closing(writer):
             yield reader
 
-    async def outcome(self):
+    async def ended(self):
         while not isinstance(event := await self.events.get(), RequestEnded):
             pass
-        return event.outcome
+        return event
+
+    async def outcome(self):
+        return (await self.ended()).outcome
+
+    def add_fallback(self, **settings):
+        main = replace(self.relay.setup.upstreams["main"], fallback=("local",), retries=0, **settings)
+        local = Upstream("local", main.url.replace("main", "local"))
+        self.relay.configure({"main": main, "local": local}, Redactor())
+
+    async def served_by(self, tag):
+        async with self.call(tag, STREAMING):
+            return (await self.ended()).served_by
+
+    def make_probe_due(self):
+        for streak in self.relay.setup.health["main"].streaks.values():
+            streak.until = time.monotonic()
 
 
 @pytest.fixture
 async def bench(upstream, aiohttp_raw_server, monkeypatch):
-    for module in (engine, transfer):
+    for module in (engine, downstream):
         monkeypatch.setattr(module, "CALLER_SECONDS", 0.2)
     main, events = Upstream("main", f"{upstream.origin}/main"), asyncio.Queue()
     async with engine.Engine(max_buffered_bytes=1000) as running:
         relay = Relay(running, {"main": main}, events.put_nowait, Redactor())
-        server = await aiohttp_raw_server(lambda request: relay.handle(Call(request, request.raw_path), main))
-        yield Bench(server.port, events)
+        server = await aiohttp_raw_server(
+            lambda request: relay.handle(Inbound(request, request.raw_path), relay.setup.upstreams["main"])
+        )
+        yield Bench(server.port, events, relay)
 
 
 async def test_a_body_that_stops_coming_is_refused(bench):
@@ -67,7 +92,8 @@ async def test_a_caller_that_takes_nothing_is_dropped_and_the_upstream_is_not_bl
     endless = stream(itertools.repeat(choice({"content": "x" * 60_000})))
     tag = upstream.script(main=[endless if streamed else reply(200, {"text": "x" * (32 << 20)})])
     async with bench.call(tag):
-        assert (await bench.events.get())[:2] == ("main", Outcome.CANCELLED)
+        assert await bench.outcome() is RequestOutcome.CANCELLED
+        assert bench.relay.setup.health["main"].streaks == {}
         assert await asyncio.to_thread(upstream.seen(tag)[0].over.wait, 60)
 
 
@@ -84,7 +110,7 @@ async def test_a_body_counts_against_the_limit_only_until_its_stream_begins(benc
 async def test_a_caller_that_hangs_up_on_seeing_the_ending_has_had_a_success(bench, upstream):
     async with bench.call(upstream.script(main=[stream(CHAT.healthy, end=HANG)])) as reader:
         await reader.readuntil(b"[DONE]")
-    assert await bench.outcome() is Outcome.SUCCEEDED
+    assert await bench.outcome() is RequestOutcome.SUCCEEDED
 
 
 async def test_a_finished_request_leaves_nothing_behind(bench, upstream):
@@ -93,10 +119,14 @@ async def test_a_finished_request_leaves_nothing_behind(bench, upstream):
         for _ in range(3):
             with contextlib.suppress(aiohttp.ClientPayloadError):
                 await (await session.post(f"http://127.0.0.1:{bench.port}/{tag}/chat/completions")).read()
-    assert [await bench.outcome() for _ in range(3)] == [Outcome.SUCCEEDED, Outcome.FAILED, Outcome.CUT]
+    assert [await bench.outcome() for _ in range(3)] == [
+        RequestOutcome.SUCCEEDED,
+        RequestOutcome.FAILED,
+        RequestOutcome.CUT,
+    ]
     gc.collect()
     kept = [found for found in gc.get_objects() if type(found) is transfer.Transfer]
-    assert [found for found in kept if tag in found.call.path] == []
+    assert [found for found in kept if tag in found.inbound.path] == []
 
 
 @pytest.mark.parametrize(("peer", "local"), [("192.0.2.1", False), ("::1", True), ("::ffff:127.0.0.1", True)])
@@ -104,4 +134,76 @@ def test_only_a_loopback_peer_goes_without_a_token(peer, local):
     transport = Mock(get_extra_info={"peername": (peer, 1)}.get)
     request = make_mocked_request("POST", "/", {"Host": "localhost"}, transport=transport)
     with contextlib.nullcontext() if local else pytest.raises(RefusedError, match="other hosts"):
-        authorize(Access({}), request, Call(request, "/"), Upstream("main", "http://127.0.0.1"))
+        authorize(Access({}), request, Inbound(request, "/"), Upstream("main", "http://127.0.0.1"))
+
+
+@pytest.mark.parametrize("hang", [[HANG], stream(CHAT.preamble, end=HANG)])
+async def test_callers_that_give_up_move_the_rest_on_and_no_probe_makes_its_caller_suffer(
+    bench, upstream, monkeypatch, hang
+):
+    monkeypatch.setattr(exchange, "GAVE_UP_SECONDS", 0)
+    monkeypatch.setattr(limits, "PROBE_SILENCE_SECONDS", 0.3)
+    bench.add_fallback()
+    tag = upstream.script(main=[hang] * 4 + [HEALTHY], local=[HEALTHY])
+    for number in range(3):
+        async with bench.call(tag, STREAMING):
+            while len(upstream.seen(tag)) == number:
+                await asyncio.sleep(0.01)
+        assert await bench.outcome() is RequestOutcome.GAVE_UP
+    assert await bench.served_by(tag) == "local"
+    bench.make_probe_due()
+    assert await bench.served_by(tag) == "local"
+    monkeypatch.setattr(limits, "PROBE_SILENCE_SECONDS", 60)
+    bench.make_probe_due()
+    assert [await bench.served_by(tag) for _ in range(2)] == ["main", "main"]
+    assert upstream.places(tag)[3:] == ["local", "main", "local", "main", "main"]
+
+
+async def test_a_probe_of_an_upstream_that_cuts_streams_is_held_back(bench, upstream):
+    bench.add_fallback()
+    tag = upstream.script(main=[stream(CHAT.content)], local=[HEALTHY])
+    assert [await bench.served_by(tag) for _ in range(4)] == [None, None, None, "local"]
+    bench.make_probe_due()
+    assert (await bench.served_by(tag), upstream.places(tag)[4:]) == ("local", ["main", "local"])
+
+
+async def test_by_default_a_preamble_and_then_silence_still_fails_over(bench, upstream, monkeypatch):
+    monkeypatch.setattr(limits, "HOLD_SECONDS", 0.01)
+    bench.add_fallback(stall=1)
+    tag = upstream.script(main=[stream(CHAT.preamble, end=HANG)], local=[HEALTHY])
+    assert await bench.served_by(tag) == "local"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("stall", "outcome"), [(None, RequestOutcome.SUCCEEDED), (1, RequestOutcome.CUT)])
+async def test_keep_alives_extend_only_the_default_stall(bench, upstream, monkeypatch, stall, outcome):
+    monkeypatch.setattr(limits, "SILENCE_SECONDS", 1)
+    bench.add_fallback(stall=stall)
+    pings = (time.sleep(0.05) or CHAT.ping for _ in range(30))
+    async with bench.call(upstream.script(main=[stream(CHAT.content, pings, CHAT.ending)])):
+        assert await bench.outcome() is outcome
+
+
+@pytest.mark.slow
+async def test_a_pause_of_the_process_is_not_taken_for_a_stall(bench, upstream):
+    bench.add_fallback(stall=1)
+    go_on = threading.Event()
+    async with bench.call(upstream.script(main=[stream(CHAT.content, go_on, CHAT.ending)])) as reader:
+        await reader.readuntil(b"llo")
+        time.sleep(2)
+        await asyncio.sleep(0.01)
+        go_on.set()
+        assert await bench.outcome() is RequestOutcome.SUCCEEDED
+
+
+@pytest.mark.parametrize("limit", ["its own", "the shared"])
+async def test_a_response_too_large_to_hold_is_let_go_and_loses_nothing(bench, upstream, monkeypatch, limit):
+    bench.add_fallback(hold=math.inf)
+    if limit == "its own":
+        monkeypatch.setattr(holding, "MAX_HELD_BYTES", 100)
+    go_on, sent = threading.Event(), CHAT.content * (2 if limit == "its own" else 20)
+    async with bench.call(upstream.script(main=[stream(sent, go_on, CHAT.ending)])) as reader:
+        await reader.readuntil(sent)
+        go_on.set()
+        assert await bench.outcome() is RequestOutcome.SUCCEEDED
+    assert bench.relay.setup.engine.space.used == 0

@@ -4,10 +4,11 @@ import asyncio
 
 import pytest
 
-from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
+from stopline.relay.events import Remedy, TryEnded, UpstreamRecovered
 from stopline.rule.classifier import verdict_for
 from stopline.urls import proxy_for
 from stopline.verdict import Kind
+from stopline.wires.tokens import Tokens
 from stopline_gateway.config.file import load_config
 from stopline_gateway.config.relay import resolve_upstreams
 from stopline_gateway.errors import StartupError
@@ -24,12 +25,12 @@ def test_a_built_in_upstream_takes_settings_without_a_url(tmp_path):
     found = upstreams(
         tmp_path, '[relay]\nstall = "2m"\n[upstreams.openai]\nstall = "1h"\napi_key_env = "K"', K="key\n"
     )
-    assert (found["openai"].url, found["openai"].stall, found["openai"].key) == (
+    assert (found["openai"].url, found["openai"].stall, found["openai"].keys[0].value) == (
         "https://api.openai.com",
         3600,
         "key",
     )
-    assert (found["gemini"].stall, found["gemini"].hold, found["gemini"].retries) == (120, 10, 2)
+    assert (found["gemini"].stall, found["gemini"].hold, found["gemini"].retries) == (120, None, 2)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,11 @@ def test_a_built_in_upstream_takes_settings_without_a_url(tmp_path):
         ('[upstreams.openai]\nfallback = ["nope"]', "no upstream 'nope'"),
         ('[upstreams.openai]\nfallback = ["openai"]', "or itself"),
         ('[upstreams.openai]\napi_key_env = "UNSET"', "UNSET, which is not set"),
+        ("[upstreams.openai]\napi_key_env = []", "at least one"),
+        ('[upstreams.openai]\napi_key_file = "gone"', "cannot read .*gone"),
+        ('[upstreams.openai]\napi_key_file = "c.toml"', "holds a line break"),
+        ('[upstreams.openai]\nallow_paths = ["/v1/files"]', "needs api_key_env"),
+        ('[upstreams.openai]\nallow_paths = ["files"]', "should be a path"),
         ('[upstreams.openai]\nstall = "0s"', "stall"),
     ],
 )
@@ -65,7 +71,9 @@ def test_the_proxy_variables_are_read_as_other_programs_read_them(environment, p
 
 
 def failure(kind=Kind.OVERLOADED, detail="busy"):
-    return UpstreamFailed("main", verdict_for(kind, detail), Remedy.RETRY, 503)
+    return TryEnded(
+        "req", "main", "", "m", "", 0, 0, 503, Tokens(), False, verdict_for(kind, detail), Remedy.RETRY
+    )
 
 
 async def test_a_storm_is_one_entry_at_once_and_one_sum_later():

@@ -89,13 +89,26 @@ def test_a_compressed_request_is_passed_on_as_it_is(rig):
     assert (seen.body, seen.headers["content-encoding"]) == (body, "gzip")
 
 
-@pytest.mark.parametrize("status", [200, 404, 503])
-def test_another_path_passes_through_unread_and_is_never_retried(rig, status):
-    body = json.dumps({"error": {"code": "server_error"}, "filler": "x" * 500_000}).encode()
-    tag = rig.upstream.script(main=[reply(status, body)])
-    response = rig.client.get(f"/relay/pair/{tag}/v1/models")
-    assert (response.status_code, response.content, rig.upstream.places(tag)) == (status, body, ["main"])
-    assert "x-stopline-label" not in response.headers
+@pytest.mark.parametrize(
+    ("line", "status", "tries"),
+    [
+        ("GET /v1/models", 200, 1),
+        ("GET /v1/models", 404, 1),
+        ("GET /v1/models", 503, 3),
+        ("POST /v1/embeddings", 503, 3),
+        ("POST /v1/files", 503, 1),
+    ],
+)
+def test_another_path_passes_unread_and_is_retried_only_where_that_is_safe(rig, line, status, tries):
+    body = json.dumps({"error": {"message": "no"}, "filler": "x" * 500_000}).encode()
+    tag, (method, path) = rig.upstream.script(main=[reply(status, body)]), line.split()
+    response = rig.client.request(method, f"/relay/main/{tag}{path}")
+    assert (response.status_code, response.content, rig.upstream.places(tag)) == (
+        status,
+        body,
+        ["main"] * tries,
+    )
+    assert (response.headers.get("x-stopline-label") == "provider-unavailable") is (status == 503)
     assert response.headers["content-security-policy"] == "sandbox"
 
 
@@ -168,7 +181,7 @@ def test_a_stored_key_goes_where_the_wire_expects_it_in_place_of_the_callers(rig
     assert rig.post("backup", tag, f"{path}?alt=sse&key={RELAY_TOKEN}").status_code == 200
     [seen] = rig.upstream.seen(tag)
     assert (seen.headers[header], seen.target) == (rig.stored_key, f"{path}?alt=sse")
-    assert ("authorization" not in seen.headers, json.loads(seen.body)["model"]) == (True, "m")
+    assert ("authorization" not in seen.headers, json.loads(seen.body)["model"]) == (True, tag)
 
 
 def test_no_key_that_a_provider_echoes_gets_any_further(rig):
@@ -267,7 +280,7 @@ def test_deep_nesting_in_a_request_or_an_error_does_no_harm(rig):
         main=[reply(429, deep)], backup=[HEALTHY], local=[stream(b"event: error\ndata: %b\n\n" % deep)]
     )
     response = rig.post("main", tag, headers={"x-stopline-token": RELAY_TOKEN}, content=deep)
-    assert (response.status_code, rig.upstream.places(tag)[-2:]) == (429, ["main", "local"])
+    assert (response.status_code, set(rig.upstream.places(tag))) == (429, {"main", "local"})
 
 
 def test_more_streams_than_aiohttps_default_cap_are_open_at_once(rig):

@@ -48,7 +48,7 @@ async def tapped(upstream):
 async def test_a_healthy_stream_passes_and_is_a_finished_step(tapped):
     response = await tapped.send(stream(CHAT.preamble, CHAT.content, CHAT.ending))
     assert response.content == CHAT.preamble + CHAT.content + CHAT.ending
-    assert (tapped.observations, tapped.tap.requests) == ([StepFinished()], 1)
+    assert (tapped.observations, tapped.tap.requests) == ([StepFinished(tapped=True)], 1)
     [seen] = tapped.upstream.seen(tapped.tag)
     assert seen.headers.keys() == response.request.headers.keys() - {"connection"}
     assert (seen.target, seen.headers["x-api-key"]) == ("/v1/chat/completions", KEY)

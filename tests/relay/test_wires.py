@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stopline.verdict import Kind
-from stopline.wires import WIRES, wire_of_path
+from stopline.wires import WIRES
 from stopline.wires.json_array import ArrayFramer
 from stopline.wires.reading import MAX_QUIET_FRAMES, Reading
+from stopline.wires.request import RequestBody
 from stopline.wires.wire import OwnError
 from tests.support.relay_frames import CHAT, FRAMES, OVERLOADED, candidate, choice, frame, named
 
@@ -16,8 +17,8 @@ SSE = "text/event-stream; charset=utf-8"
 each_wire = pytest.mark.parametrize("wire", FRAMES)
 
 
-def read(wire, *pieces, content_type=SSE):
-    reading = Reading(WIRE[wire], 200, content_type)
+def read(wire, *pieces, content_type=SSE, request=None):
+    reading = Reading(WIRE[wire](RequestBody(json.dumps(request or {}).encode())), 200, content_type)
     return reading, b"".join([*map(reading.feed, pieces), reading.finish()])
 
 
@@ -48,7 +49,7 @@ def test_a_stream_cut_anywhere_before_its_ending_is_truncated_and_ends_on_a_whol
 
 @each_wire
 def test_neither_the_preamble_nor_a_ping_is_content(wire):
-    reading = Reading(WIRE[wire], 200, SSE)
+    reading = Reading(WIRE[wire](), 200, SSE)
     reading.feed(FRAMES[wire].preamble + FRAMES[wire].ping)
     assert reading.progress == 0
     reading.feed(FRAMES[wire].content)
@@ -69,7 +70,7 @@ def test_an_error_frame_is_kept_back_and_nothing_follows_it(wire):
 
 @each_wire
 def test_our_own_error_frame_is_an_error_to_the_next_relay(wire):
-    error = Reading(WIRE[wire], 200, SSE).error_frame(OwnError(502, Kind.TRUNCATED, "cut\n\ndata: short"))
+    error = Reading(WIRE[wire](), 200, SSE).error_frame(OwnError(502, Kind.TRUNCATED, "cut\n\ndata: short"))
     assert read(wire, error)[0].fault.verdict().retryable
 
 
@@ -178,6 +179,7 @@ def test_geminis_array_is_whole_only_with_its_ending_and_its_bracket():
 
 FIELDS = (
     "type choices delta content index finish_reason error response candidates parts item content_block tools"
+    " usage input messages contents container file_id id tool_calls function message"
 )
 JSON = st.recursive(
     st.sampled_from([None, 0, 1, "", "error", "text", "response.failed", "content_block_start", '"]}\\']),
@@ -203,7 +205,10 @@ def test_events_of_any_shape_end_as_whole_or_as_a_fault(events):
         reading, passed = read(name, stream)
         assert reading.whole != bool(reading.fault)
         assert stream.startswith(passed)
-        assert all(wire.runs_tools(event) in (True, False) for event in events if isinstance(event, dict))
+        assert min(reading.wire.tokens()) >= 0
+        for request in (RequestBody(json.dumps(event).encode()) for event in events):
+            assert wire.runs_tools(request) in (True, False)
+            assert all(type(id) is str for id in wire.named_state(request))
 
 
 def test_a_flood_of_frames_without_content_is_refused():
@@ -212,41 +217,71 @@ def test_a_flood_of_frames_without_content_is_refused():
     assert "100,000 frames" in reading.fault.detail
 
 
-@pytest.mark.parametrize(
-    ("path", "name"),
-    [
-        ("/openai/deployments/d/chat/completions/", "chat"),
-        ("/v1/messages", "messages"),
-        ("/v1/projects/p/publishers/anthropic/models/m:streamRawPredict", "messages"),
-        ("/backend-api/codex/responses", "responses"),
-        ("/v1beta/models/m%3AgenerateContent", "gemini"),
-        ("/v1/messages/count_tokens", None),
-        ("/v1/threads/t/messages", None),
-        ("/v1/responses/r/cancel", None),
-    ],
-)
-def test_the_path_tells_the_wire(path, name):
-    assert wire_of_path(path) is WIRE.get(name)
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_delta_is_not_progress_on_any_wire(blank):
+    arguments = {"tool_calls": [{"index": 0, "function": {"arguments": blank}}]}
+    streams = {
+        "chat": choice({"content": blank}) + choice({"reasoning_content": blank}) + choice(arguments),
+        "messages": b"".join(
+            named("content_block_delta", delta={"type": "x_delta", field: blank})
+            for field in ("text", "thinking", "partial_json")
+        ),
+        "responses": named("response.output_text.delta", delta=blank)
+        + named("response.function_call_arguments.delta", delta=blank),
+        "gemini": frame({"candidates": [{"content": {"parts": [{"text": blank, "thought": True}]}}]}),
+    }
+    for wire, stream in streams.items():
+        reading = Reading(WIRE[wire](), 200, SSE)
+        assert (reading.feed(stream), reading.progress) == (stream, 0)
+
+
+USAGE = {"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 60}}
+FINISHED = CHAT.content + choice({}, "stop")
 
 
 @pytest.mark.parametrize(
-    ("wire", "request_body", "acts"),
+    ("stream", "expected"),
     [
-        ("chat", {"tools": [{"type": "function"}]}, False),
-        ("chat", {"web_search_options": {}}, True),
-        ("messages", {"tools": [{"name": "Bash"}, {"type": "text_editor_20250728"}]}, False),
-        ("messages", {"tools": [{"type": "code_execution_20250825"}]}, True),
-        ("messages", {"mcp_servers": [{}]}, True),
-        ("responses", {"tools": [{"type": "custom"}, {"type": "tool_search", "execution": "client"}]}, False),
-        ("responses", {"tools": [{"type": "mcp"}]}, True),
-        ("responses", {"background": True}, True),
-        ("gemini", {"tools": [{"functionDeclarations": []}]}, False),
-        ("gemini", {"tools": [{"codeExecution": {}}]}, True),
-        ("gemini", {"tools": {"code_execution": {}}}, True),
-        ("gemini", {"cachedContent": "cachedContents/c"}, True),
-        ("chat", {"plugins": [{"id": "web"}]}, True),
-        ("chat", {"plugins": [], "enable_search": False}, False),
+        (FINISHED, Kind.TRUNCATED),
+        (frame({"choices": [], "usage": USAGE}) + FINISHED, Kind.TRUNCATED),
+        (FINISHED + frame({"choices": [], "usage": USAGE}), None),
+        (FINISHED + b"data: [DONE]\n\n", None),
     ],
 )
-def test_tools_that_run_at_the_provider_are_told_from_the_callers(wire, request_body, acts):
-    assert WIRE[wire].runs_tools(request_body) is acts
+def test_a_chat_stream_owes_the_usage_that_was_asked_for(stream, expected):
+    assert kind(read("chat", stream, request={"stream_options": {"include_usage": True}})[0]) == expected
+
+
+ANTHROPIC_USAGE = {"input_tokens": 30, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 10}
+RESPONSE = {"usage": {"input_tokens": 100, "output_tokens": 7, "input_tokens_details": {"cached_tokens": 60}}}
+GEMINI_USAGE = {
+    "promptTokenCount": 100,
+    "cachedContentTokenCount": 60,
+    "candidatesTokenCount": 3,
+    "thoughtsTokenCount": 4,
+}
+
+
+@pytest.mark.parametrize(
+    ("wire", "sent"),
+    [
+        ("chat", FINISHED + frame({"choices": [], "usage": USAGE})),
+        ("chat", {"choices": [{"message": {}, "finish_reason": "stop"}], "usage": USAGE}),
+        (
+            "messages",
+            named("message_start", message={"usage": ANTHROPIC_USAGE | {"output_tokens": 1}})
+            + named("message_delta", usage={"input_tokens": None, "output_tokens": 7}),
+        ),
+        ("messages", {"type": "message", "usage": ANTHROPIC_USAGE | {"output_tokens": 7}}),
+        ("responses", named("response.completed", response=RESPONSE)),
+        ("responses", RESPONSE),
+        (
+            "gemini",
+            frame({"usageMetadata": {"promptTokenCount": 100}}) + frame({"usageMetadata": GEMINI_USAGE}),
+        ),
+        ("gemini", candidate("a") | {"usageMetadata": GEMINI_USAGE}),
+    ],
+)
+def test_tokens_mean_the_same_on_every_wire_streamed_or_not(wire, sent):
+    reading, _ = read(wire, sent if isinstance(sent, bytes) else json.dumps(sent).encode(), content_type="")
+    assert reading.wire.tokens() == (100, 7, 60, 10 if wire == "messages" else 0)

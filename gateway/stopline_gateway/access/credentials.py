@@ -96,7 +96,7 @@ def _secret_variables(config: Config) -> set[str]:
         *TOKEN_VARIABLES.values(),
         "PGPASSWORD",
         *(caller.token_env for caller in config.callers.values() if caller.token_env),
-        *(upstream.api_key_env for upstream in config.upstreams.values() if upstream.api_key_env),
+        *(variable for upstream in config.upstreams.values() for variable in upstream.api_key_env),
         *(agent.password_env for agent in config.agents.values() if agent.opencode),
     }
 

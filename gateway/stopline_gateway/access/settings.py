@@ -8,7 +8,7 @@ from stopline.relay.upstream import Upstream
 from stopline_gateway.access.credentials import kept_token, redactor_for, tokens_from
 from stopline_gateway.access.tokens import Access, Identity, Role
 from stopline_gateway.config.file import Config
-from stopline_gateway.config.relay import resolve_upstreams
+from stopline_gateway.config.relay import key_values, resolve_upstreams
 
 
 @dataclass(frozen=True)
@@ -27,5 +27,5 @@ def settings_from(config: Config, environment: Mapping[str, str]) -> Settings:
     tokens = tokens_from(config, environment)
     admin = next((token for token, holder in tokens.items() if holder.role is Role.ADMIN), "") or kept_token()
     tokens[admin] = Identity(Role.ADMIN)
-    redactor = redactor_for(config, environment, *tokens)
+    redactor = redactor_for(config, environment, *tokens, *key_values(upstreams))
     return Settings(config, environment, Access(tokens, config.allowed_hosts), redactor, upstreams, admin)

@@ -19,7 +19,6 @@ from stopline.runs.record import CONTRACT
 from stopline.version import __version__
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Route, add_routes
-from stopline_gateway.config.relay import upstream_names
 from stopline_gateway.metrics import SHORT_SECONDS, Verdicts, counter, histogram
 from stopline_gateway.relay.metrics import RelayMetrics
 from stopline_gateway.runs.metrics import RunMetrics
@@ -40,8 +39,9 @@ def install(app: web.Application, gateway: Gateway) -> None:
     gateway.journal.listeners.append(runs.count)
     gateway.reload_listeners.append(lambda new: runs.add_names(new.config.agents, new.config.callers))
     gateway.journal.commit_listeners.append(JournalMetrics(registry).count)
-    upstreams = upstream_names(gateway.config.upstreams)
-    gateway.relay.listeners.append(RelayMetrics(registry, verdicts, upstreams).count)
+    relay = RelayMetrics(verdicts, gateway.relay.names, gateway.relay.upstreams, gateway.relay.states)
+    registry.register(relay)
+    gateway.relay.listeners.append(relay.count)
 
     async def metrics(_gateway: Gateway, _request: web.Request) -> web.StreamResponse:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": TEXT_FORMAT})

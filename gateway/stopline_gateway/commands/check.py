@@ -12,11 +12,12 @@ from stopline_gateway.commands.output import show
 @click.command("check")
 @config_option
 @database_option
-def command(config_file: Path | None, database: str | None) -> None:
+@click.option("--probe", is_flag=True, help="Also ask each upstream for one token, with each of its keys.")
+def command(config_file: Path | None, database: str | None, probe: bool) -> None:
     """Check a config, and try its agents and database.
 
-    It sends no prompt and changes nothing, so it is safe beside a running gateway. The exit code is 1 if
-    anything is wrong.
+    It changes nothing, so it is safe beside a running gateway, and without --probe it sends no prompt. The
+    exit code is 1 if anything is wrong.
     """
     import asyncio
 
@@ -27,7 +28,7 @@ def command(config_file: Path | None, database: str | None) -> None:
         config = load_config(config_file, database=database)
         from stopline_gateway.commands.checkup import check_up
 
-        findings = asyncio.run(check_up(config, dict(os.environ)))
+        findings = asyncio.run(check_up(config, dict(os.environ), probe=probe))
     except StartupError as error:
         raise click.ClickException(str(error)) from None
     for finding in findings:

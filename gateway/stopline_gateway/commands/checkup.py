@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from stopline_gateway.access.credentials import redactor_for, tokens_from
 from stopline_gateway.config.file import Config
-from stopline_gateway.config.relay import resolve_upstreams
+from stopline_gateway.config.relay import key_values, resolve_upstreams
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.database import backend_for, stored_format
 from stopline_gateway.journal.sqlite import Sqlite
+from stopline_gateway.relay.probing import probe_all
 from stopline_gateway.runs.agents import AgentOpener
 
 
@@ -20,7 +21,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-async def check_up(config: Config, environment: Mapping[str, str]) -> list[Finding]:
+async def check_up(config: Config, environment: Mapping[str, str], *, probe: bool = False) -> list[Finding]:
     tokens = tokens_from(config, environment)
     findings = [Finding("config", True, "valid"), _database(config.database)]
     async with AgentOpener() as opener:
@@ -29,12 +30,15 @@ async def check_up(config: Config, environment: Mapping[str, str]) -> list[Findi
     for (name, agent), trouble in zip(config.agents.items(), troubles, strict=True):
         well = f"{agent.opencode} answers" if agent.opencode else f"{agent.command[0]} is installed"
         findings.append(Finding(f"agent {name}", not trouble, trouble or well))
+    upstreams = {}
     try:
-        names = ", ".join(resolve_upstreams(config.upstreams, config.relay, environment))
-        findings.append(Finding("upstreams", True, f"{names}; no key is missing"))
+        upstreams = resolve_upstreams(config.upstreams, config.relay, environment)
+        findings.append(Finding("upstreams", True, f"{', '.join(upstreams)}; no key is missing"))
+        if probe:
+            findings += map(Finding._make, await probe_all(config.upstreams, upstreams))
     except StartupError as error:
         findings.append(Finding("upstreams", False, str(error)))
-    redactor = redactor_for(config, environment, *tokens)
+    redactor = redactor_for(config, environment, *tokens, *key_values(upstreams))
     return [finding._replace(detail=redactor.detail(finding.detail)) for finding in findings]
 
 

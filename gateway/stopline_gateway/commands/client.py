@@ -57,6 +57,9 @@ class Client:
             raise click.ClickException(f"{name!r} fits several runs, such as {some}; give more of the id")
         return self._record("GET", matches[0])
 
+    def relayed_request(self, id: str) -> Object:
+        return self._call("GET", f"/v1/relay/requests/{quote(id, safe='', errors='replace')}")
+
     def cancel(self, run: str) -> Object:
         return self._record("POST", run, "/cancel")
 

@@ -15,6 +15,7 @@ from stopline.urls import is_local
 from stopline_gateway.commands.client import Client
 from stopline_gateway.commands.options import json_option, url_option
 from stopline_gateway.commands.output import show, show_json
+from stopline_gateway.commands.request_story import story_lines
 from stopline_gateway.commands.views import explanation
 
 WIDEST = 110
@@ -30,6 +31,7 @@ def command(run: str | None, as_json: bool, url: str) -> None:
     """Say why a run ended as it did, and what to do next.
 
     RUN is an id, or six or more characters of one. Without it, the newest failed run is explained.
+    It may also be a relayed request's x-stopline-request-id.
     """
     client = Client(url)
     if run is None:
@@ -37,6 +39,10 @@ def command(run: str | None, as_json: bool, url: str) -> None:
         if not failed:
             raise click.ClickException("no run has failed; name a RUN from `stopline-gateway runs`")
         run = str(failed[0]["id"])
+    if run.strip().lower().startswith("req_"):
+        story = client.relayed_request(run.strip())
+        show_json(story) if as_json else show(story_lines(story))
+        return
     record = client.run(run)
     if as_json:
         show_json(record)

@@ -5,30 +5,39 @@ from ipaddress import IPv6Address, ip_address
 
 from aiohttp import web
 
-from stopline.relay.call import Call, RefusedError
 from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
+from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.upstream import Upstream
 from stopline_gateway.access.tokens import Access, host_name
 
 _HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
+_ONLY_INFERENCE = (
+    "A stored key serves only inference, token counting and model lists. "
+    "To allow this request, add its path to upstreams.{}.allow_paths."
+)
 
 
-def authorize(access: Access, request: web.Request, call: Call, upstream: Upstream) -> None:
-    """Mark on the call what it may use and which of its keys are ours, or raise RefusedError."""
+def authorize(access: Access, request: web.Request, inbound: Inbound, upstream: Upstream) -> None:
+    """Mark on the request what it may use and which of its keys are ours, or raise RefusedError."""
     if refusal := access.browser_refusal(request):
         raise RefusedError(403, refusal)
-    holders = {key: holder for key in call.keys if (holder := access.identify(key))}
-    call.withheld = tuple(holders)
+    holders = {key: holder for key in inbound.keys if (holder := access.identify(key))}
+    inbound.withheld = tuple(holders)
     if (token := request.headers.get(TOKEN_HEADER)) is not None:
         if (holder := access.identify(key_in(token))) is None:
             raise RefusedError(401, f"The token in {TOKEN_HEADER} is not one of this gateway's.")
         holders[token] = holder
-    call.trusted = any(holder.may_relay_to(upstream.name) for holder in holders.values())
-    if call.trusted:
-        return
+    for holder in holders.values():
+        inbound.caller = holder.caller or ""
+        if holder.may_relay_to(upstream.name):
+            inbound.trusted = True
+            inbound.upstreams = None if holder.caller is None else holder.upstreams
+            if upstream.keys and not inbound.may_spend_keys_of(upstream):
+                raise RefusedError(403, _ONLY_INFERENCE.format(upstream.name))
+            return
     if holders:
         raise RefusedError(403, f"This token may not use upstream {upstream.name}. {_HOW}")
-    if upstream.key:
+    if upstream.keys:
         raise RefusedError(401, f"Upstream {upstream.name} has a stored key. {_HOW}")
     if not _is_local(request):
         raise RefusedError(401, f"The relay takes a token from other hosts and through proxies. {_HOW}")

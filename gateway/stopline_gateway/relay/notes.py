@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from stopline.relay.events import Remedy, UpstreamFailed, UpstreamRecovered
+from stopline.relay.events import Remedy, TryEnded, UpstreamRecovered
 from stopline.runs.failures import provider_failure
 from stopline.runs.record import Failure
 
@@ -22,7 +22,9 @@ class RelayFailure:
     remedy: Remedy
     status: int | None
     fallback: str | None
-    count: int = 1  # like failures that this note stands for; the rest is of the latest
+    request: str | None = None
+    callers_fault: bool = False  # its own key, headers or request
+    count: int = 1  # how often the same failure came; the other fields are of the latest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +38,7 @@ Note = RelayFailure | RelayRecovery
 
 
 class Coalescer:
-    """Writes the first of its kind at once, and sums the like ones that follow into one note a window.
+    """Writes a new failure at once. If the same one repeats, it writes one note a window, with a count.
 
     Notes are written in the order of their times, so an upstream's last one tells how it stands.
     """
@@ -48,7 +50,7 @@ class Coalescer:
         self._held: dict[tuple[object, ...], Note] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def take(self, event: UpstreamFailed | UpstreamRecovered) -> None:
+    def take(self, event: TryEnded | UpstreamRecovered) -> None:
         key, note = _note(event)
         if key in self._seen:
             earlier = self._held.pop(key, None)
@@ -80,23 +82,23 @@ class Coalescer:
             self._write(note)
 
 
-def _note(event: UpstreamFailed | UpstreamRecovered) -> tuple[tuple[object, ...], Note]:
+def _note(event: TryEnded | UpstreamRecovered) -> tuple[tuple[object, ...], Note]:
     """The note, and what makes two of them alike. Details differ in request ids, so they don't count."""
     now = datetime.now(UTC)
     if isinstance(event, UpstreamRecovered):
         return (event.upstream,), RelayRecovery(at=now, upstream=event.upstream)
-    upstream, verdict, remedy, status, fallback = event
-    key = (
-        upstream,
-        verdict.kind,
-        verdict.evidence,
-        verdict.stop,
-        verdict.retryable,
-        remedy,
-        status,
-        fallback,
+    verdict = event.verdict
+    assert verdict is not None
+    assert event.remedy is not None
+    note = RelayFailure(
+        at=now,
+        upstream=event.upstream,
+        failure=provider_failure(verdict),
+        remedy=event.remedy,
+        status=event.status,
+        fallback=event.fallback,
+        request=event.request,
+        callers_fault=event.callers_fault,
     )
-    failure = provider_failure(verdict)
-    return key, RelayFailure(
-        at=now, upstream=upstream, failure=failure, remedy=remedy, status=status, fallback=fallback
-    )
+    meaning = (verdict.kind, verdict.evidence, verdict.stop, verdict.retryable)
+    return (note.upstream, *meaning, note.remedy, note.status, note.fallback, note.callers_fault), note

@@ -4,9 +4,12 @@ import asyncio
 import contextlib
 import socket
 import struct
+from time import monotonic
 
 from aiohttp import HttpVersion11, web
 from multidict import CIMultiDict
+
+from stopline.relay.watchdog import Watch
 
 CALLER_SECONDS = 60.0  # the longest that a caller may neither send nor take a byte
 BUFFER_BYTES = 64 << 10
@@ -31,14 +34,30 @@ class Downstream:
     async def open(self) -> None:
         await self.response.prepare(self._request)
 
-    def send_nowait(self, data: bytes) -> bool:
+    async def send(self, data: bytearray, watch: Watch) -> None:
+        """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
+        if self.send_nowait(data):
+            return
+        started, upstreams_clock = (
+            monotonic(),
+            (watch.seconds, watch.silence, watch.progress_at, watch.heard_at),
+        )
+        watch.seconds = watch.silence = CALLER_SECONDS
+        for start in range(0, len(data), BUFFER_BYTES):
+            watch.renew()
+            await self.response.write(data[start : start + BUFFER_BYTES])
+            await asyncio.sleep(0)  # a fast caller never makes us wait, and other streams need their turn
+        watch.seconds, watch.silence, watch.progress_at, watch.heard_at = upstreams_clock
+        watch.excuse(monotonic() - started, monotonic())
+
+    def send_nowait(self, data: bytes | bytearray) -> bool:
         """Send without a task, if the caller is keeping up."""
         transport = self._transport
         if not self._chunked or len(data) > MAX_WRITE_BYTES:
             return False
         if transport.get_write_buffer_size() > BUFFER_BYTES or transport.is_closing():
             return False
-        transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+        transport.write(b"%x\r\n%b\r\n" % (len(data), bytes(data)))
         return True
 
     def abort(self, last: bytes = b"") -> None:

@@ -2,6 +2,7 @@
 
 import math
 import ssl
+from collections.abc import Awaitable
 from types import TracebackType
 
 import aiohttp
@@ -9,8 +10,10 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from stopline.durations import format_duration
-from stopline.relay.call import Call, RefusedError
 from stopline.relay.downstream import CALLER_SECONDS
+from stopline.relay.holding import BufferSpace
+from stopline.relay.inbound import Inbound, RefusedError
+from stopline.relay.outbound import Outbound
 from stopline.relay.transfer import Transfer
 from stopline.relay.upstream import MAX_BUFFERED_BYTES, MAX_REQUESTS
 from stopline.relay.watchdog import Watch, Watchdog
@@ -20,7 +23,7 @@ CONNECT_SECONDS = 10.0
 
 
 class Engine:
-    """An async context manager. Each call goes through `admit`, any number of `run`, then `release`."""
+    """An async context manager. Each request goes through `admit`, any number of `run`, then `release`."""
 
     def __init__(
         self,
@@ -29,9 +32,8 @@ class Engine:
         trust: ssl.SSLContext | None = None,
     ) -> None:
         self._trust = trust
-        self._max_requests = max_requests
-        self._max_buffered_bytes = max_buffered_bytes
-        self._buffered_bytes = 0
+        self.max_requests = max_requests
+        self.space = BufferSpace(max_buffered_bytes)
         self._watchdog = Watchdog()
         self.open_requests = 0
 
@@ -53,52 +55,52 @@ class Engine:
         self._watchdog.close()
         await self._session.close()
 
-    async def admit(self, call: Call) -> None:
-        """Read the call's body, or raise RefusedError. Either way, `release` must follow."""
+    async def admit(self, inbound: Inbound) -> None:
+        """Read the body, or raise RefusedError. Either way, `release` must follow."""
         self.open_requests += 1
-        call.check()
-        if self.open_requests > self._max_requests:
-            raise RefusedError(503, f"The relay has {self._max_requests:,} requests open. Try again shortly.")
-        _check_size(call.request.content_length or 0)
-        content = call.request.content
+        inbound.check()
+        if self.open_requests > self.max_requests:
+            raise RefusedError(503, f"The relay has {self.max_requests:,} requests open. Try again shortly.")
+        _check_size(inbound.request.content_length or 0)
+        content = inbound.request.content
         try:
             if content.is_eof():
-                call.body = self._count(call, content.read_nowait())
+                inbound.body = self._count(inbound, content.read_nowait())
             if not content.at_eof():
-                call.body += await self._read_rest(call)
+                inbound.body = await self._read_rest(inbound)
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
             raise RefusedError(400, "The request's body is malformed or incomplete.") from None
 
-    async def run(self, transfer: Transfer) -> None:
-        await transfer.run(self._session, self._watchdog, self._forget_body)
+    def run(self, transfer: Transfer, outbound: Outbound) -> Awaitable[None]:
+        return transfer.run(outbound, self._session, self._watchdog, self.space)
 
-    def release(self, call: Call) -> None:
+    def release(self, inbound: Inbound) -> None:
         self.open_requests -= 1
-        self._forget_body(call)
+        self.forget_body(inbound)
 
-    def _forget_body(self, call: Call) -> None:
+    def forget_body(self, inbound: Inbound) -> None:
         """A prompt may be large, and a stream that has begun never needs it again."""
-        self._buffered_bytes -= call.size
-        call.body, call.size = b"", 0
+        self.space.used -= inbound.size
+        inbound.forget_body()
 
-    async def _read_rest(self, call: Call) -> bytes:
-        pieces = []
+    async def _read_rest(self, inbound: Inbound) -> bytearray:
+        body = bytearray(inbound.body)  # grown as it comes, since joining 64 MiB would hold up other streams
         try:
             async with Watch(self._watchdog, CALLER_SECONDS) as watch:
-                while piece := await call.request.content.readany():
-                    pieces.append(self._count(call, piece))
+                while piece := await inbound.request.content.readany():
+                    body += self._count(inbound, piece)
                     watch.renew()
         except TimeoutError:
             raise RefusedError(
                 408, f"The request's body paused for {format_duration(CALLER_SECONDS)}."
             ) from None
-        return b"".join(pieces)
+        return body
 
-    def _count(self, call: Call, piece: bytes) -> bytes:
-        call.size += len(piece)
-        self._buffered_bytes += len(piece)
-        _check_size(call.size)
-        if self._buffered_bytes > self._max_buffered_bytes:
+    def _count(self, inbound: Inbound, piece: bytes) -> bytes:
+        inbound.size += len(piece)
+        self.space.used += len(piece)
+        _check_size(inbound.size)
+        if self.space.used > self.space.limit:
             raise RefusedError(503, "The relay holds too many request bodies. Try again shortly.")
         return piece
 

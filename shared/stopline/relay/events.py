@@ -1,51 +1,81 @@
-"""Relay events: what the journal, SSE, metrics and the dashboard learn from the relay.
+"""Relay events: what the journal, metrics and the dashboard learn from the relay.
 
-They hold no prompt, answer, key, path or model name.
+They hold no prompt, answer, key or path.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 from stopline.verdict import Verdict
+from stopline.wires.tokens import Tokens
 
 
-class Outcome(StrEnum):
-    """How a request ended for its caller."""
+class RequestOutcome(StrEnum):
+    """What the caller got."""
 
     SUCCEEDED = "succeeded"  # a whole answer, perhaps after retries or from a fallback
     FAILED = "failed"  # an HTTP error, with no content sent
     CUT = "cut"  # the stream broke after it had begun
-    CANCELLED = "cancelled"  # the caller left or stopped reading, or the relay shut down
-    PASSED = "passed"  # not one of the four wires, so passed through unread
+    GAVE_UP = "gave_up"  # the caller left while it waited for content
+    CANCELLED = "cancelled"  # it left or stopped reading while content came, or the relay shut down
+    PASSED = "passed"  # the provider's reply to what is not inference, such as a list of files
     REFUSED = "refused"  # never sent on: no access, a bad path, or past a limit
 
 
 class Remedy(StrEnum):
     """What the relay did about a failure."""
 
-    RETRY = "retry"  # asked the same upstream again
+    RETRY = "retry"  # asked the same upstream again, with the same key or the next
     FALLBACK = "fallback"  # asked the next upstream
     ERROR = "error"  # gave the caller an HTTP error
     CUT = "cut"  # sent an error frame and aborted the caller's stream
+    NONE = "none"  # the caller had given up
+
+
+class TryEnded(NamedTuple):
+    """One for every try, credited to the upstream that got it."""
+
+    request: str
+    upstream: str
+    key: str  # a stored key's name, or "" for the caller's own
+    model: str  # as it was sent. The caller chose this text
+    caller: str
+    started: float  # on the monotonic clock
+    seconds: float
+    status: int | None  # the upstream's HTTP status, if it sent one
+    tokens: Tokens
+    probe: bool = False
+    verdict: Verdict | None = None  # if it failed; the detail is redacted
+    remedy: Remedy | None = None
+    fallback: str | None = None  # the upstream that was asked next
+    callers_fault: bool = False  # its own key, headers or request
 
 
 class RequestEnded(NamedTuple):
-    """One for every request. Counted in metrics, and too frequent to journal."""
+    """One for every request."""
 
     upstream: str  # the one that the caller named
-    outcome: Outcome
+    outcome: RequestOutcome
+    id: str = ""
+    caller: str = ""
+    key: str = ""  # the stored key that it was meant for
+    model: str = ""
+    arrived: float = 0.0
+    served_by: str | None = None
     first_content_seconds: float | None = None  # from the request's arrival, retries included
+    tries: Sequence[TryEnded] = ()
+    notes: Sequence[str] = ()  # why a choice was not tried
+    shown: TryEnded | None = None  # the failure that the caller got
 
+    @property
+    def skipped(self) -> bool:
+        """Whether its first try was not the one that it was meant for."""
+        return bool(self.tries) and (self.tries[0].upstream, self.tries[0].key) != (self.upstream, self.key)
 
-class UpstreamFailed(NamedTuple):
-    """One for every failed try, whether or not the caller noticed."""
-
-    upstream: str  # the one that failed
-    verdict: Verdict  # its detail is redacted
-    remedy: Remedy
-    status: int | None = None  # the upstream's HTTP status, if it sent one
-    fallback: str | None = None  # the upstream that was asked next
+    @property
+    def diverted(self) -> bool:
+        return self.served_by is not None and self.served_by != self.upstream
 
 
 class UpstreamRecovered(NamedTuple):
@@ -54,5 +84,5 @@ class UpstreamRecovered(NamedTuple):
     upstream: str
 
 
-RelayEvent: TypeAlias = RequestEnded | UpstreamFailed | UpstreamRecovered
+RelayEvent: TypeAlias = RequestEnded | TryEnded | UpstreamRecovered
 Emit: TypeAlias = Callable[[RelayEvent], None]

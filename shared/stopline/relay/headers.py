@@ -7,17 +7,27 @@ from urllib.parse import parse_qsl, unquote_plus
 from multidict import CIMultiDict, MultiMapping
 
 TOKEN_HEADER = "x-stopline-token"
+HOLD_HEADER = "x-stopline-hold"
 LABEL_HEADER = "x-stopline-label"
+ID_HEADER = "x-stopline-request-id"
+UPSTREAM_HEADER = "x-stopline-upstream"
+TRIES_HEADER = "x-stopline-tries"
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 KEY_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
+READABLE = (*DECODED, "identity", "")
 
 # Gateways in front of providers each have a name of their own for a credential. `code` is Azure's.
 _SECRET_NAME = re.compile(
     r"auth|key|token|secret|cookie|passw|credential|signature|^sig$|^code$", re.IGNORECASE
 )
+
+# With these a key stands for another account, as with OpenAI-Organization and x-goog-user-project.
+_ACCOUNT_NAME = re.compile(r"organi[sz]ation|project|workspace|account|tenant|user-profile", re.IGNORECASE)
+_FEATURE_NAME = re.compile(r"-beta$|^anthropic-version$", re.IGNORECASE)
+_METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
 _HOP_BY_HOP = frozenset(
     (
@@ -28,7 +38,7 @@ _HOP_BY_HOP = frozenset(
 NOT_FOR_TAPPED_UPSTREAM = _HOP_BY_HOP | {"host", "content-length", "expect"}
 NOT_FOR_TAPPED_CALLER = _HOP_BY_HOP | {"content-length"}
 # The relay shares its origin with the dashboard, whose cookie is a credential.
-NOT_FOR_UPSTREAM = NOT_FOR_TAPPED_UPSTREAM | {"cookie", TOKEN_HEADER, *PROXY_HEADERS}
+NOT_FOR_UPSTREAM = NOT_FOR_TAPPED_UPSTREAM | {"cookie", TOKEN_HEADER, HOLD_HEADER, *PROXY_HEADERS}
 NOT_FOR_CALLER = NOT_FOR_TAPPED_CALLER | {"set-cookie", "alt-svc", "strict-transport-security", LABEL_HEADER}
 
 # Any other header could be a credential or name an account, so a fallback gets these alone.
@@ -36,6 +46,7 @@ FOR_FALLBACK = frozenset(
     (
         *("accept", "content-type", "content-encoding", "user-agent"),
         *("anthropic-version", "anthropic-beta", "openai-beta"),
+        *("traceparent", "tracestate"),
     )
 )
 
@@ -58,6 +69,27 @@ def for_caller(sent: MultiMapping[str], dropped: frozenset[str], *, verbatim: bo
     elif verbatim and "content-length" in sent:
         headers["Content-Length"] = sent["content-length"]
     return headers
+
+
+def add_own(headers: CIMultiDict[str], id: str, upstream: str, tries: int) -> None:
+    headers[ID_HEADER], headers[UPSTREAM_HEADER], headers[TRIES_HEADER] = id, upstream, str(tries)
+
+
+def names_account(header: str) -> bool:
+    return bool(_ACCOUNT_NAME.search(header))
+
+
+def account_headers(headers: MultiMapping[str]) -> tuple[tuple[str, str], ...]:
+    """Those for which a provider may refuse a key that it takes from other callers."""
+    chosen = (pair for pair in headers.items() if names_account(pair[0]) or _FEATURE_NAME.search(pair[0]))
+    return tuple(sorted((name.lower(), value) for name, value in chosen))
+
+
+def overrides_method(headers: MultiMapping[str], query: str) -> bool:
+    """Google's servers, and many frameworks, let a POST stand for a DELETE."""
+    if query and any(name.lower() in ("$httpmethod", "_method") for name, _ in parse_qsl(query)):
+        return True
+    return any(map(headers.__contains__, _METHOD_OVERRIDES))
 
 
 def key_in(value: str) -> str:

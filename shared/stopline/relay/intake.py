@@ -28,7 +28,7 @@ class Intake(asyncio.Protocol):
         if self._transport is not None:
             self._protocol = cast(asyncio.Protocol, self._transport.get_protocol())
             self._transport.set_protocol(self)
-            self._content.on_eof(self.detach)  # at that moment the connection returns to the pool
+            self._content.on_eof(self.detach)  # then the connection returns to the pool
 
     def detach(self) -> None:
         if self._transport is not None and not self._transport.is_closing():

@@ -1,6 +1,5 @@
 """The tap: a private relay that only listens, to learn what an agent doesn't tell."""
 
-import math
 import os
 import secrets
 import ssl
@@ -9,12 +8,18 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit, urlunsplit
 
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from stopline.redaction import Redactor
-from stopline.relay.call import Call, RefusedError
+from stopline.relay import headers as policy
+from stopline.relay.choices import Choice
 from stopline.relay.engine import Engine
-from stopline.relay.replies import judge, refusal_response
+from stopline.relay.failed_try import judge
+from stopline.relay.inbound import Inbound, RefusedError
+from stopline.relay.limits import TryLimits
+from stopline.relay.outbound import as_tapped
+from stopline.relay.replies import refusal_response
 from stopline.relay.transfer import CallerLeftError, Transfer
 from stopline.relay.upstream import Upstream
 from stopline.runs.observations import FailureReported, Observe, Source, StepFinished
@@ -50,7 +55,7 @@ class Tap:
         # Unguessable, because other users of this machine can reach the port.
         name, origin = secrets.token_hex(8), str(url.origin())
         proxy = proxy_for(origin, self._environment)
-        self._routes[name] = Upstream(url.host, origin, proxy=proxy, stall=math.inf)
+        self._routes[name] = Upstream(url.host, origin, proxy=proxy)
         # The path stays in the URL: SDKs and agents look at how it ends, and so do the wires.
         parts = urlsplit(base_url.strip())
         # So does a password, which the agent turns into a header in its own way.
@@ -64,32 +69,41 @@ class Tap:
         name = target[1:17]
         if (upstream := self._routes.get(name)) is None:
             return refusal_response(RefusedError(404, "The tap has no such route."))
-        call = Call(request, target[17:])
+        inbound = Inbound(request, target[17:])
         try:
             if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            await self._engine.admit(call)
+            await self._engine.admit(inbound)
             self.requests += 1
-            transfer = Transfer(call, upstream, call.as_tapped(upstream), tell=self._report)
-            await self._engine.run(transfer)
+            transfer = Transfer(inbound, upstream, TryLimits(), self)
+            transfer.verbatim, transfer.tell = True, self._report
+            await self._engine.run(transfer, as_tapped(inbound, upstream))
         except RefusedError as refusal:
             return refusal_response(refusal)
         except CallerLeftError:
             return web.Response(status=499)  # for no one: the connection is gone
         finally:
-            self._engine.release(call)
+            self._engine.release(inbound)
         if transfer.broken:
             transfer.abort()
         return transfer.response() if transfer.answer is not None else web.Response(status=502)
 
+    def caller_headers(self, transfer: Transfer) -> CIMultiDict[str]:
+        assert transfer.answer is not None
+        return policy.for_caller(transfer.answer.headers, policy.NOT_FOR_TAPPED_CALLER, verbatim=True)
+
+    def begun(self, transfer: Transfer) -> None:
+        self._engine.forget_body(transfer.inbound)
+
     def _report(self, transfer: Transfer) -> None:
-        if transfer.call.wire is None:
+        if transfer.inbound.wire is None:
             return
         if transfer.fault is None:
             if transfer.reading and transfer.reading.whole and transfer.reading.recognised:
                 self._observe(StepFinished(tapped=True))
             return
-        _, fault, verdict, _ = judge(transfer, Redactor())
+        choice = Choice(transfer.upstream, None, "", is_fallback=False)
+        _, _, fault, verdict, _ = judge(choice, transfer, transfer.fault, Redactor())
         if fault.kind is None:
             self._observe(FailureReported(fault.report, Source.TAP, fault.status, transfer.error_headers))
         elif not fault.oversized:  # our limits bind only our own reading

@@ -1,8 +1,10 @@
 """One try: send a request upstream, and carry its response to the caller."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from time import monotonic
+from typing import Protocol
 
 import aiohttp
 from aiohttp import web
@@ -10,9 +12,11 @@ from multidict import CIMultiDict
 
 from stopline.durations import format_duration
 from stopline.relay import headers as policy
-from stopline.relay.call import Call
-from stopline.relay.downstream import BUFFER_BYTES, CALLER_SECONDS, Downstream
+from stopline.relay.downstream import Downstream
+from stopline.relay.holding import BufferSpace, Hold
+from stopline.relay.inbound import Inbound
 from stopline.relay.intake import Intake
+from stopline.relay.limits import TryLimits
 from stopline.relay.outbound import BROKEN, NEVER_SENT, ONE_WRITE_BYTES, Outbound, cause_of
 from stopline.relay.upstream import HOLD_SECONDS, Upstream
 from stopline.relay.watchdog import Watch, Watchdog
@@ -20,7 +24,8 @@ from stopline.verdict import Kind
 from stopline.wires.faults import Fault
 from stopline.wires.reading import Reading
 
-MAX_HELD_BYTES = 4 << 20
+BURST_BYTES = 64 << 10  # after a read of this size, other streams get their turn
+_TAIL_BYTES = 1024
 _REDIRECTED = Fault(kind=Kind.SERVER_ERROR, detail="the fallback redirects; set its url to the final address")
 
 
@@ -28,40 +33,44 @@ class CallerLeftError(Exception):
     """The caller closed its connection, or took no byte for too long."""
 
 
+class TransferOwner(Protocol):
+    """What the relay and the tap do differently."""
+
+    def caller_headers(self, transfer: "Transfer") -> CIMultiDict[str]: ...
+
+    def begun(self, transfer: "Transfer") -> None:
+        """The caller is about to get a status line, so no other try will be made."""
+
+
 class Transfer:
     """After `run`, either `fault` is set or `response()` completes the caller's answer.
 
-    A tapped transfer, or one on a path that is no wire, passes each byte on as it comes.
-    Any other passes on whole frames, and nothing until the first content.
-    `tell` makes it a tapped one, and is called at its first fault or else at its end.
+    A `verbatim` transfer, which is the tap's or on a path that is no wire, passes each byte on as it comes.
+    Any other passes on whole frames, and nothing while its hold lasts.
     """
 
-    def __init__(
-        self,
-        call: Call,
-        upstream: Upstream,
-        outbound: Outbound,
-        *,
-        tell: Callable[["Transfer"], None] | None = None,
-    ) -> None:
-        self.call = call
+    def __init__(self, inbound: Inbound, upstream: Upstream, limits: TryLimits, owner: TransferOwner) -> None:
+        self.inbound = inbound
         self.upstream = upstream
+        self.limits = limits
+        self.verbatim = False
+        self.may_redirect = True
+        self.tell: Callable[[Transfer], None] | None = None  # called at the first fault, or else at the end
+        self.rewrite: Callable[[bytes], bytes] | None = None  # for a verbatim body that is held to its end
         self.answer: aiohttp.ClientResponse | None = None
         self.reading: Reading | None = None
         self.downstream: Downstream | None = None
+        self.progress = 0  # grows with each piece of content
         self.first_content_at: float | None = None
-        self.accepted = True  # the upstream may have begun to act on the request
+        self.tail = b""  # of a body that is not read
+        self.never_sent = False
         self.stalled = False
         self.sending = False  # waiting on the caller, perhaps in the middle of a frame
         self.broken: Fault | None = None  # the connection failed
-        self._outbound: Outbound | None = outbound
-        self._to_fallback = outbound.to_fallback
-        self._tell = tell
-        self._tapped = self._verbatim = tell is not None
+        self.owner = owner
         self._pending = bytearray()
         self._ended = False
-        self._holding = True
-        self._progress = self._taken = 0
+        self._taken = 0
         self._parked: asyncio.Future[None] | None = None
 
     @property
@@ -69,21 +78,27 @@ class Transfer:
         return self.reading.fault if self.reading else self.broken
 
     @property
+    def status(self) -> int | None:
+        return None if self.answer is None else self.answer.status
+
+    @property
     def error_headers(self) -> Mapping[str, str] | None:
         """Those of a 200 describe how the request was admitted, and not what went wrong later."""
         return self.answer.headers if self.answer is not None and self.answer.status >= 400 else None
 
     async def run(
-        self, session: aiohttp.ClientSession, watchdog: Watchdog, begun: Callable[[Call], None]
+        self, outbound: Outbound, session: aiohttp.ClientSession, watchdog: Watchdog, space: BufferSpace
     ) -> None:
-        self._begun = begun
-        self._watch = Watch(watchdog, self.upstream.stall)
+        limits = self.limits
+        self._hold = Hold(limits, space)
+        self.watch = Watch(
+            watchdog, min(limits.stall, limits.first_content), min(limits.silence, limits.first_silence)
+        )
         try:
-            async with self._watch:
-                self.answer = await self._take_outbound().send(
-                    session, self.call.request.method, self.upstream.proxy
-                )
-                if self._to_fallback and 300 <= self.answer.status < 400:
+            async with self.watch:
+                self.answer = await outbound.send(session, self.inbound.request.method, self.upstream.proxy)
+                del outbound  # its body is not kept for the life of a stream
+                if not self.may_redirect and 300 <= self.answer.status < 400:
                     self.broken = _REDIRECTED  # the caller would follow it, with a key that is not for there
                 else:
                     await self._carry(self.answer)
@@ -94,6 +109,7 @@ class Transfer:
                 raise CallerLeftError from error
             self._break_off(error)
         finally:
+            self._hold.end()
             if self.answer is not None:
                 self.answer.close()  # does nothing to a connection that is back in the pool
             self._tell_once()
@@ -102,30 +118,17 @@ class Transfer:
         if self.downstream:
             return self.downstream.response
         assert self.answer is not None
-        headers = self.caller_headers()
-        if self.call.request.method != "HEAD":
+        headers = self.owner.caller_headers(self)
+        if self.inbound.request.method != "HEAD":
             headers.popall("content-length", None)
-        return web.Response(status=self.answer.status, headers=headers, body=self._take_pending() or None)
+        return web.Response(status=self.answer.status, headers=headers, body=bytes(self._pending) or None)
 
-    def caller_headers(self) -> CIMultiDict[str]:
-        assert self.answer is not None
-        sent = self.answer.headers
-        if self._tapped:
-            return policy.for_caller(sent, policy.NOT_FOR_TAPPED_CALLER, verbatim=True)
-        headers = policy.for_caller(sent, policy.NOT_FOR_CALLER, verbatim=self._verbatim)
-        if self.call.trusted and self.answer.status >= 300:  # the caller would take our token there
-            headers.popall("location", None)
-        if self.reading and self.reading.streaming:
-            headers["X-Accel-Buffering"] = "no"
-        else:  # an upstream's page must not run on the dashboard's origin
-            headers["Content-Security-Policy"] = "sandbox"
-        return headers
-
-    def _take_outbound(self) -> Outbound:
-        """Its body is not kept for the life of a stream."""
-        outbound, self._outbound = self._outbound, None
-        assert outbound is not None
-        return outbound
+    def abort(self, frame: bytes = b"") -> None:
+        """Send what is still held, then the frame, and break the caller's connection."""
+        if self.downstream:
+            self.downstream.abort(bytes(self._take_pending() + frame))
+        elif transport := self.inbound.request.transport:
+            transport.close()
 
     async def _carry(self, answer: aiohttp.ClientResponse) -> None:
         self._choose_reading(answer)
@@ -137,9 +140,11 @@ class Transfer:
             while True:
                 more = self._take()
                 if self.downstream is None and self._may_begin():
-                    await self._begin()
+                    await self._begin(answer.status)
                 elif self.downstream and self._pending:
-                    await self._send()
+                    self.sending = True
+                    await self.downstream.send(self._take_pending(), self.watch)
+                    self.sending = False
                     if more:  # a fast caller never makes us wait, and other streams need their turn
                         await asyncio.sleep(0)
                 elif self._ended:
@@ -147,8 +152,8 @@ class Transfer:
                 elif more:
                     await asyncio.sleep(0)
                 else:
-                    if hold is None and self.downstream is None:
-                        hold = loop.call_later(self.upstream.hold, self._stop_holding)
+                    if hold is None and self.downstream is None and self.limits.hold < math.inf:
+                        hold = loop.call_later(self.limits.hold, self._stop_holding)
                     self._parked = loop.create_future()
                     await self._parked
         finally:
@@ -159,56 +164,42 @@ class Transfer:
                 hold.cancel()
 
     def _choose_reading(self, answer: aiohttp.ClientResponse) -> None:
-        wire, status = self.call.wire, answer.status
-        self.accepted = status < 400
-        readable = answer.headers.get("content-encoding", "gzip").lower() in (*policy.DECODED, "identity", "")
-        if status >= 400 or (wire and status in (200, 201) and readable):  # NestJS answers a POST with 201
-            self.reading = Reading(wire, status, answer.headers.get("content-type", ""))
+        inbound, status = self.inbound, answer.status
+        readable = answer.headers.get("content-encoding", "gzip").lower() in policy.READABLE
+        if status >= 400:
+            self.reading = Reading(None, status)
+            if not self.verbatim:  # the status says enough, if the body never comes
+                self.watch.seconds = min(self.watch.seconds, HOLD_SECONDS)
+                self.watch.renew()
+        elif inbound.wire and status in (200, 201) and readable:  # NestJS answers a POST with 201
+            self.reading = Reading(
+                inbound.wire(inbound.fields), status, answer.headers.get("content-type", "")
+            )
         else:
-            self._verbatim = True
-        if status >= 400 and not self._tapped:  # the status says enough, if the body never comes
-            self._watch.seconds = min(self._watch.seconds, HOLD_SECONDS)
-        self._watch.renew()
+            self.verbatim = True
+        self.watch.heard_at = monotonic()
 
     def _may_begin(self) -> bool:
+        hold, reading = self._hold, self.reading
         if self._ended and self.fault:
             # Content and a fault in one read are a cut too: how bytes were split must not matter.
-            return bool(self._progress)
+            return bool(self.progress) and not hold.keeps_content
         if self._ended:
             return len(self._pending) > ONE_WRITE_BYTES
-        if self._verbatim or self._progress:
-            return True
-        released = not self._holding or len(self._pending) > MAX_HELD_BYTES
-        return released and self.reading is not None and self.reading.streaming
+        if not (self.verbatim or (reading and reading.streaming)):
+            return False
+        return hold.lets_go(len(self._pending), has_content=self.verbatim or bool(self.progress))
 
-    async def _begin(self) -> None:
-        assert self.answer is not None
+    async def _begin(self, status: int) -> None:
         self.sending = True
-        self._begun(self.call)
-        self.downstream = Downstream(self.call.request, self.answer.status, self.caller_headers())
+        self.owner.begun(self)
+        self._lift_first_limits()
+        self.downstream = Downstream(self.inbound.request, status, self.owner.caller_headers(self))
         await self.downstream.open()
         self.sending = False
 
-    async def _send(self) -> None:
-        """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
-        assert self.downstream is not None
-        data = self._take_pending()
-        if self.downstream.send_nowait(data):
-            return
-        self.sending = True
-        left = self._watch.deadline - monotonic()
-        for start in range(0, len(data), BUFFER_BYTES):
-            self._watch.deadline = monotonic() + CALLER_SECONDS
-            await self.downstream.response.write(data[start : start + BUFFER_BYTES])
-        self._watch.deadline = monotonic() + left
-        self.sending = False
-
-    def abort(self, frame: bytes = b"") -> None:
-        """Send what is still held, then the frame, and break the caller's connection."""
-        if self.downstream:
-            self.downstream.abort(self._take_pending() + frame)
-        elif transport := self.call.request.transport:
-            transport.close()
+    def _lift_first_limits(self) -> None:
+        self.watch.seconds, self.watch.silence = self.limits.stall, self.limits.silence
 
     def _arrived(self) -> None:
         """The hot path. The task is woken only for what a callback cannot do."""
@@ -218,7 +209,7 @@ class Transfer:
         more = self._take()
         if self.downstream is None:
             wake = self._may_begin()
-        elif self._pending and not self._ended and self.downstream.send_nowait(bytes(self._pending)):
+        elif self._pending and not self._ended and self.downstream.send_nowait(self._pending):
             self._pending.clear()
             wake = False
         else:
@@ -238,18 +229,17 @@ class Transfer:
             return False
         if chunk:
             self._taken += len(chunk)
-            passed = reading.feed(chunk) if reading else chunk
-            self._pending += chunk if self._verbatim else passed
             if reading is None:
-                self._watch.renew()
-            elif reading.progress != self._progress:
-                if not self._progress:
-                    self.first_content_at = monotonic()
-                self._progress = reading.progress
-                self._watch.renew()
+                self._pending += chunk
+                self.tail = (self.tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+                self._note_progress(self._taken)
+            else:
+                passed = reading.feed(chunk)
+                self._pending += chunk if self.verbatim else passed
+                self._note_progress(reading.progress)
         if reading and reading.fault:
             self._tell_once()  # before the agent sees the frame, and reports it in its own words
-            if not self._verbatim:
+            if not self.verbatim:
                 self._ended = True
                 return False
         if content.total_bytes > self._taken:  # with its buffer emptied, aiohttp has decoded more
@@ -258,41 +248,50 @@ class Transfer:
             self._finish()
         elif self._intake.lost:
             self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
-        return False
+        return len(chunk) >= BURST_BYTES and not self._ended
+
+    def _note_progress(self, progress: int) -> None:
+        now = self.watch.heard_at = monotonic()
+        if progress != self.progress:
+            if not self.progress:
+                self.first_content_at = now
+                self._lift_first_limits()
+            self.progress, self.watch.progress_at = progress, now
 
     def _tell_once(self) -> None:
-        if tell := self._tell:
-            self._tell = None
+        if tell := self.tell:
+            self.tell = None
             tell(self)
 
     def _finish(self) -> None:
         self._ended = True
         if self.reading:
             last = self.reading.finish()
-            if not self._verbatim:
+            if not self.verbatim:
                 self._pending += last
-            if self.reading.whole and self.first_content_at is None:
-                self.first_content_at = monotonic()
+        elif self.rewrite and not self.downstream:
+            self._pending = bytearray(self.rewrite(bytes(self._pending)))
+        if self.first_content_at is None and not self.fault:
+            self.first_content_at = monotonic()
 
     def _break_off(self, error: BaseException) -> None:
         self._ended = True
-        self.stalled = self._watch.expired
-        if isinstance(error, NEVER_SENT):
-            self.accepted = False
+        self.stalled = self.watch.expired
+        self.never_sent = isinstance(error, NEVER_SENT)
         if self.stalled:
-            detail = f"the upstream stalled: no content for {format_duration(self._watch.seconds)}"
+            detail = f"the upstream stalled: no content for {format_duration(self.watch.limit)}"
         else:
             detail = f"the connection to the upstream failed: {cause_of(error)}"
         self.broken = Fault(kind=Kind.NETWORK, detail=detail)
         if self.reading:
             self.reading.break_off(detail)
 
-    def _take_pending(self) -> bytes:
-        data = bytes(self._pending)
-        self._pending.clear()
+    def _take_pending(self) -> bytearray:
+        data, self._pending = self._pending, bytearray()
         return data
 
     def _stop_holding(self) -> None:
-        self._holding = False
-        if self._parked is not None and not self._parked.done():
-            self._parked.set_result(None)
+        self._hold.expired = True
+        parked = self._parked
+        if parked and not parked.done() and (self.progress or not self.limits.holds_while_silent):
+            parked.set_result(None)

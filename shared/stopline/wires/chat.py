@@ -1,7 +1,20 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
-from stopline.json_values import Object, objects_in
-from stopline.wires.wire import CONTENT, ERROR, GAVE_UP, QUIET, Sign, Wire, holds_error, is_flat_error
+from collections.abc import Iterator
+
+from stopline.json_values import Object, object_at, objects_in
+from stopline.wires.request import RequestBody, ids_in
+from stopline.wires.wire import (
+    CONTENT,
+    ERROR,
+    GAVE_UP,
+    QUIET,
+    Sign,
+    Wire,
+    holds_error,
+    is_blank,
+    is_flat_error,
+)
 
 # From OpenRouter and Mistral, Z.ai, vLLM, and DeepSeek (the last two).
 _ABANDONED = ("error", "network_error", "abort", "insufficient_system_resource", "aborted")
@@ -11,25 +24,36 @@ _SEARCH_FIELDS = ("web_search_options", "plugins", "search_parameters", "enable_
 
 class Chat(Wire):
     name = "chat"
-    error_event = b""
+    error_event = ""
+
+    def __init__(self, request: RequestBody | None = None) -> None:
+        super().__init__()
+        options = request and request.get("stream_options")
+        self.owes_usage = type(options) is dict and options.get("include_usage") is True
 
     @staticmethod
     def serves(path: str) -> bool:
         return path.endswith("/chat/completions")
 
     @staticmethod
-    def runs_tools(request: Object) -> bool:
+    def runs_tools(request: RequestBody) -> bool:
         tools = objects_in(request.get("tools"))
         return any(request.get(field) not in (None, False, []) for field in _SEARCH_FIELDS) or any(
             tool.get("type", "function") not in ("function", "custom") for tool in tools
         )
 
+    @staticmethod
+    def named_state(request: RequestBody) -> Iterator[str]:
+        for part in request.objects("messages"):
+            yield from ids_in([part], "file_id")
+            yield from ids_in([object_at(part, "audio")], "id")
+
     def read(self, event: Object) -> Sign:
         choices = event.get("choices")
-        if type(choices) is not list:
-            return ERROR if is_flat_error(event) else QUIET
-        sign = QUIET
-        for choice in choices:
+        if type(choices) is not list and is_flat_error(event):
+            return ERROR
+        sign, usage = QUIET, event.get("usage")
+        for choice in choices if type(choices) is list else ():
             if type(choice) is not dict:
                 continue
             if "error" in choice and holds_error(choice):
@@ -40,17 +64,28 @@ class Chat(Wire):
                     return GAVE_UP
                 reason = reason != "null"  # as Alibaba, and servers in front of it, spell "not yet"
             delta = choice.get("delta")
-            if reason or (type(delta) is dict and (delta.get("content") or _has_other_content(delta))):
+            if reason:
                 sign = CONTENT
-                self._note_choice(choice.get("index"), bool(reason))
-            elif type(delta) is dict and delta.get("role"):  # it has begun, so it must finish too
-                self._note_choice(choice.get("index"), False)
+                self._note_choice(choice.get("index"), True)
+                usage = usage or choice.get("usage")  # where Moonshot puts it
+            elif type(delta) is dict:
+                text = delta.get("content")
+                if (text and type(text) is str and not text.isspace()) or _has_other_content(delta):
+                    sign = CONTENT
+                elif not (text or delta.get("role")):
+                    continue
+                # It has begun, so it must finish too. All but its first delta skip the call.
+                if type(index := choice.get("index")) is not int or index not in self._finished:
+                    self._note_choice(index, False)
+        if usage:
+            self.usage = usage
+            self.owes_usage = self.owes_usage and not self.whole  # vLLM can send a running total
         return sign
 
     def read_text(self, data: bytes) -> Sign:
         if data.strip() != b"[DONE]":
             return QUIET
-        self.whole = True
+        self.whole, self.owes_usage = True, False
         return CONTENT
 
     @staticmethod
@@ -64,4 +99,15 @@ class Chat(Wire):
 
 def _has_other_content(delta: Object) -> bool:
     """Any field may carry it: reasoning under several names, tool calls, a refusal, audio."""
-    return any(value for field, value in delta.items() if field != "role")
+    for field, value in delta.items():
+        if field == "tool_calls" and type(value) is list:
+            if not all(map(_adds_nothing, value)):
+                return True
+        elif field != "role" and not is_blank(value):
+            return True
+    return False
+
+
+def _adds_nothing(call: object) -> bool:
+    function = object_at(call, "function")
+    return bool(function) and all(map(is_blank, function.values()))

@@ -1,32 +1,51 @@
 """Gemini's generateContent, direct or on Vertex."""
 
-import re
-from urllib.parse import quote
+from collections.abc import Iterator
 
-from stopline.json_values import Object, objects_in
-from stopline.wires.wire import CONTENT, QUIET, OwnError, Sign, Wire
+from stopline.json_values import Object, object_at, objects_in
+from stopline.wires.request import RequestBody, ids_in
+from stopline.wires.tokens import Tokens, count_at
+from stopline.wires.wire import CONTENT, QUIET, OwnError, Sign, Wire, is_blank
 
+_CACHE_FIELDS = ("cachedContent", "cached_content")  # the API takes every name in both spellings
 _CLIENT_TOOLS = {"functionDeclarations", "function_declarations", "computerUse", "computer_use"}
 
 
 class Gemini(Wire):
     name = "gemini"
     key_header = "x-goog-api-key"
-    error_event = b""
+    error_event = ""
 
     @staticmethod
     def serves(path: str) -> bool:
         return path.endswith((":generateContent", ":streamGenerateContent"))
 
     @staticmethod
-    def runs_tools(request: Object) -> bool:
-        # A cache may hold tools that the request does not list, and the API takes a lone tool for a list.
-        tools = request.get("tools")
-        return any(map(request.get, ("cachedContent", "cached_content"))) or any(
-            tool.keys() - _CLIENT_TOOLS for tool in objects_in(tools if type(tools) is list else [tools])
+    def runs_tools(request: RequestBody) -> bool:
+        # A cache may hold tools that the request does not list.
+        return any(map(request.get, _CACHE_FIELDS)) or any(
+            tool.keys() - _CLIENT_TOOLS for tool in _tools(request)
+        )
+
+    @staticmethod
+    def named_state(request: RequestBody) -> Iterator[str]:
+        yield from ids_in([{field: request.get(field) for field in _CACHE_FIELDS}], *_CACHE_FIELDS)
+        for tool in _tools(request):
+            search = object_at(tool, "fileSearch") or object_at(tool, "file_search")
+            yield from ids_in([search], "fileSearchStoreNames", "file_search_store_names")
+        # Of all that a URI can name, only an upload to the Files API belongs to one project.
+        uris = ids_in(request.objects("contents"), "fileUri", "file_uri")
+        yield from (uri for uri in uris if "/files/" in f"/{uri}" and not uri.startswith("gs://"))
+
+    def tokens(self) -> Tokens:
+        return Tokens(
+            count_at(self.usage, "promptTokenCount", "toolUsePromptTokenCount"),
+            count_at(self.usage, "candidatesTokenCount", "thoughtsTokenCount"),
+            count_at(self.usage, "cachedContentTokenCount"),
         )
 
     def read(self, event: Object) -> Sign:
+        self.usage = event.get("usageMetadata") or self.usage
         candidates = event.get("candidates")
         if not candidates or type(candidates) is not list:
             if type(event.get("response")) is dict:  # Code Assist wraps each event
@@ -51,17 +70,18 @@ class Gemini(Wire):
         name = "DEADLINE_EXCEEDED" if error.status == 504 else "UNAVAILABLE"
         return {"error": {"code": error.status, "message": error.message, "status": name}}
 
-    @staticmethod
-    def with_model(path: str, body: bytes, model: str) -> tuple[str, bytes] | None:
-        name = quote(model.removeprefix("models/"), safe="")
-        path, found = re.subn(r"/models/[^/]+(?=(?::|%3[Aa])\w+/?$)", f"/models/{name}", path)
-        return (path, body) if found else None
+
+def _tools(request: RequestBody) -> list[Object]:
+    """The API takes a lone tool for a list."""
+    tools = request.get("tools")
+    return objects_in(tools if type(tools) is list else [tools])
 
 
 def _has_content(content: object) -> bool:
     parts = content.get("parts") if type(content) is dict else None
     if type(parts) is list:
         for part in parts:
-            if type(part) is dict and any(part.values()):
-                return True
+            for field, value in part.items() if type(part) is dict else ():
+                if field != "thought" and not is_blank(value):
+                    return True
     return False

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 import orjson
 
 from stopline.json_values import parse_json
-from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError
+from stopline.sse import MAX_FRAME_BYTES, Frame, Framer, FrameTooLargeError, encode_event
 from stopline.verdict import Kind
 from stopline.wires.faults import MAX_ERROR_BYTES, Fault, fault_in_body, fault_in_event, is_readable
 from stopline.wires.gemini import Gemini
@@ -25,14 +25,14 @@ class Reading:
     only an HTTP error can be read.
     """
 
-    def __init__(self, wire: type[Wire] | None, status: int = 200, content_type: str = "") -> None:
+    def __init__(self, wire: Wire | None, status: int = 200, content_type: str = "") -> None:
         self.fault: Fault | None = None
         self.progress = 0  # frames with content so far
         self.recognised = True  # false for a body that is no stream, JSON or web page
-        self._wire = wire() if wire else None
+        self.wire = wire
         self._error_status = status if status >= 400 else None
         self._framer: Framer | ArrayFramer | None = None
-        self._undecided = self._wire is not None and self._error_status is None
+        self._undecided = self.wire is not None and self._error_status is None
         self._body = bytearray()
         self._body_whole = False
         self._quiet_bytes = self._quiet_frames = 0
@@ -45,11 +45,11 @@ class Reading:
 
     @property
     def whole(self) -> bool:
-        if self.fault is not None or self._wire is None:
+        if self.fault is not None or self.wire is None:
             return False
         if isinstance(self._framer, ArrayFramer) and not self._framer.closed:
             return False
-        return self._wire.whole if self._framer else self._body_whole
+        return self.wire.whole and not self.wire.owes_usage if self._framer else self._body_whole
 
     def feed(self, chunk: bytes) -> bytes:
         if self.fault is not None:
@@ -92,11 +92,11 @@ class Reading:
 
     def error_frame(self, own: OwnError) -> bytes:
         """An error of the relay's own, framed to follow what has been passed on."""
-        assert self._wire is not None
-        error = orjson.dumps(self._wire.error_body(own))
+        assert self.wire is not None
+        error = orjson.dumps(self.wire.error_body(own))
         if isinstance(self._framer, ArrayFramer):
             return (b",\r\n" if self._framer.elements else b"[") + error
-        return b"%bdata: %b\n\n" % (self._wire.error_event, error)
+        return encode_event(error, self.wire.error_event)
 
     def _collect(self, chunk: bytes) -> bytes:
         """Gather a body. If it turns out to be a stream after all, return it for framing."""
@@ -109,7 +109,7 @@ class Reading:
         start = bytes(self._body[:1024]).removeprefix(BOM_UTF8).lstrip()
         if start.startswith(_SSE_STARTS):
             self._framer = Framer()
-        elif start.startswith(b"[") and isinstance(self._wire, Gemini):
+        elif start.startswith(b"[") and isinstance(self.wire, Gemini):
             self._framer = ArrayFramer()
         self._undecided = self._framer is None and len(start) < 6 and len(self._body) < 1024
         if self._framer is None:
@@ -119,7 +119,7 @@ class Reading:
         return chunk
 
     def _read_frames(self, frames: list[Frame]) -> bytes:
-        wire = self._wire
+        wire = self.wire
         assert wire is not None
         passed = []
         for name, data, raw in frames:
@@ -147,11 +147,11 @@ class Reading:
     def _finish_body(self) -> bytes:
         body = bytes(self._body)
         self._body.clear()
-        if self._error_status is not None or self._wire is None:
+        if self._error_status is not None or self.wire is None:
             self.fault = self.fault or Fault(body, self._error_status)
             return b""
         self.recognised = is_readable(body)
-        self.fault = fault_in_body(self._wire, body) if self.recognised else None
+        self.fault = fault_in_body(self.wire, body) if self.recognised else None
         self._body_whole = self.fault is None
         return body if self._body_whole else b""
 

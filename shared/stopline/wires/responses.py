@@ -1,17 +1,17 @@
 """OpenAI Responses."""
 
-from stopline.json_values import Object, objects_in
-from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Sign, Wire, holds_error
+from collections.abc import Iterator
+from itertools import chain
+
+from stopline.json_values import Object, object_at, objects_in
+from stopline.wires.request import RequestBody, ids_in
+from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Sign, Wire, holds_error, is_blank
 
 _CLIENT_TOOLS = (
-    "function",
-    "custom",
-    "namespace",
-    "local_shell",
-    "apply_patch",
-    "computer",
-    "computer_use_preview",
+    *("function", "custom", "namespace", "local_shell", "apply_patch"),
+    *("computer", "computer_use_preview"),
 )
+_STATE_FIELDS = ("file_id", "file_ids", "vector_store_ids", "container", "container_id", "skill_id")
 
 
 class Responses(Wire):
@@ -23,33 +23,50 @@ class Responses(Wire):
         return path.endswith("/responses")
 
     @staticmethod
-    def runs_tools(request: Object) -> bool:
+    def runs_tools(request: RequestBody) -> bool:
         # A background response keeps running without us, a conversation would get the input twice,
         # and a stored prompt may bring tools that the request does not list.
-        return any(request.get(field) for field in ("background", "conversation", "prompt")) or any(
-            tool.get("type", "function") not in _CLIENT_TOOLS and tool.get("execution") != "client"
-            for tool in objects_in(request.get("tools"))
-        )
+        if any(map(request.get, ("background", "conversation", "prompt"))):
+            return True
+        in_input = chain.from_iterable(map(_tools_declared_in, request.objects("input")))
+        return any(map(_runs_at_provider, chain(objects_in(request.get("tools")), in_input)))
+
+    @staticmethod
+    def named_state(request: RequestBody) -> Iterator[str]:
+        for value in map(request.get, ("previous_response_id", "conversation", "prompt")):
+            yield from ids_in([value if type(value) is dict else {"id": value}], "id")
+        for part in chain(request.objects("input"), request.objects("tools")):
+            yield from ids_in([part], *_STATE_FIELDS, *(["id"] if _is_reference(part) else []))
 
     def read(self, event: Object) -> Sign:
+        if type(delta := event.get("delta")) is str:  # of text, reasoning, a tool's arguments or audio
+            return QUIET if is_blank(delta) else CONTENT
         match event.get("type"):
-            case "response.output_text.delta":
-                return CONTENT
             case "response.created" | "response.in_progress" | "response.queued" | "keepalive" | "ping":
                 return QUIET
-            case "response.output_item.added" if _is_blank(event.get("item")):
+            case "response.output_item.added" if _is_empty(event.get("item")):
                 return QUIET
             case "response.content_part.added" | "response.reasoning_summary_part.added":
                 return QUIET
             case "response.completed" | "response.incomplete" | "response.done":  # the last: OpenRouter
+                self._note_response(object_at(event, "response"))
                 if _has_failed(event.get("response")):
                     return ERROR
                 self.whole = True
-            case None if _has_failed(event):  # not a stream
-                return ERROR
+            case None:  # not a stream
+                self._note_response(event)
+                if _has_failed(event):
+                    return ERROR
             case "response.failed" | "response.error" | "error":
                 return ERROR
         return CONTENT
+
+    def _note_response(self, response: Object) -> None:
+        self.usage = response.get("usage")
+        if response.get("store") is not False:
+            self.stored_ids = list(
+                ids_in([response, *objects_in(response.get("output"))], "id", "container_id")
+            )
 
     @staticmethod
     def error_in(event: Object) -> Object:
@@ -69,9 +86,32 @@ class Responses(Wire):
         return {**fields, "type": "error", "sequence_number": 0, "error": fields}
 
 
+def _tools_declared_in(item: Object) -> list[Object]:
+    match item.get("type"):
+        case "additional_tools" | "tool_search_output":
+            return objects_in(item.get("tools"))
+        case "configuration_update":
+            change = object_at(item, "tools")
+            return objects_in(change.get("add")) + objects_in(change.get("replace"))
+    return []
+
+
+def _runs_at_provider(tool: Object) -> bool:
+    if tool.get("type") == "shell":  # it is hosted only if it is given a container
+        return object_at(tool, "environment").get("type") not in ("local", None)
+    return tool.get("type", "function") not in _CLIENT_TOOLS and tool.get("execution") != "client"
+
+
+def _is_reference(item: Object) -> bool:
+    """Whether an input item is only the id of one that the provider has stored."""
+    if item.get("type") == "reasoning":
+        return not (item.get("encrypted_content") or item.get("content"))
+    return item.get("type") in ("item_reference", None) and item.keys() <= {"type", "id"}
+
+
 def _has_failed(response: object) -> bool:
     return type(response) is dict and response.get("status") == "failed"
 
 
-def _is_blank(item: object) -> bool:
+def _is_empty(item: object) -> bool:
     return type(item) is dict and item.get("type") in ("message", "reasoning") and not item.get("content")

@@ -1,18 +1,20 @@
 """What the relay needs to know of a provider wire. No I/O, and no judgement of failures."""
 
-import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
-from stopline.json_values import Object, parse_json
+from stopline.json_values import Object
 from stopline.verdict import Kind
+from stopline.wires.request import RequestBody
+from stopline.wires.tokens import Tokens, openai_tokens
 
 
 class Sign(Enum):
     """What one frame says about its stream."""
 
-    QUIET = auto()  # preamble or a ping
+    QUIET = auto()  # preamble, a ping, or a delta that is blank
     CONTENT = auto()  # the model got further; an event that we don't know counts too
     ERROR = auto()
     GAVE_UP = auto()  # the provider ended the answer early and sent no error
@@ -20,6 +22,11 @@ class Sign(Enum):
 
 # Looking a member up on its enum, several times for each frame, shows in a profile of the relay.
 QUIET, CONTENT, ERROR, GAVE_UP = Sign
+
+
+def is_blank(value: object) -> bool:
+    """A model that is stuck can send empty deltas, or white space, for ever."""
+    return not value or (type(value) is str and value.isspace())
 
 
 def holds_error(event: Object) -> bool:
@@ -60,12 +67,15 @@ class Wire(ABC):
 
     name: ClassVar[str]
     key_header: ClassVar[str] = "authorization"
-    error_event: ClassVar[bytes] = b"event: error\n"  # the line that opens an error frame
+    error_event: ClassVar[str] = "error"  # the name of an error frame
     overloaded_status: ClassVar[int] = 503
     typed_events: ClassVar[bool] = False
 
-    def __init__(self) -> None:
+    def __init__(self, request: RequestBody | None = None) -> None:
         self.whole = False
+        self.owes_usage = False  # the request asked for a last frame with the usage, which has not come
+        self.usage: object = None  # as the provider last gave it
+        self.stored_ids: list[str] = []  # what a later request may name, and only this provider account has
         self._finished: dict[int, bool] = {}
 
     @staticmethod
@@ -75,8 +85,16 @@ class Wire(ABC):
 
     @staticmethod
     @abstractmethod
-    def runs_tools(request: Object) -> bool:
+    def runs_tools(request: RequestBody) -> bool:
         """Whether the request lets the provider act by itself, so that a replay could act twice."""
+
+    @staticmethod
+    @abstractmethod
+    def named_state(request: RequestBody) -> Iterator[str]:
+        """The ids of what the request needs from the provider's storage, which another account lacks."""
+
+    def tokens(self) -> Tokens:
+        return openai_tokens(self.usage)
 
     @abstractmethod
     def read(self, event: Object) -> Sign:
@@ -109,11 +127,3 @@ class Wire(ABC):
     def error_body(error: OwnError) -> Object:
         """An error of the relay's own, fit for both an HTTP body and a frame."""
         return {"error": error.fields()}
-
-    @staticmethod
-    def with_model(path: str, body: bytes, model: str) -> tuple[str, bytes] | None:
-        """The same request for another model, or None if the body cannot be read."""
-        request = parse_json(body)
-        if not isinstance(request, dict):
-            return None
-        return path, json.dumps(request | {"model": model}, separators=(",", ":")).encode()

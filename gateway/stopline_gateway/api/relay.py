@@ -1,0 +1,119 @@
+"""What the relay has done: its totals and health, and the story of a request."""
+
+import re
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+from aiohttp import web
+from pydantic import AwareDatetime, Field
+
+from stopline.relay.events import RequestOutcome
+from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.gateway import Gateway
+from stopline_gateway.api.problems import Problem
+from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query
+from stopline_gateway.journal.windows import Periods, Window
+from stopline_gateway.relay.report import RelayReport, relay_report
+from stopline_gateway.relay.stories import Story, find_story, list_stories
+
+_ID = "[a-z0-9_]{1,64}"
+
+
+class ReportQuery(Input):
+    window: Window = Window.DAY
+
+
+class StoriesQuery(Input):
+    upstream: str | None = Field(None, pattern=NO_NUL, description="The one that the caller named.")
+    caller: str | None = Field(None, pattern=NO_NUL)
+    outcome: RequestOutcome | None = None
+    since: AwareDatetime | None = None
+    limit: int = Field(50, ge=1, le=500)
+    cursor: str | None = Field(None, pattern=rf"^[0-9]{{1,18}}\.{_ID}$", description="A page's `next`.")
+
+
+@dataclass(frozen=True)
+class StoryPage:
+    """Requests that had a failed try, or whose caller gave up, newest first."""
+
+    requests: list[Story]
+    next: str | None
+
+
+async def report(gateway: Gateway, request: web.Request) -> web.Response:
+    window, relay = parse_query(request, ReportQuery).window, gateway.relay
+    await relay.totals.write()
+    read = partial(
+        relay_report,
+        window=window,
+        periods=Periods.of(window, int(time.time()), gateway.config.retention),
+        configured=list(gateway.config.upstreams),
+        upstreams=relay.upstreams(),
+        states=relay.states(),
+    )
+    return json_response(await gateway.journal.read(read))
+
+
+async def stories(gateway: Gateway, request: web.Request) -> web.Response:
+    query = parse_query(request, StoriesQuery)
+    equal = query.model_dump(include={"upstream", "caller", "outcome"}, exclude_none=True)
+    if (caller := identity_of(request).caller) is not None and equal.setdefault("caller", caller) != caller:
+        return json_response(StoryPage([], None))
+    at, _, id = (query.cursor or "").partition(".")
+    await gateway.relay.totals.write()
+    found = await gateway.journal.read(
+        partial(
+            list_stories,
+            equal=equal,
+            since=query.since,
+            before=(int(at), id) if at else None,
+            limit=query.limit + 1,
+        )
+    )
+    following = "{}.{}".format(*found[-2]) if len(found) > query.limit else None
+    return json_response(
+        {"requests": [orjson.Fragment(row[2]) for row in found[: query.limit]], "next": following}
+    )
+
+
+async def story(gateway: Gateway, request: web.Request) -> web.Response:
+    id, caller = request.match_info["id"].strip().lower(), identity_of(request).caller
+    if (at_hand := gateway.relay.story_at_hand(id)) and caller in (None, at_hand.caller):
+        return json_response(at_hand)
+    if re.fullmatch(_ID, id) and (
+        found := await gateway.journal.read(partial(find_story, id=id, caller=caller))
+    ):
+        return json_response(found.encode())
+    raise Problem(404, "there is no story of such a request: one is kept, for a week, only if a try failed")
+
+
+ROUTES = [
+    Route(
+        "GET",
+        "/v1/relay",
+        report,
+        Permission.READ,
+        "What the relay's callers got, the tokens used, and how each upstream, key and model stands",
+        query=ReportQuery,
+        responses={200: RelayReport},
+    ),
+    Route(
+        "GET",
+        "/v1/relay/requests",
+        stories,
+        Permission.READ_OWN,
+        "List the relayed requests that had a failed try",
+        query=StoriesQuery,
+        responses={200: StoryPage},
+    ),
+    Route(
+        "GET",
+        "/v1/relay/requests/{id}",
+        story,
+        Permission.READ_OWN,
+        "Explain a relayed request, by its x-stopline-request-id",
+        responses={200: Story, 404: Problem},
+    ),
+]

@@ -1,0 +1,96 @@
+"""What this replica is using, skipping and probing now."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+
+from stopline.relay.health import MEMORY_SECONDS, Availability, UpstreamHealth
+from stopline.verdict import Label
+from stopline_gateway.relay.model_names import ModelNames
+
+MOST_SKIPS = 50  # for each upstream
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Skip:
+    """Something that requests pass over while they have another choice. A null key or model means all."""
+
+    key: str | None
+    model: str | None
+    state: Availability
+    label: Label
+    detail: str
+    stop: bool
+    failures: int
+    since: datetime
+    until: datetime  # when the next probe is due
+    everyone: bool  # else only for the callers that met the failure
+    callers_fault: bool  # their own key, headers or model
+
+
+class UpstreamState:
+    """One upstream, as it stands when this is made."""
+
+    def __init__(
+        self,
+        name: str,
+        health: UpstreamHealth,
+        served_at: Mapping[tuple[str, str, str], float],
+        names: ModelNames,
+    ) -> None:
+        self._now, self._clock = datetime.now(UTC), monotonic()
+        self._served_at = {
+            (key, model): at for (upstream, key, model), at in served_at.items() if upstream == name
+        }
+        found: dict[tuple[object, ...], Skip] = {}
+        for skip in self._skips(health, names):
+            found.setdefault((skip.key, skip.model, skip.label, skip.callers_fault), skip)
+            if len(found) == MOST_SKIPS:
+                break
+        self.skips = list(found.values())
+
+    def state(self, key: str | None = None, model: str | None = None) -> Availability:
+        """Of the upstream, or of one key or model. What has been served since it was skipped is in use."""
+        times = [
+            at
+            for (its_key, its_model), at in self._served_at.items()
+            if key in (None, its_key) and model in (None, its_model)
+        ]
+        served = self._time(max(times)) if times else None
+        states = {
+            skip.state
+            for skip in self.skips
+            if not skip.callers_fault and _meets(key, skip.key) and _meets(model, skip.model)
+            if served is None or served < skip.since
+        }
+        if states:
+            return Availability.PROBING if Availability.PROBING in states else Availability.SKIPPED
+        recent = times and self._clock - max(times) < MEMORY_SECONDS
+        return Availability.IN_USE if recent else Availability.IDLE
+
+    def _skips(self, health: UpstreamHealth, names: ModelNames) -> Iterator[Skip]:
+        """The operator's own first, and among them the latest."""
+        for scope, streak in sorted(health.streaks.items(), key=lambda it: (it[1].personal, -it[1].last_at)):
+            state = streak.availability(self._clock)
+            if streak.skipped_at is not None and state is not Availability.IDLE:
+                yield Skip(
+                    key=scope.key,
+                    model=scope.model and names.shown(scope.model),
+                    state=state,
+                    label=streak.verdict.label,
+                    detail=streak.verdict.detail,
+                    stop=streak.verdict.stop,
+                    failures=streak.failures,
+                    since=self._time(streak.skipped_at),
+                    until=self._time(streak.until),
+                    everyone=streak.everyone and not streak.personal,
+                    callers_fault=streak.personal,
+                )
+
+    def _time(self, clock: float) -> datetime:
+        return self._now + timedelta(seconds=clock - self._clock)
+
+
+def _meets(asked: str | None, skipped: str | None) -> bool:
+    return asked is None or skipped is None or asked == skipped

@@ -1,0 +1,130 @@
+"""Counts of requests, tries and tokens, and stories, on their way to the journal once a second."""
+
+import asyncio
+import contextlib
+import time
+from collections import OrderedDict
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import TypeAlias
+
+from sqlalchemy import Connection, Table, TextClause, delete, text
+
+from stopline.relay.events import RequestEnded, RequestOutcome
+from stopline_gateway.errors import JournalUnavailableError
+from stopline_gateway.journal.database import Database
+from stopline_gateway.journal.tables import SPANS, relay_request_counts, relay_try_counts
+from stopline_gateway.relay.model_names import ModelNames
+from stopline_gateway.relay.stories import Story, add_stories, has_story, prune_stories, story_of, went_wrong
+
+Cells: TypeAlias = dict[tuple[int | str, ...], list[int]]  # by the minute and the table's key
+
+WRITE_SECONDS = 1.0
+PRUNE_SECONDS = 60.0
+COUNTS_KEPT_SECONDS = 32 * 86400  # the longest window, and the day in which it starts
+RECENT_STORIES = 5000
+UNWRITTEN_STORIES = 20_000
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.requests: Cells = {}
+        self.tries: Cells = {}
+        self.stories: list[Story] = []
+
+
+class RelayTotals:
+    def __init__(self, database: Database, names: ModelNames) -> None:
+        self.recent: OrderedDict[str, Story] = OrderedDict()  # also of requests that were only diverted
+        self.served_at: dict[tuple[str, str, str], float] = {}  # by upstream, key and model
+        self._database = database
+        self._names = names
+        self._batch = Batch()
+        self._unwritten: Batch | None = None
+        self._writing = asyncio.Lock()
+
+    def count(self, request: RequestEnded) -> None:
+        batch, name, minute = self._batch, self._names.name, int(time.time()) // 60 * 60
+        succeeded = request.outcome is RequestOutcome.SUCCEEDED
+        model = name(request.upstream, request.model, served=succeeded)
+        cell = (minute, request.upstream, request.key, model, request.caller, request.outcome)
+        sums = batch.requests.get(cell) or batch.requests.setdefault(cell, [0, 0])
+        sums[0] += 1
+        sums[1] += request.diverted
+        for one in request.tries:
+            served = succeeded and one.verdict is None
+            model = name(one.upstream, one.model, served=served)
+            if served:
+                self.served_at[one.upstream, one.key, model] = one.started
+            place = (minute, one.upstream, one.key, model, one.caller)
+            sums = batch.tries.get(place) or batch.tries.setdefault(place, [0] * 6)
+            for at, number in enumerate((1, one.verdict is not None, *one.tokens)):
+                sums[at] += number
+        if (wrong := went_wrong(request)) or request.diverted or request.skipped:
+            story = self.recent[request.id] = story_of(request, self._names)
+            if len(self.recent) > RECENT_STORIES:
+                self.recent.popitem(last=False)
+            if wrong and len(batch.stories) < UNWRITTEN_STORIES:
+                batch.stories.append(story)
+
+    async def keep_writing(self) -> None:
+        prune_at = 0.0
+        while True:
+            await asyncio.sleep(WRITE_SECONDS)
+            if await self.write() and time.monotonic() > prune_at:
+                prune_at = time.monotonic() + PRUNE_SECONDS
+                with contextlib.suppress(JournalUnavailableError):
+                    await self._database.write(_prune)
+
+    async def write(self) -> bool:
+        """Whether anything was written. What the journal does not take is kept for the next time."""
+        return await asyncio.shield(self._write())  # cancelled midway, it could not tell what was written
+
+    async def _write(self) -> bool:
+        async with self._writing:
+            try:
+                if self._unwritten:
+                    await self._database.write(partial(_add, batch=self._unwritten, again=True))
+                    self._unwritten = None
+                if not self._batch.requests:
+                    return False
+                self._unwritten, self._batch = self._batch, Batch()
+                await self._database.write(partial(_add, batch=self._unwritten, again=False))
+            except JournalUnavailableError:
+                return False
+            self._unwritten = None
+            return True
+
+
+def _add(connection: Connection, _last_event: int, batch: Batch, again: bool) -> None:
+    if again and batch.stories and has_story(connection, batch.stories[0].id):
+        return  # the commit went through, and only the word of it was lost
+    for table, cells in ((relay_request_counts, batch.requests), (relay_try_counts, batch.tries)):
+        names = table.c.keys()
+        rows = [
+            dict(zip(names, (span, int(minute) // span * span, *key, *sums), strict=True))
+            for (minute, *key), sums in cells.items()
+            for span in SPANS
+        ]
+        if rows:
+            connection.execute(_upsert(table), rows)
+    add_stories(connection, batch.stories)
+
+
+@cache
+def _upsert(table: Table) -> TextClause:
+    """Both databases read this alike, whereas SQLAlchemy has a construct for each."""
+    names, key = table.c.keys(), table.primary_key.columns.keys()
+    sums = ", ".join(f"{name} = old.{name} + excluded.{name}" for name in names if name not in key)
+    return text(
+        f"INSERT INTO {table.name} AS old ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+        f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {sums}"
+    )
+
+
+def _prune(connection: Connection, _last_event: int) -> None:
+    now = datetime.now(UTC)
+    prune_stories(connection, now)
+    for table in (relay_request_counts, relay_try_counts):
+        old = table.c.span.in_(SPANS) & (table.c.bucket < int(now.timestamp()) - COUNTS_KEPT_SECONDS)
+        connection.execute(delete(table).where(old))

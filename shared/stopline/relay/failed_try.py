@@ -1,0 +1,91 @@
+"""A failed try with its verdict, and which of several to show the caller."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from stopline.redaction import Redactor
+from stopline.relay.choices import Choice
+from stopline.relay.health import Symptom
+from stopline.relay.transfer import Transfer
+from stopline.verdict import Label, Verdict
+from stopline.wires.faults import Fault
+
+
+class FailedTry(NamedTuple):
+    choice: Choice
+    transfer: Transfer
+    fault: Fault  # masked
+    verdict: Verdict  # its detail is redacted
+    redactor: Redactor
+
+    @property
+    def from_provider(self) -> bool:
+        return self.fault.kind is None
+
+    @property
+    def forbids_retry(self) -> bool:
+        """The provider's own word, which its SDKs obey."""
+        return (self.transfer.error_headers or {}).get("x-should-retry", "").strip().lower() == "false"
+
+    @property
+    def invites_retry(self) -> bool:
+        return self.verdict.retryable and not self.forbids_retry
+
+    @property
+    def blames_request(self) -> bool:
+        """Another upstream would reject it too, or should not be used to get round a refusal."""
+        rejected = self.verdict.label in (Label.PROVIDER_REJECTED_REQUEST, Label.CONTEXT_OVERFLOW)
+        return rejected and not self.verdict.retryable
+
+    @property
+    def symptom(self) -> Symptom:
+        transfer = self.transfer
+        if transfer.never_sent:
+            return Symptom.UNREACHABLE
+        if transfer.progress:
+            return Symptom.CUT
+        if not transfer.stalled or self.from_provider:
+            return Symptom.ERROR
+        return (
+            Symptom.SILENT_PROBE if transfer.watch.limit == transfer.limits.first_silence else Symptom.SILENT
+        )
+
+
+def judge(choice: Choice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
+    """Get the rule's verdict on a failed try, and mask every key in what it left."""
+    redactor = redactor.plus([*transfer.inbound.secrets(), choice.key.value if choice.key else ""])
+    headers = transfer.error_headers
+    verdict = fault.verdict(headers)
+    frame = b"" if fault.oversized else _mask(fault.frame, redactor)  # such a frame is never passed on
+    masked = fault._replace(report=_mask(fault.report, redactor), frame=frame)
+    # A detail is cut to length, and half a key could not be found in it afterwards.
+    detail = verdict.detail if masked.report == fault.report else masked.verdict(headers).detail
+    return FailedTry(choice, transfer, masked, replace(verdict, detail=redactor.detail(detail)), redactor)
+
+
+def most_useful(failures: Sequence[FailedTry]) -> FailedTry:
+    """The failure to show the caller when every try has failed.
+
+    A provider's own words come first, and among them one that invites a retry. A fallback's bad key
+    or missing model comes last: the caller would take it for its own, and give up a run for it.
+    """
+
+    def rank(failed: FailedTry) -> tuple[bool, bool, bool, bool]:
+        own, retryable = not failed.choice.is_fallback, failed.invites_retry
+        return own and failed.blames_request, failed.from_provider and (own or retryable), retryable, own
+
+    return max(reversed(failures), key=rank)
+
+
+def is_hopeless(failures: Sequence[FailedTry]) -> bool:
+    """Whether the last word of every choice was that no retry can help, or firm evidence of that."""
+    last = {failed.choice: failed for failed in failures}.values()
+    return all(it.forbids_retry or (it.verdict.evidence.firm and not it.verdict.retryable) for it in last)
+
+
+def _mask(data: bytes, redactor: Redactor) -> bytes:
+    """The same bytes, whatever their encoding, unless they hold a secret."""
+    text = data.decode(errors="replace").replace("\x00", "\ufffd")
+    masked = redactor.redact(text)
+    return data if masked == text else masked.encode()

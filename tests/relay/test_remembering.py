@@ -1,0 +1,191 @@
+"""Health, key pools, stored state and limits on stored keys, through a real gateway."""
+
+import gzip
+import json
+import threading
+import uuid
+
+import pytest
+
+from tests.support.gateway import RELAY_TOKEN
+from tests.support.relay import REQUEST
+from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, named
+from tests.support.relay_upstream import HANG, reply, stream
+
+pytestmark = pytest.mark.slow
+HEALTHY = stream(CHAT.healthy)
+BUSY = reply(503, {"error": OVERLOADED})
+SPENT = reply(429, QUOTA)
+TRUSTED = {"x-stopline-token": RELAY_TOKEN}
+
+
+def keys_used(rig, tag):
+    """The first word of each try's key, or its place if it had none."""
+    return [
+        seen.headers.get("authorization", f" {seen.place}").split(" ")[1].split("0")[0]
+        for seen in rig.upstream.seen(tag)
+    ]
+
+
+def answer(id):
+    return stream(FRAMES["responses"].content, named("response.completed", response={"id": id}))
+
+
+def test_after_a_few_failures_requests_go_straight_to_the_fallback_and_say_so(rig):
+    tag = rig.upstream.script(main=[BUSY], local=[HEALTHY])
+    responses = [rig.post("main", tag) for _ in range(6)]
+    assert {response.content for response in responses} == {CHAT.healthy}
+    assert [response.headers["x-stopline-tries"] for response in responses] == ["4", "2", "2", "1", "1", "1"]
+    assert {response.headers["x-stopline-upstream"] for response in responses} == {"local"}
+    story = rig.gateway.get(f"/v1/relay/requests/{responses[-1].headers['x-stopline-request-id']}")
+    assert "main was skipped, since it had lately failed as provider-unavailable." in story["notes"]
+
+
+def test_an_announced_wait_sends_a_request_on_at_once_and_back_if_the_fallback_fails(rig):
+    throttled = reply(429, {}, {"retry-after": "1"})
+    tag = rig.upstream.script(main=[throttled, HEALTHY], local=[BUSY])
+    assert rig.post("main", tag).content == CHAT.healthy
+    assert rig.upstream.places(tag) == ["main", "local", "main"]
+
+
+def test_a_caller_stays_on_a_key_until_it_fails_and_then_on_the_next(rig):
+    tag = rig.upstream.script(main=[HEALTHY, SPENT, HEALTHY])
+    for model in (tag, tag, f"{tag}-other"):
+        assert rig.post("pool", tag, key=tag, headers=TRUSTED, json=REQUEST | {"model": model}).is_success
+    assert keys_used(rig, tag) == ["first", "first", "second", "second"]
+
+
+def test_an_outage_does_not_go_through_every_key_before_the_fallback(rig):
+    tag = rig.upstream.script(main=[BUSY, HEALTHY], local=[BUSY])
+    assert rig.post("pool", tag, headers=TRUSTED).is_success
+    assert keys_used(rig, tag) == ["first", "local", "second"]
+
+
+def test_one_callers_bad_organization_counts_against_no_other_caller(rig):
+    tag = rig.upstream.script(main=[reply(401, BAD_KEY), HEALTHY])
+    for headers in ({"OpenAI-Organization": tag}, {}):
+        assert rig.post("pool", tag, key=RELAY_TOKEN, headers=headers).is_success
+    assert keys_used(rig, tag) == ["first", "second", "first"]
+
+
+@pytest.mark.parametrize(
+    "request_body",
+    [
+        {"json": {"model": "with-state", "previous_response_id": "resp_1"}},
+        {"content": gzip.compress(b"{}"), "headers": {"content-encoding": "gzip"}},
+    ],
+)
+def test_a_request_that_may_name_state_goes_to_no_other_upstream_or_key(rig, request_body):
+    tag = rig.upstream.script(main=[SPENT], local=[answer("resp_2")])
+    for _ in range(2):  # the second time the key is skipped
+        assert rig.post("pool", tag, "responses", key=RELAY_TOKEN, **request_body).status_code == 429
+    assert keys_used(rig, tag) == ["first", "first"]
+
+
+def test_a_follow_up_goes_to_the_account_that_made_the_response(rig):
+    made, older = uuid.uuid4().hex, uuid.uuid4().hex
+    tag = rig.upstream.script(main=[SPENT, SPENT, answer("any")], local=[answer(made)])
+    for model, previous in ((tag, None), (made, made), (older, older)):
+        request = {"model": model, "previous_response_id": previous}
+        assert rig.post("pool", tag, "responses", headers=TRUSTED, json=request).is_success
+    assert keys_used(rig, tag) == ["first", "second", "local", "local", "first"]
+
+
+@pytest.mark.parametrize(
+    "silence", [[HANG], stream(FRAMES["messages"].preamble, FRAMES["messages"].ping, end=HANG)]
+)
+def test_without_first_content_in_time_the_next_upstream_is_tried_and_the_last_is_waited_for(rig, silence):
+    slow, healthy = threading.Event(), FRAMES["messages"].healthy
+    threading.Timer(1.5, slow.set).start()
+    tag = rig.upstream.script(main=[silence], local=[stream(slow, healthy)])
+    assert (rig.post("hasty", tag, "messages").content, rig.upstream.places(tag)) == (
+        healthy,
+        ["main", "local"],
+    )
+
+
+def test_first_content_never_replays_a_provider_side_tool(rig):
+    slow = threading.Event()
+    threading.Timer(1.5, slow.set).start()
+    tag = rig.upstream.script(main=[stream(slow, CHAT.healthy)])
+    response = rig.post("hasty", tag, json={"model": tag, "web_search_options": {}})
+    assert (response.content, rig.upstream.places(tag)) == (CHAT.healthy, ["main"])
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "expected"),
+    [
+        ("/v1/chat/completions", {"model": "asked"}, {"model": "sent"}),
+        ("/v1/chat/completions", {"model": "unlisted"}, {"model": "unlisted"}),
+        ("/openai/deployments/{}/chat/completions", {"model": "asked"}, {"model": "sent"}),
+        ("/v1/publishers/anthropic/models/{}:rawPredict", {"max_tokens": 1}, {"max_tokens": 1}),
+        (
+            "/v1/chat/completions",
+            {"a": "é" * 600_000, "model": "asked"},
+            {"a": "é" * 600_000, "model": "sent"},
+        ),
+    ],
+    ids=range(5),
+)
+def test_a_fallback_gets_its_mapped_model_in_the_body_or_the_path_and_the_trace(rig, path, sent, expected):
+    tag = rig.upstream.script(main=[SPENT], local=[reply(200, {"content": "ok"})])
+    assert rig.post("hasty", tag, path.format("asked"), headers={"traceparent": "00-1"}, json=sent).is_success
+    seen = rig.upstream.seen(tag)[-1]
+    assert (seen.target, json.loads(seen.body), seen.headers["traceparent"]) == (
+        path.format("sent"),
+        expected,
+        "00-1",
+    )
+
+
+def test_with_all_held_a_failure_in_mid_stream_is_retried(rig):
+    broken = [stream(CHAT.content), stream(CHAT.content, CHAT.overloaded)]
+    tag = rig.upstream.script(main=[*broken, HEALTHY])
+    assert rig.post("plain", tag, headers={"x-stopline-hold": "all"}).content == CHAT.healthy
+    assert "x-stopline-hold" not in rig.upstream.seen(tag)[0].headers
+    assert (
+        rig.post("brisk", rig.upstream.script(main=broken), headers={"x-stopline-hold": "ALL"}).status_code
+        == 502
+    )
+    assert rig.post("plain", tag, headers={"x-stopline-hold": "some"}).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("upstream", "places", "header"), [("plain", ["main"], "false"), ("main", ["main", "local"], None)]
+)
+def test_a_providers_word_not_to_retry_is_obeyed_but_binds_no_fallback(rig, upstream, places, header):
+    tag = rig.upstream.script(main=[reply(503, "busy", {"x-should-retry": "false"})], local=[BUSY])
+    response = rig.post(upstream, tag)
+    assert (rig.upstream.places(tag), response.headers.get("x-should-retry")) == (places, header)
+
+
+@pytest.mark.parametrize(
+    ("line", "headers", "status"),
+    [
+        ("DELETE /v1/files/f", {}, 403),
+        ("POST /v1/embeddings", {"X-HTTP-Method-Override": "DELETE"}, 403),
+        ("POST /v1/embeddings", {}, 200),
+        ("DELETE /v1/messages/batches/b", {}, 200),
+    ],
+)
+def test_a_token_buys_a_stored_key_only_for_inference_and_allowed_paths(rig, line, headers, status):
+    tag, (method, path) = rig.upstream.script(main=[reply(200, {})]), line.split()
+    response = rig.client.request(method, f"/relay/pool/{tag}{path}", headers=TRUSTED | headers)
+    assert (response.status_code, len(rig.upstream.seen(tag))) == (status, status == 200)
+    assert status == 200 or "upstreams.pool.allow_paths" in response.text
+
+
+def test_the_sdk_fetches_a_batchs_results_through_the_relay(rig):
+    import anthropic
+
+    batch = {"id": "b", "results_url": f"{rig.upstream.origin}/provider/v1/messages/batches/b/results"}
+    tag = rig.upstream.script(main=[reply(200, batch), reply(200, '{"custom_id": "one"}\n')])
+    with anthropic.Anthropic(base_url=f"{rig.gateway.url}/relay/pool/{tag}", api_key=RELAY_TOKEN) as client:
+        assert [result.custom_id for result in client.messages.batches.results("b")] == ["one"]
+    assert rig.upstream.seen(tag)[1].target == "/v1/messages/batches/b/results"
+
+
+def test_geminis_upload_link_leads_back_to_the_relay(rig):
+    link = {"x-goog-upload-url": f"{rig.upstream.origin}/main/upload?id=1"}
+    response = rig.post("pool", rig.upstream.script(main=[reply(200, {}, link)]), "/upload", headers=TRUSTED)
+    assert response.headers["x-goog-upload-url"] == f"{rig.gateway.url}/relay/pool/upload?id=1"

@@ -1,0 +1,196 @@
+"""What the relay reads in a request: its path, its tools, the state that it names, and its model."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stopline.relay.paths import Purpose, allowing, endpoint_of, is_allowed, with_model
+from stopline.wires import WIRES, wire_of_path
+from stopline.wires.request import RequestBody
+
+WIRE = {wire.name: wire for wire in WIRES}
+
+
+def body(request):
+    return RequestBody(json.dumps(request).encode())
+
+
+def said(*blocks):
+    return [{"role": "user", "content": list(blocks)}]
+
+
+def added(tool):
+    return {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": tool}}
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/openai/deployments/d/chat/completions/", "chat"),
+        ("/v1/messages", "messages"),
+        ("/v1/projects/p/publishers/anthropic/models/m:streamRawPredict", "messages"),
+        ("/backend-api/codex/responses", "responses"),
+        ("/v1beta/models/m%3AgenerateContent", "gemini"),
+        ("/v1/messages/count_tokens", None),
+        ("/v1/threads/t/messages", None),
+        ("/v1/responses/r/cancel", None),
+    ],
+)
+def test_the_path_tells_the_wire(path, name):
+    assert wire_of_path(path) is WIRE.get(name)
+
+
+@pytest.mark.parametrize(
+    ("wire", "request_body", "acts"),
+    [
+        ("chat", {"tools": [{"type": "function"}]}, False),
+        ("chat", {"web_search_options": {}}, True),
+        ("messages", {"tools": [{"name": "Bash"}, {"type": "text_editor_20250728"}]}, False),
+        ("messages", {"tools": [{"type": "code_execution_20250825"}]}, True),
+        ("messages", {"mcp_servers": [{}]}, True),
+        ("responses", {"tools": [{"type": "custom"}, {"type": "tool_search", "execution": "client"}]}, False),
+        ("responses", {"tools": [{"type": "mcp"}]}, True),
+        ("responses", {"background": True}, True),
+        ("gemini", {"tools": [{"functionDeclarations": []}]}, False),
+        ("gemini", {"tools": [{"codeExecution": {}}]}, True),
+        ("gemini", {"tools": {"code_execution": {}}}, True),
+        ("gemini", {"cachedContent": "cachedContents/c"}, True),
+        (
+            "responses",
+            {"tools": [{"type": "shell"}, {"type": "shell", "environment": {"type": "local"}}]},
+            False,
+        ),
+        ("responses", {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, True),
+        ("responses", {"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, True),
+        ("responses", {"input": [{"type": "additional_tools", "tools": [{"type": "function"}]}]}, False),
+        ("responses", {"input": [{"type": "tool_search_output", "tools": [{"type": "mcp"}]}]}, True),
+        (
+            "responses",
+            {"input": [{"type": "configuration_update", "tools": {"add": [{"type": "mcp"}]}}]},
+            True,
+        ),
+        ("messages", {"tools": [{"type": "browser_toolset_20260801"}, {"type": "wait_20261101"}]}, False),
+        ("messages", {"messages": said(added({"type": "web_search_20260318"}))}, True),
+        (
+            "messages",
+            {"messages": said({"type": "compaction", "tool_changes": [added({"type": "mcp_toolset"})]})},
+            True,
+        ),
+        ("messages", {"messages": said(added({"name": "Bash"}))}, False),
+        ("chat", {"plugins": [{"id": "web"}]}, True),
+        ("chat", {"plugins": [], "enable_search": False}, False),
+    ],
+)
+def test_tools_that_run_at_the_provider_are_told_from_the_callers(wire, request_body, acts):
+    assert WIRE[wire].runs_tools(body(request_body)) is acts
+
+
+@pytest.mark.parametrize(
+    ("wire", "request_body", "names_state"),
+    [
+        ("responses", {"previous_response_id": "x"}, True),
+        ("responses", {"conversation": {"id": "x"}}, True),
+        ("responses", {"prompt": {"id": "x"}}, True),
+        ("responses", {"input": [{"type": "item_reference", "id": "x"}]}, True),
+        ("responses", {"input": [{"id": "x"}]}, True),
+        ("responses", {"input": [{"type": "reasoning", "id": "x", "summary": []}]}, True),
+        ("responses", {"input": said({"type": "input_file", "file_id": "x"})}, True),
+        ("responses", {"input": [{"type": "function_call_output", "output": [{"file_id": "x"}]}]}, True),
+        ("responses", {"tools": [{"type": "file_search", "vector_store_ids": ["x"]}]}, True),
+        ("responses", {"tools": [{"type": "code_interpreter", "container": "x"}]}, True),
+        ("responses", {"tools": [{"type": "code_interpreter", "container": {"file_ids": ["x"]}}]}, True),
+        ("responses", {"tools": [{"type": "shell", "environment": {"container_id": "x"}}]}, True),
+        ("responses", {"input": [{"type": "reasoning", "id": "x", "encrypted_content": "e"}]}, False),
+        ("responses", {"input": "file_id", "previous_response_id": None}, False),
+        ("responses", {"tools": [{"type": "function", "parameters": {"file_id": "x"}}]}, False),
+        ("chat", {"messages": said({"type": "file", "file": {"file_id": "x"}})}, True),
+        ("chat", {"messages": [{"role": "assistant", "audio": {"id": "x"}}]}, True),
+        ("chat", {"messages": said({"type": "file", "file": {"file_data": "…"}})}, False),
+        ("messages", {"container": "x"}, True),
+        ("messages", {"container": {"skills": [{"type": "custom", "skill_id": "x"}]}}, True),
+        ("messages", {"thread": {"type": "continue", "previous_message_id": "x"}}, True),
+        (
+            "messages",
+            {"messages": said({"type": "tool_result", "content": [{"source": {"file_id": "x"}}]})},
+            True,
+        ),
+        ("messages", {"messages": said({"type": "tool_use", "id": "t", "input": {"file_id": "x"}})}, False),
+        ("gemini", {"cached_content": "x"}, True),
+        ("gemini", {"contents": [{"parts": [{"fileData": {"fileUri": "https://h/v1beta/files/x"}}]}]}, True),
+        ("gemini", {"contents": {"parts": {"file_data": {"file_uri": "files/x"}}}}, True),
+        ("gemini", {"contents": [{"parts": [{"fileData": {"fileUri": "https://youtu.be/x"}}]}]}, False),
+    ],
+)
+def test_state_at_the_provider_is_found_where_the_wire_puts_it(wire, request_body, names_state):
+    assert [id[-1] for id in WIRE[wire].named_state(body(request_body))] == ["x"] * names_state
+
+
+TEXT = st.text(st.characters() | st.just("\ud83d"), max_size=5)
+JSON = st.recursive(
+    st.none() | TEXT, lambda inner: st.dictionaries(TEXT | st.just("model"), inner, max_size=3)
+)
+
+
+@given(st.dictionaries(TEXT | st.just("model"), JSON, max_size=4), st.sampled_from([None, 1]))
+def test_changing_the_model_changes_nothing_else(request, indent):
+    written = json.dumps(request, indent=indent)
+    pieces = RequestBody(written.encode()).with_field("model", 'a"b')
+    assert json.loads(b"".join(pieces)) == json.loads(written) | {"model": 'a"b'}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/openai/deployments/{}/chat/completions",
+        "/v1/projects/p/locations/l/publishers/anthropic/models/{}:streamRawPredict",
+        "/v1beta/models/{}%3AgenerateContent",
+    ],
+)
+def test_a_model_in_the_path_is_read_and_replaced(path):
+    assert endpoint_of("POST", path.format("asked%401")).model == "asked@1"
+    assert with_model(path.format("asked"), "sent@2") == path.format("sent@2")
+
+
+@pytest.mark.parametrize(
+    ("line", "served"),
+    [
+        *(
+            (f"POST /v1/{path}", True)
+            for path in ("messages", "responses/compact", "embeddings", "moderations")
+        ),
+        *(
+            (f"POST /v1/{path}", True)
+            for path in ("rerank", "images/edits", "audio/speech", "models/m:countTokens")
+        ),
+        ("POST /v1/messages/count_tokens", True),
+        ("GET /v1/models/org/name", True),
+        ("DELETE /v1/models/tuned", False),
+        ("DELETE /v1/files/f", False),
+        ("GET /v1/responses/r", False),
+        ("GET /v1/chat/completions", False),
+        ("POST /v1/messages/batches", False),
+        ("POST /v1/audio/voices", False),
+        ("GET /v1/files/models", False),
+        ("POST /v1/sessions/s/messages", False),
+        ("POST /v1/responses/r/cancel%3F/embeddings", False),
+        ("POST /v1/responses/r/cancel;/embeddings", False),
+    ],
+)
+def test_a_stored_key_serves_only_inference_and_model_lists(line, served):
+    assert (endpoint_of(*line.split()).purpose is not Purpose.OTHER) is served
+
+
+@pytest.mark.parametrize(
+    ("line", "allowed"),
+    [
+        ("DELETE /v1/files/f", True),
+        ("POST /v1/files", True),
+        ("POST /v1/files_admin", False),
+        ("GET /v1/batches/b", True),
+        ("POST /v1/batches/b/cancel", False),
+    ],
+)
+def test_an_allowed_path_covers_what_lies_under_it(line, allowed):
+    assert is_allowed(allowing(["/v1/files/", "get /v1/batches/*"]), *line.split()) is allowed
