@@ -94,6 +94,14 @@ def test_a_second_loop_ends_the_run_unless_twenty_other_calls_came_between(again
     assert supervise(Scripted(attempts(calls("a" * 99), second, answers()))).label == label
 
 
+@pytest.mark.parametrize(("loops", "label"), [(1, None), (2, "agent-looped")])
+def test_a_loop_that_the_agent_finds_itself_is_treated_like_any_other(loops, label):
+    looping = [*calls("aaaa"), seen.LoopReported("the same call five times")]
+    agent = Scripted(attempts(*[looping] * loops, answers()))
+    assert supervise(agent).label == label
+    assert "the same call five times" in agent.turns[1].prompt
+
+
 def test_a_note_is_said_again_until_a_response_shows_that_it_was_heard():
     agent = Scripted(attempts(calls("a" * 99), [error(500)], [*call("b"), error(500)], answers()))
     supervise(agent)

@@ -41,7 +41,9 @@ def recognise(text: bytes) -> tuple[str, int] | None:
     for signs in (events, plain) if json else (plain,):
         if found := _at_a_line_start("|".join(signs.values())).search(lines):
             at = found.start()
-            return next(name for name, sign in signs.items() if _at_a_line_start(sign).match(lines, at)), at
+            matches = {name: _at_a_line_start(sign).match(lines, at) for name, sign in signs.items()}
+            # One agent may copy another's events, and then has the longer sign.
+            return max(matches, key=lambda name: match.end() if (match := matches[name]) else 0), at
     for name, dialect in dialects.items():
         if dialect.mid_line_sign and (found := re.search(dialect.mid_line_sign.encode(), text)):
             return name, found.start()

@@ -103,6 +103,12 @@ class PermissionRefused(NamedTuple):
     detail: str
 
 
+class LoopReported(NamedTuple):
+    """The agent's own guard has ended its turn for repeating itself, before ours would have."""
+
+    detail: str
+
+
 class DescendantStarted(NamedTuple):
     descendant: str
     title: str = ""
@@ -149,6 +155,7 @@ Observation: TypeAlias = (
     | StepCut
     | StepFinished
     | PermissionRefused
+    | LoopReported
     | DescendantStarted
     | DescendantEnded
     | TurnFinished

@@ -83,6 +83,13 @@ class Tools:
         self._finders.clear()
         return Loop([part.name for part in cycle], again)
 
+    def loop_reported(self) -> bool:
+        """The agent found a loop itself. Says whether too little other work came since the last one."""
+        again = bool(self._last_cycle) and self._other_calls < CALLS_BETWEEN_LOOPS
+        self._last_cycle, self._other_calls = {"reported"}, 0
+        self._finders.clear()
+        return again
+
     def end_descendant(self, descendant: str) -> None:
         self._ran = self._ran or any(owner == descendant for owner, _ in self._open)
         self._open = {key: call for key, call in self._open.items() if key[0] != descendant}

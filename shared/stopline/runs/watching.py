@@ -115,6 +115,9 @@ class Watcher:
                 return None
             case seen.StepFinished():
                 self._step_finished(observation, now)
+            case seen.LoopReported(detail):
+                failure = own_failure(Label.AGENT_LOOPED, detail)
+                return self.end_runaway(failure, Reason.LOOP, again=self.work.tools.loop_reported())
             case seen.StepCut(descendant):
                 return self._rule(attempt.troubles[descendant].cut(), descendant, now)
             case seen.FailureReported(payload, source, status, headers, descendant):

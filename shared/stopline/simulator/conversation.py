@@ -29,6 +29,7 @@ _ERRAND = {"description": _SUBAGENT_TITLE, "prompt": _SUBAGENT_PROMPT}
 _SUBAGENT_TOOLS: dict[str, Object] = {
     "task": {**_ERRAND, "subagent_type": "general"},  # OpenCode
     "Agent": {**_ERRAND, "subagent_type": "general-purpose", "run_in_background": False},  # Claude Code
+    "agent": {**_ERRAND, "subagent_type": "general-purpose", "run_in_background": False},  # Qwen Code
 }
 
 
