@@ -10,7 +10,7 @@ import pytest
 
 from stopline_gateway.journal.entries import StoredEvent
 from stopline_gateway.journal.feed import Feed, Topic
-from tests.support.gateway import TOKEN, Gateway, events_in, lines_of, until_end_of
+from tests.support.gateway import TOKEN, Gateway, bearer, events_in, lines_of, until_end_of
 from tests.support.opencode_plays import ANSWER, stalls
 from tests.support.programs import eventually
 
@@ -118,3 +118,29 @@ def test_subscribers_that_stop_reading_during_a_replay_hold_little_and_are_dropp
 
         eventually(all_dropped)
         assert most - before < 40 * 2_000_000
+
+
+def test_a_callers_streams_show_only_its_own_runs_live_and_in_replay(tmp_path, database):
+    tokens = {"ONE_TOKEN": "one-4f1c9a7e2b6d8053", "TWO_TOKEN": "two-9d3b5e1a7c4f2086"}
+    config = '[agents.echo]\ncommand = ["cat"]\n' + "".join(
+        f'[callers.{name}]\ntoken_env = "{name.upper()}_TOKEN"\nagents = ["echo"]\n'
+        for name in ("one", "two")
+    )
+    with Gateway(tmp_path, config, tokens, database) as gateway:
+
+        def run_as(token):
+            gateway.client.headers.update(bearer(token))
+            return gateway.run("echo")["id"]
+
+        def three_runs():
+            return [run_as(token) for token in (TOKEN, tokens["TWO_TOKEN"], tokens["ONE_TOKEN"])]
+
+        *others, replayed = three_runs()
+        with gateway.following(after=0) as events:
+            seen = until_end_of(replayed, events)
+            *_, live = three_runs()
+            seen += until_end_of(live, events)
+        own = gateway.events(replayed) + gateway.events(live)
+        assert seen == own
+        assert "answer" in [event["type"] for event in seen]
+        assert [gateway.client.get(f"/v1/runs/{run}/events").status_code for run in others] == [404, 404]

@@ -57,7 +57,7 @@ ROUTES = [
         "POST",
         "/v1/classify",
         classify,
-        Permission.READ,
+        Permission.READ_OWN,
         "Give the verdict on one payload",
         body=FailureReport,
         responses={200: VerdictBody},

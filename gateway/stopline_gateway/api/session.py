@@ -18,10 +18,12 @@ class Session:
     contract: str
     version: str
     role: Role
+    caller: str | None
 
 
 async def read_session(gateway: Gateway, request: web.Request) -> web.Response:
-    return json_response(Session(CONTRACT, __version__, identity_of(request).role))
+    identity = identity_of(request)
+    return json_response(Session(CONTRACT, __version__, identity.role, identity.caller))
 
 
 async def sign_in(gateway: Gateway, request: web.Request) -> web.Response:

@@ -15,7 +15,7 @@ from stopline.runs.events import EventType
 from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
-from stopline_gateway.api.routing import NO_NUL, Input, Route, json_response, parse_query, run_id
+from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query, run_id
 from stopline_gateway.api.runs import visible_run
 from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal import queries
@@ -23,6 +23,7 @@ from stopline_gateway.journal.feed import Topic, frames
 
 EVENT_STREAM = "text/event-stream"
 _EVENT_ID = r"[0-9]{0,18}"
+_SCANNED_EVENTS = 20_000  # in one read for a caller, whose events have no index of their own
 _PIECE_BYTES = 65_536
 _PIECE_SECONDS = 10  # a subscriber that takes longer over one piece has stopped reading
 _HEADERS = {
@@ -58,11 +59,10 @@ async def all_events(gateway: Gateway, request: web.Request) -> web.StreamRespon
     head = await gateway.journal.read(queries.last_event)
     # An id past the head comes from another journal, and waiting for it would hide every event until then.
     start = head if after is None else min(after, head)
+    topic = Topic(None, query.answers, identity_of(request).caller)
     # A client that is cut off before its first event must still know where to resume.
     preamble = b"" if start == after else b"id: %d\n" % start
-    return await _Stream(gateway, request, Topic(None, query.answers), start).serve(
-        preamble, up_to=None if query.follow else head
-    )
+    return await _Stream(gateway, request, topic, start).serve(preamble, up_to=None if query.follow else head)
 
 
 async def run_events(gateway: Gateway, request: web.Request) -> web.StreamResponse:
@@ -89,6 +89,7 @@ class _Stream:
     """Replays from the journal until it has caught up, then follows the feed."""
 
     def __init__(self, gateway: Gateway, request: web.Request, topic: Topic, after: int) -> None:
+        self._gateway = gateway
         self._journal = gateway.journal
         self._most_subscribers = gateway.config.limits.subscribers
         self._request = request
@@ -122,11 +123,22 @@ class _Stream:
 
     async def _replay(self, up_to: int) -> bool:
         """Whether that reached the end of the run."""
-        run, answers = self._topic
+        run, answers, caller = self._topic
+        self._check_token()
         while self._after < up_to:
-            wanted = partial(queries.events_after, after=self._after, up_to=up_to, run=run, answers=answers)
-            page = await self._journal.read(wanted)
-            self._after = page[-1].id if page else up_to
+            end = min(up_to, self._after + _SCANNED_EVENTS) if caller else up_to
+            page = await self._journal.read(
+                partial(
+                    queries.events_after,
+                    after=self._after,
+                    up_to=end,
+                    run=run,
+                    answers=answers,
+                    caller=caller,
+                )
+            )
+            self._check_token()
+            self._after = page[-1].id if page else end
             ended = run and page and page[-1].type == EventType.RUN_ENDED
             chunk = frames(page)
             del page  # a slow reader may keep us here for long
@@ -146,6 +158,11 @@ class _Stream:
                 self._disconnect()
                 raise ConnectionResetError from None
 
+    def _check_token(self) -> None:
+        """A reload that revokes a token disconnects the feed's subscribers, but not those still replaying."""
+        if self._gateway.access.identity_behind(self._request) != identity_of(self._request):
+            raise ConnectionResetError
+
     def _disconnect(self) -> None:
         if self._request.transport:
             self._request.transport.abort()
@@ -164,13 +181,16 @@ async def relay_events(gateway: Gateway, request: web.Request) -> web.Response:
 _STREAM = partial(
     Route,
     "GET",
-    permission=Permission.READ,
+    permission=Permission.READ_OWN,
     query=StreamQuery,
     headers={"Last-Event-ID": {"type": "string", "pattern": f"^{_EVENT_ID}$"}},
 )
 ROUTES = [
     _STREAM(
-        "/v1/events", all_events, summary="Follow every event from now on", responses={200: EVENT_STREAM}
+        "/v1/events",
+        all_events,
+        summary="Follow every event, or a caller's own, from now on",
+        responses={200: EVENT_STREAM},
     ),
     _STREAM(
         "/v1/runs/{id}/events",

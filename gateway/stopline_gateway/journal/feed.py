@@ -13,6 +13,7 @@ from stopline_gateway.journal.entries import StoredEvent
 class Topic(NamedTuple):
     run: str | None = None  # `None`: every run, and the relay
     answers: bool = True
+    caller: str | None = None  # with no run: only that caller's runs
 
 
 def frames(events: Iterable[StoredEvent]) -> bytes:
@@ -94,19 +95,18 @@ class Feed:
 
     def publish(self, events: Sequence[StoredEvent]) -> None:
         """`events` must leave no gap after the head. Those up to it are passed over."""
-        by_run: defaultdict[str | None, list[StoredEvent]] = defaultdict(list)
+        by_topic: defaultdict[Topic, list[StoredEvent]] = defaultdict(list)
         for event in events:
             if event.id > self.head:
                 self.head = event.id
-                by_run[None].append(event)
-                if event.run:
-                    by_run[event.run].append(event)
-        for run, news in by_run.items():
-            ended = run is not None and news[-1].type == EventType.RUN_ENDED
-            if run and ended:
-                _resolve(self._endings.get(run, ()), news[-1].record)
+                for topic in {Topic(), Topic(event.run), Topic(caller=event.caller)}:
+                    by_topic[topic].append(event)
+        for topic, news in by_topic.items():
+            ended = topic.run is not None and news[-1].type == EventType.RUN_ENDED
+            if topic.run and ended:
+                _resolve(self._endings.get(topic.run, ()), news[-1].record)
             for answers in (True, False):
-                if subscriptions := self._subscriptions.get(Topic(run, answers)):
+                if subscriptions := self._subscriptions.get(Topic(topic.run, answers, topic.caller)):
                     wanted = [event for event in news if answers or event.type != EventType.ANSWER]
                     self._deliver(subscriptions, wanted, last=ended)
 

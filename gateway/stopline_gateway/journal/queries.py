@@ -211,7 +211,12 @@ def active_runs(connection: Connection, caller: str | None = None) -> Counter[tu
 
 
 def events_after(
-    connection: Connection, after: int, up_to: int | None = None, run: str | None = None, answers: bool = True
+    connection: Connection,
+    after: int,
+    up_to: int | None = None,
+    run: str | None = None,
+    answers: bool = True,
+    caller: str | None = None,
 ) -> list[StoredEvent]:
     """The next few, oldest first. None are left once it gives none."""
     query = _EVENTS.where(events.c.id > after).order_by(events.c.id).limit(_PAGE_EVENTS)
@@ -219,6 +224,8 @@ def events_after(
         query = query.where(events.c.id <= up_to)
     if run is not None:
         query = query.where(events.c.run == run)
+    if caller is not None:
+        query = query.where(events.c.caller == caller)
     if not answers:
         query = query.where(events.c.type != EventType.ANSWER)
     return [
