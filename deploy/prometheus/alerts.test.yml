@@ -3,12 +3,33 @@
 rule_files: [alerts.yml]
 
 tests:
-  - name: one rejected run fires, a relay client's token refresh does not, and it clears
+  - name: what callers suffer pages, and neither their own mistakes nor what a fallback covers does
+    interval: 1m
+    input_series:
+      - {series: 'stopline_relay_requests_total{upstream="main", outcome="failed"}', values: 0+10x15}
+      - {series: 'stopline_relay_errors_total{upstream="main", cause="upstream"}', values: 0+10x15}
+      - {series: 'stopline_relay_requests_total{upstream="hung", outcome="gave_up"}', values: 0+2x15}
+      - {series: 'stopline_relay_requests_total{upstream="mistyped", outcome="failed"}', values: 0+10x15}
+      - {series: 'stopline_relay_errors_total{upstream="mistyped", cause="caller"}', values: 0+10x15}
+      - {series: 'stopline_relay_requests_total{upstream="covered", outcome="succeeded"}', values: 0+100x15}
+      - {series: 'stopline_relay_requests_total{upstream="covered", outcome="gave_up"}', values: 0+10x15}
+      - {series: 'stopline_relay_errors_total{upstream="covered", cause="upstream"}', values: 0+2x15}
+    alert_rule_test:
+      - {alertname: StoplineCallersFailing, eval_time: 2m}
+      - alertname: StoplineCallersFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, upstream: main}
+            exp_annotations: {summary: Callers of main get errors or no answer, runbook: "docs/metrics.md#stoplinecallersfailing"}
+          - exp_labels: {severity: critical, upstream: hung}
+            exp_annotations: {summary: Callers of hung get errors or no answer, runbook: "docs/metrics.md#stoplinecallersfailing"}
+
+  - name: one rejected run or stored key fires, a caller's own bad key does not, and it clears
     interval: 1m
     input_series:
       - {series: 'stopline_runs_total{surface="gateway", agent="fix", label="provider-auth"}', values: 0x4 1x30}
-      - {series: 'stopline_relay_failures_total{upstream="main", label="provider-auth"}', values: 0x4 2x30}
-      - {series: 'stopline_relay_failures_total{upstream="backup", label="provider-auth"}', values: 0x4 20x30}
+      - {series: 'stopline_relay_failures_total{upstream="main", label="provider-auth", cause="caller"}', values: 0x4 20x30}
+      - {series: 'stopline_relay_failures_total{upstream="backup", label="provider-auth", cause="upstream"}', values: 0x4 1x30}
     alert_rule_test:
       - {alertname: StoplineBadKey, eval_time: 4m}
       - alertname: StoplineBadKey
@@ -16,7 +37,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, surface: gateway, agent: fix}
             exp_annotations: {summary: The provider rejects the key of fix, runbook: "docs/metrics.md#stoplinebadkey"}
-          - exp_labels: {severity: critical, upstream: backup}
+          - exp_labels: {severity: warning, upstream: backup}
             exp_annotations: {summary: The provider rejects the key of backup, runbook: "docs/metrics.md#stoplinebadkey"}
       - {alertname: StoplineBadKey, eval_time: 25m}
 
@@ -32,7 +53,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, surface: action, agent: claude}
             exp_annotations: {summary: The quota of claude is spent, runbook: "docs/metrics.md#stoplinequotaspent"}
-          - exp_labels: {severity: critical, upstream: main}
+          - exp_labels: {severity: warning, upstream: main}
             exp_annotations: {summary: The quota of main is spent, runbook: "docs/metrics.md#stoplinequotaspent"}
 
   - name: a missing model fires for an agent, and not for one caller's typo
@@ -50,19 +71,19 @@ tests:
   - name: an upstream fails by its share of tries, unless they are few or the callers are to blame
     interval: 1m
     input_series:
-      - {series: 'stopline_relay_failures_total{upstream="main", label="provider-unavailable"}', values: 0+10x15}
+      - {series: 'stopline_relay_failures_total{upstream="main", label="provider-unavailable", cause="upstream"}', values: 0+10x15}
       - {series: 'stopline_relay_tries_total{upstream="main"}', values: 0+20x15}
-      - {series: 'stopline_relay_failures_total{upstream="busy", label="provider-rate-limited"}', values: 0+10x15}
+      - {series: 'stopline_relay_failures_total{upstream="busy", label="provider-rate-limited", cause="upstream"}', values: 0+10x15}
       - {series: 'stopline_relay_failures_total{upstream="busy", label="context-overflow"}', values: 0+90x15}
       - {series: 'stopline_relay_tries_total{upstream="busy"}', values: 0+100x15}
-      - {series: 'stopline_relay_failures_total{upstream="quiet", label="provider-unavailable"}', values: 0+0.5x15}
+      - {series: 'stopline_relay_failures_total{upstream="quiet", label="provider-unavailable", cause="upstream"}', values: 0+0.5x15}
       - {series: 'stopline_relay_tries_total{upstream="quiet"}', values: 0+0.5x15}
     alert_rule_test:
       - {alertname: StoplineUpstreamFailing, eval_time: 4m}
       - alertname: StoplineUpstreamFailing
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {severity: critical, upstream: main}
+          - exp_labels: {severity: warning, upstream: main}
             exp_annotations:
               summary: Over a quarter of the tries at main fail
               runbook: docs/metrics.md#stoplineupstreamfailing

@@ -2,12 +2,28 @@
 groups:
   - name: stopline-providers
     rules:
-      # On the relay a few of these are routine: clients refresh their tokens, and callers mistype.
+      # The relay's only page. People stop their own requests too, so giving up needs a larger share.
+      - alert: StoplineCallersFailing
+        expr: >-
+          (
+            sum by (upstream) (increase(stopline_relay_errors_total{cause="upstream"}[5m]))
+            > sum by (upstream) (increase(stopline_relay_requests_total{outcome!~"refused|passed"}[5m])) / 20
+          ) >= 3
+          or (
+            sum by (upstream) (increase(stopline_relay_requests_total{outcome="gave_up"}[5m]))
+            > sum by (upstream) (increase(stopline_relay_requests_total{outcome!~"refused|passed"}[5m])) / 4
+          ) >= 3
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Callers of {{ $labels.upstream }} get errors or no answer
+          runbook: docs/metrics.md#stoplinecallersfailing
+
       - alert: StoplineBadKey
         expr: >-
           sum by (surface, agent) (increase(stopline_runs_total{label="provider-auth"}[15m])) > 0
-          or sum by (upstream) (increase(stopline_relay_failures_total{label="provider-auth"}[15m])) >= 10
-        labels: {severity: critical}
+          or sum by (upstream) (increase(stopline_relay_failures_total{label="provider-auth", cause="upstream"}[15m])) > 0
+        labels: {severity: "{{ if $labels.upstream }}warning{{ else }}critical{{ end }}"}
         annotations:
           summary: The provider rejects the key of {{ or $labels.agent $labels.upstream }}
           runbook: docs/metrics.md#stoplinebadkey
@@ -16,7 +32,7 @@ groups:
         expr: >-
           sum by (surface, agent) (increase(stopline_runs_total{label="provider-quota-exceeded"}[15m])) > 0
           or sum by (upstream) (increase(stopline_relay_failures_total{label="provider-quota-exceeded"}[15m])) > 0
-        labels: {severity: critical}
+        labels: {severity: "{{ if $labels.upstream }}warning{{ else }}critical{{ end }}"}
         annotations:
           summary: The quota of {{ or $labels.agent $labels.upstream }} is spent
           runbook: docs/metrics.md#stoplinequotaspent
@@ -33,11 +49,11 @@ groups:
       - alert: StoplineUpstreamFailing
         expr: >-
           (
-            sum by (upstream) (increase(stopline_relay_failures_total{label=~"provider-unavailable|provider-rate-limited"}[5m]))
+            sum by (upstream) (increase(stopline_relay_failures_total{label=~"provider-unavailable|provider-rate-limited", cause="upstream"}[5m]))
             > sum by (upstream) (increase(stopline_relay_tries_total[5m])) / 4
           ) >= 5
         for: 5m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: Over a quarter of the tries at {{ $labels.upstream }} fail
           runbook: docs/metrics.md#stoplineupstreamfailing

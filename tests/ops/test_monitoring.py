@@ -126,6 +126,7 @@ def test_prometheus_finds_what_every_alert_and_panel_asks_for(tmp_path, simulato
 
         cause_trouble(gateway, opencode)
         names = (
+            "CallersFailing",
             "BadKey",
             "QuotaSpent",
             "ModelNotFound",
