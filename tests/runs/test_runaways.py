@@ -75,6 +75,7 @@ LOOPS = {
     "a subagent's": (calls("a" * 10, descendant="child"), True),
     "results that differ": ([step for n in range(30) for step in call(result=n)], False),
     "a hidden input": (calls("a" * 30, input_hash=None), False),
+    "one call in each of many turns": ([*call(), *answers()] * 30, False),
     "polling": ([*call("look"), *call("sleep", seconds=5)] * 30, False),
 }
 

@@ -5,6 +5,7 @@ from stopline.runs import messages
 from stopline.runs.attempt import Ending
 from stopline.runs.plan import Plan
 from stopline.runs.record import Decision, Reason, Record
+from stopline.verdict import Label
 
 
 class Prompts:
@@ -34,7 +35,7 @@ class Prompts:
         )
         if self._prompt and (follow_up or never_began):
             words = self._prompt
-        elif earlier.failure and earlier.failure.label == "verify-failed":
+        elif earlier.failure and earlier.failure.label == Label.VERIFY_FAILED:
             words = messages.note_for(Reason.VERIFY, earlier.failure.detail) or ""
         else:
             words = messages.CONTINUE

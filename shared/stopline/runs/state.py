@@ -63,10 +63,10 @@ class RunState(Watcher):
         ruling = self._cancellation or Ruling(own_failure(label, detail), Decision.STOP, EndedBy.CANCEL)
         self._cancellation = self.halt = ruling
 
-    def suspend(self, detail: str) -> None:
+    def suspend(self) -> None:
         """End the attempt so that another process can go on with the run."""
         if not self.stopping and not self.attempt.turn_over:
-            failure = own_failure(Label.INTERRUPTED, detail)
+            failure = own_failure(Label.INTERRUPTED, "the gateway shut down before the run had ended")
             self.halt = Ruling(failure, Decision.STOP, EndedBy.CANCEL, reason=Reason.INTERRUPTED)
 
     def succeeded(self, exited: Exit, now: float) -> bool:

@@ -64,11 +64,11 @@ class Supervisor:
     def interrupt(self, detail: str) -> None:
         self._end_as(Label.INTERRUPTED, detail)
 
-    def suspend(self, detail: str = "the gateway shut down before the run had ended") -> None:
+    def suspend(self) -> None:
         """Stop the agent, and have `run` return the record unfinished if another supervisor can go on."""
         self._suspended = True
         if self._state and self._link:
-            self._state.suspend(detail)
+            self._state.suspend()
         self._wake()
 
     def _end_as(self, label: Label, detail: str) -> None:
@@ -137,6 +137,8 @@ class Supervisor:
             self._recorder.attempt_started(turn.number, self._prompts.reason, changed, turn.resume)
         if self._prompts.builds_on_tools:
             self._recorder.tools_ran()
+        if self._suspended:
+            state.suspend()
         self._link = link = AttemptLink(agent, state, self._recorder, self._sink, self._clock)
         try:
             exited = await agent.attempt(turn, link)
@@ -195,7 +197,7 @@ class Supervisor:
                 state.check_failed(failed)
         elif self._suspended:
             state.attempt.go_on()
-            state.suspend("the gateway shut down during the check of the work")
+            state.suspend()
         else:
             state.check_failed(None)
 

@@ -90,6 +90,10 @@ class Tools:
         self._finders.clear()
         return again
 
+    def end_turn(self) -> None:
+        """The same call in turn after turn is what the caller asks for."""
+        self._finders.clear()
+
     def end_descendant(self, descendant: str) -> None:
         self._ran = self._ran or any(owner == descendant for owner, _ in self._open)
         self._open = {key: call for key, call in self._open.items() if key[0] != descendant}

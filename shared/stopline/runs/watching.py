@@ -232,6 +232,8 @@ class Watcher:
         if not (attempt.waits or attempt.descendants or self.work.tools.pending):
             attempt.exit_due_at = now + EXIT_SECONDS
         whole = isinstance(turn, seen.TurnFinished) and not turn.ended_empty and (turn.answer or "").strip()
+        if whole:
+            self.work.tools.end_turn()
         if self.traits.shows_tools and (whole or isinstance(turn, seen.OutputLimitReached)):
             self._responded(None, now)
 
