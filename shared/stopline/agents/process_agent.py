@@ -43,6 +43,10 @@ class ProcessAgent:
         """Whether no more work can reach the agent. Most read all their input before they start."""
         return True
 
+    @property
+    def resumable(self) -> bool:
+        return self.line is not None and self.line.resumable
+
     async def attempt(self, turn: Turn, link: Link) -> Exit:
         if turn.adopt:
             return await clear_away(turn.run)
@@ -73,10 +77,23 @@ class ProcessAgent:
         async with process:
             # Loaded while the command starts up. Nothing is read from it before the first `await`.
             self._output = self._new_output(link)
-            stop = await _until_ended(process, link)
+            stop = await self.until_ended(process, link)
         if stop and stop.finished:  # only its exit was missing
             return process.exit()._replace(code=0), False
         return process.exit(), stop is not None
+
+    async def until_ended(self, process: Process, link: Link) -> Stop | None:
+        """Gives the order that ended the wait, if one did."""
+        stop = None
+
+        async def stop_order() -> None:
+            nonlocal stop
+            while stop is None:
+                if isinstance(order := await link.order(), Stop):
+                    stop = order
+
+        await first_of(process.wait(), stop_order())
+        return stop
 
     def new_process(self, command: Command, turn: Turn) -> Process:
         console = command.console
@@ -127,7 +144,7 @@ class ProcessAgent:
     def _new_dialect(self, link: Link) -> Dialect | None:
         if not self.spec.dialect:
             return None
-        resumable = self.line is not None and self.line.resumable
+        resumable = self.resumable
 
         def observe(observation: seen.Observation) -> None:
             if resumable or not isinstance(observation, seen.SessionKnown):
@@ -170,17 +187,3 @@ async def clear_away(run: str) -> Exit:
     """A command cannot be adopted, so what a dead gateway left of it is ended."""
     await kill_leftovers(run)
     return Exit(Outcome.LOST, detail="the gateway that ran this agent went away")
-
-
-async def _until_ended(process: Process, link: Link) -> Stop | None:
-    """Gives the order that ended the wait, if one did."""
-    stop = None
-
-    async def stop_order() -> None:
-        nonlocal stop
-        while stop is None:
-            if isinstance(order := await link.order(), Stop):
-                stop = order
-
-    await first_of(process.wait(), stop_order())
-    return stop

@@ -31,13 +31,13 @@ def route_variables(addresses: Iterable[Address], command: Command, route: Route
     environment = dict(command.environment)
     for variables, default in addresses:
         named = {name: url for name in variables if (url := environment.get(name, "").strip())}
-        if not named and default and not _in_an_env_file(variables, command):
+        if not named and default and not in_an_env_file(variables, command):
             named = {variables[0]: default}
         environment.update({name: route(url) for name, url in named.items()})
     return command._replace(environment=environment)
 
 
-def _in_an_env_file(variables: tuple[str, ...], command: Command) -> bool:
+def in_an_env_file(variables: tuple[str, ...], command: Command) -> bool:
     """A variable that we set would win over the one that the program loads from such a file."""
     directory = Path(command.directory or ".").absolute()
     folders = (directory, *directory.parents, Path(command.environment.get("HOME", directory)))

@@ -67,7 +67,7 @@ class Process:
         self._terminal, self._pass_descriptors = terminal, pass_descriptors
         self._keep_leftovers = keep_leftovers
         self._tree = ProcessTree(run)
-        self._grace = grace
+        self.grace = grace
         self._tail = b""
         self._pumps: list[asyncio.Task[None]] = []
         self._feeder: asyncio.Task[None] | None = None
@@ -128,7 +128,7 @@ class Process:
     async def stop(self, grace: float | None = None) -> None:
         """End the whole tree, and take its last words unless our own reader is stuck."""
         if not self._over:
-            await self._tree.end(self._grace if grace is None else grace)
+            await self._tree.end(self.grace if grace is None else grace)
             self._finish_reading()
             await asyncio.wait([self._exited], timeout=LINGER)
             await self._drained(LINGER)

@@ -1,5 +1,7 @@
 """Codex's command line (checked against 0.177.4)."""
 
+from collections.abc import Sequence
+
 from stopline.agents.command_line import CommandLine, Form
 from stopline.agents.options import Grammar, Options
 
@@ -17,6 +19,25 @@ GRAMMAR = Grammar(
 
 class CodexCommandLine(CommandLine):
     grammar = GRAMMAR
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        super().__init__(arguments)
+        if self.options.positionals[:1] == ["review"]:  # short for `exec review`, which alone has `--json`
+            at = self._subcommand_at(self.options)
+            words = [*Options(self.options[:at]).words(), "exec", *Options(self.options[at:]).words()]
+            self.options = Options.parse(words, GRAMMAR)
+
+    @staticmethod
+    def _subcommand_at(options: Options) -> int:
+        return next(at for at, option in enumerate(options) if not option.name)
+
+    @property
+    def prompt(self) -> str | None:
+        words = self.options.positionals[1:]
+        if self._subcommand in ("resume", "fork", "review"):
+            names_a_session = self._subcommand != "review" and not self.options.has("--last")
+            words = words[2 if names_a_session else 1 :]
+        return words[0] if words and words[0] != "-" else None
 
     @property
     def _subcommand(self) -> str:
@@ -58,8 +79,13 @@ class CodexCommandLine(CommandLine):
 
     def resumed(self, session: str, prompt: str) -> list[str]:
         options = self._on_events().without("--last", "--all", "-i", "--image")
-        at = next(at for at, option in enumerate(options) if not option.name)
+        at = self._subcommand_at(options)
         own = Options(options[at:]).without(positionals=False)
+        # Codex would go back to the directory in which the session began, which `--state` may have left.
+        if self._subcommand not in ("resume", "fork") and not options.has(
+            "-C", "--cd", "--remote", "--cloud"
+        ):
+            own = own.plus("-C", ".")
         return [*Options(options[:at]).words(), "exec", *own.words(), "resume", session, prompt]
 
     def _on_events(self) -> Options:

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from stopline.agents.codex.command_line import CodexCommandLine
+from stopline.agents.codex.sessions import codex_home
 from stopline.agents.settings import read
 from stopline.agents.spec import Command, Route
 from stopline.agents.tap_routes import OPENAI
@@ -24,7 +25,7 @@ def _routed_arguments(command: Command, route: Route) -> list[str]:
     line = CodexCommandLine(command.arguments)
     if not line.headless(interactive=False) or line.options.has("--oss", "--remote", "--cloud"):
         return command.arguments
-    home = Path(command.environment.get("CODEX_HOME") or Path(command.environment.get("HOME", ""), ".codex"))
+    home = codex_home(command.variables, command.directory or ".")
     files = [Path("/etc/codex/config.toml")]
     if not line.options.has("--ignore-user-config"):
         files.append(home / "config.toml")

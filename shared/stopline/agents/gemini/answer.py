@@ -1,20 +1,13 @@
 """Gemini CLI's answer and its other output formats, made from its deltas."""
 
+from collections.abc import Callable
 from json import dumps
 
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Event, LongText, Printout, pieces
-from stopline.json_values import object_at, text_at
+from stopline.json_values import text_at
 from stopline.patterns import compiled
 from stopline.runs.observations import MAX_ANSWER
-
-TOKENS = {  # the object's names for the counts in the events
-    "input": "input",
-    "prompt": "input_tokens",
-    "candidates": "output_tokens",
-    "total": "total_tokens",
-    "cached": "cached",
-}
 
 
 class Answer:
@@ -24,12 +17,13 @@ class Answer:
     its own output, since a model that pauses and repeats itself looks just the same.
     """
 
-    def __init__(self, printout: Printout, form: Form) -> None:
+    def __init__(self, printout: Printout, form: Form, earlier_answer: Callable[[], str]) -> None:
         self.session = ""
         self.text = ""
         self.cut = False
         self._printout = printout
         self._form = form
+        self._earlier_answer = earlier_answer
         self._begun = self._mid_line = self._superseded = False
         self._deltas: list[str] = []
         self._size = 0
@@ -66,14 +60,8 @@ class Answer:
         fields = {"type": text_at(error, "type"), "message": message, "code": code}
         return dumps({"session_id": self.session, "error": fields}, indent=2, ensure_ascii=False) + "\n"
 
-    def end_object(self, stats: Event, tools: Event, error: Event | None, warnings: list[str]) -> None:
-        """As much of the object of `-o json` as the events hold: they have no latencies or line counts."""
-        models = {
-            model: {"tokens": {name: counts.get(key) for name, key in TOKENS.items()}}
-            for model, counts in object_at(stats, "models").items()
-            if isinstance(counts, dict)
-        }
-        rest = {"stats": {"models": models, "tools": tools}, "error": error, "warnings": warnings}
+    def end_object(self, stats: Event, error: Event | None, warnings: list[str]) -> None:
+        rest = {"stats": stats, "error": error, "warnings": warnings}
         text = dumps({key: value for key, value in rest.items() if value}, indent=2, ensure_ascii=False)
         self._printout.hold(f'",{text[1:]}'.encode(errors="replace"))
 
@@ -85,6 +73,7 @@ class Answer:
         if self._form is Form.OBJECT and not self._begun:
             self._printout.drop_held()
             self._printout.hold(f'{{\n  "session_id": {dumps(self.session)},\n  "response": "'.encode())
+            self._printout.hold(_quoted(self._earlier_answer().encode(errors="replace")))
         self._begun = True
         if not self.cut:
             self.cut = len(self.text) + len(text) > MAX_ANSWER or isinstance(text, LongText)

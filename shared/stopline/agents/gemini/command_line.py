@@ -8,7 +8,8 @@ GRAMMAR = Grammar(
     switches="""-h --help -v --version -d --debug -s --sandbox -y --yolo --skip-trust --acp --screen-reader
         --experimental-acp -l --list-extensions --list-models --list-sessions --raw-output
         --accept-raw-output-risk""",
-    valued="-p --prompt -m --model -o --output-format --approval-mode --session-id --session-file",
+    valued="""-p --prompt -m --model -o --output-format --approval-mode --session-id --session-file
+        --record-responses --fake-responses --fake-responses-non-strict""",
     optional="""-r --resume -w --worktree -i --prompt-interactive --delete-session -e --extensions --policy
         --admin-policy --allowed-mcp-server-names --allowed-tools --include-directories""",
     yargs=True,
@@ -18,6 +19,7 @@ NO_JOB = """-h --help -v --version -i --prompt-interactive --acp --experimental-
     --list-models --list-sessions --delete-session"""
 SESSION_OPTIONS = ("-r", "--resume", "--session-id", "--session-file")
 FORMAT = ("-o", "--output-format")
+RECORD = "--record-responses"
 FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
 
 
@@ -41,6 +43,10 @@ class GeminiCommandLine(CommandLine):
     def resumable(self) -> bool:
         prompted = self.options.has("-p", "--prompt") or super().resumable
         return prompted and not self.options.has("-w", "--worktree")
+
+    @property
+    def prompt(self) -> str | None:
+        return self.options.value("-p", "--prompt") or super().prompt
 
     def fresh(self, again: bool) -> list[str]:
         # The id of a session whose first request failed can be neither resumed nor started again.

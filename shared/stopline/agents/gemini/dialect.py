@@ -1,34 +1,33 @@
-"""Gemini CLI, on its `stream-json` events and the retries that it logs on stderr (checked against 0.72.0)."""
+"""Gemini CLI, on its `stream-json` events, its stderr and its recorded responses (checked against 0.72.0)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from stopline.agents.command_line import STREAMING, Form
-from stopline.agents.dialect import Dialect, Event, LongText, Printout
+from stopline.agents.dialect import Dialect, Event, LongText, Printout, sole_message
 from stopline.agents.gemini.answer import Answer
-from stopline.json_values import object_at, status_at, text_at
+from stopline.agents.gemini.errors import ErrorLog
+from stopline.agents.gemini.responses import ModelResponse, response_in, usage_in_stats
+from stopline.agents.gemini.stats import Stats
+from stopline.agents.gemini.tools import ToolCalls
+from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
+from stopline.runs.record import ToolState
 
-RETRY = (
-    r"Attempt \d+ failed(?: with (?:status )?(?P<status>\d{3})?[^.]{0,60})?"
-    r"\. Retrying with backoff\.\.\. ?(?P<why>.*)"
-)
-THROTTLE = r"Attempt \d+ failed: (.*)"  # its message may go on for more lines
-THROTTLE_END = r"\. (?:Retrying after (\d{1,12})ms\.\.\.|Max attempts reached)$"
-THROWN = r"Error when talking to Gemini API (?:Full report available at: .{1,500}?\.json )?_?(\w*Error): (.*)"
-THROWN_FIELD = r" +(status|code|retryDelayMs|reason): '?(\w{1,60})'?,?"
-# Healthy runs log such lines too, about the parts around the model.
-ERROR_LINE = r"\[ERROR\] (?!\[|.*(?i:\bMCP\b|extension|\bhooks?\b|\bskills?\b|\bIDE\b))(.+)"
-STREAM_FAULTS = {  # the starts of its sentences that the classifier has no reason to know
-    "The model response was blocked": "content_filter",
-    "Model response was truncated because it exceeded the token limit": "context_length_exceeded",
-}
-HALTS = ("Loop detected", "Maximum session turns")  # these end a turn half done, and yet with "success"
+TURN_LIMIT = "Maximum session turns exceeded"
+HALTS = ("Loop detected", TURN_LIMIT)  # these end a turn half done, and yet with "success"
 HOOKED = "Agent execution "  # "stopped: …" or "blocked: …"
-# A prompt that overflows the context is dropped in the same silence as one that a hook stops.
+API_ERROR = r"(?:✕ )?\[API Error: (.+)\]"
+# Finish reasons by which a filter ends an answer. Any other that we don't know is no proper ending either.
+FILTERS = r"(?:IMAGE_)?(?:SAFETY|RECITATION|PROHIBITED_CONTENT)|BLOCKLIST|SPII|LANGUAGE|MODEL_ARMOR"
+# A request that overflows the context is dropped in the same silence as one that a hook stops.
 # The smallest context is 256,000 tokens, at four characters each, and an `@path` can bring in any amount.
 LONGEST_SAFE_PROMPT = 1_000_000
 INCLUSION = r"(?<!\S)@[^\s@]"
+OVERFLOW = {
+    "code": "context_length_exceeded",
+    "message": "Gemini CLI dropped its request, which would have exceeded the model's context window",
+}
 
 
 class GeminiDialect(Dialect):
@@ -41,16 +40,24 @@ class GeminiDialect(Dialect):
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
-        self._answer = Answer(printout, form)
-        self._tools = {"totalCalls": 0, "totalSuccess": 0, "totalFail": 0}
+        self.stats = Stats()  # the agent replaces it with one that lasts through the run
+        self.has_model_hook: Callable[[], bool] = lambda: True
+        self.turn_limit: float | None = None  # what its `maxSessionTurns` allows the whole run
+        self.session = ""
+        self._answer = Answer(printout, form, lambda: self.earlier_answer())
+        self._errors = ErrorLog(self._retry_notice)
         self._warnings: list[str] = []
-        self._fault = ""  # its last `[ERROR]`
-        self._throttle: str | None = None
-        self._thrown: Event = {}  # the last exception that it logged
-        self._in_thrown = False
+        self._calls = ToolCalls()
+        self._recorded = 0
+        self._last_response: ModelResponse | None = None
         self._result: Event | None = None
         self._may_overflow = True
-        self._stopped_at_tool = False
+        self._stopped_at_tool = self._offered_session = False
+
+    @property
+    def out_of_turns(self) -> bool:
+        """Gemini counts its turns anew in each process, so in a resumed one we count for it."""
+        return self.turn_limit is not None and self.stats.turns >= self.turn_limit and not self._calls.open
 
     def opens(self, event: Event) -> bool:
         if "type" in event:
@@ -66,14 +73,15 @@ class GeminiDialect(Dialect):
             case "message":
                 self._may_overflow = _may_overflow(text_at(event, "content"))
             case "init":
-                self.traits, self._answer.session = STREAMING, text_at(event, "session_id")
+                self.traits = STREAMING
+                self.session = self._answer.session = text_at(event, "session_id")
+                self.stats.begin_attempt(text_at(event, "model"))
             case "tool_use":
-                self._answer.next_response()
-                self.say(seen.ToolStarted(text_at(event, "tool_id")))
+                self._tool_use(event)
             case "tool_result":
                 self._tool_result(event)
             case "error" if event.get("severity") == "error":
-                self._fault = text_at(event, "message")
+                self._errors.fault = text_at(event, "message")
             case "error":
                 warning = text_at(event, "message")
                 self._warnings = [*self._warnings[-99:], warning]
@@ -86,112 +94,162 @@ class GeminiDialect(Dialect):
                     self._answer.add(response)
                 self._conclude(event, failed=bool(event.get("error")))
 
+    def records(self, records: Iterable[Event]) -> None:
+        """What has been added to the file of `--record-responses`. A subagent's are among them."""
+        for response in filter(None, map(response_in, records)):
+            self._recorded += 1
+            if response.streamed:
+                self._last_response = response
+            if response.complete:
+                self._offer_session()
+                self.say(seen.StepFinished())
+            if response.usage.tokens:
+                self.stats.add_response(response.usage)
+                self.say(seen.UsageReported(response.usage, str(self._recorded)))
+
     def wants_stderr(self, lines: bytes) -> bool:
-        return self._throttle is not None or self._in_thrown or super().wants_stderr(lines)
+        return self._errors.in_mid_message or super().wants_stderr(lines)
 
     def stderr_line(self, line: str) -> None:
-        if line.startswith("Attempt "):
-            self._in_thrown = False
-            if retry := compiled(RETRY).match(line):
-                self._notice({"message": retry["why"] or line}, int(retry["status"] or 0) or None)
-            elif throttle := compiled(THROTTLE).match(line):
-                self._throttle, line = "", throttle[1]
-        if self._throttle is not None:
-            self._throttled(line)
-        elif line.startswith("Error when talking") and (thrown := compiled(THROWN).match(line)):
-            self._thrown, self._in_thrown = {"name": thrown[1], "message": thrown[2]}, True
-        elif "[ERROR] " in line:
-            # In a saved log it can follow half an answer on the same line.
-            at = 0 if line.startswith("[ERROR]") else max(line.find("[ERROR] Model stream"), 0)
-            if fault := compiled(ERROR_LINE).match(line, at):
-                self._fault = fault[1]
-        elif self._in_thrown:
-            self._in_thrown = line != "}"
-            if field := compiled(THROWN_FIELD).fullmatch(line):
-                name = field[1].replace("retryDelayMs", "retry_after_ms")
-                if field[2] != "undefined":
-                    self._thrown.setdefault(name, int(field[2]) if field[2].isdecimal() else field[2])
+        self._errors.add(line)
 
     def end(self, code: int | None) -> None:
         # Not before: the cause is on stderr, which may be read after the result.
+        errors = self._errors
+        if self.out_of_turns and code is None:
+            self.say(seen.TurnFailed(TURN_LIMIT))
         if self._result is None:
             self._answer.end_response()
             if self.form is Form.OBJECT:
                 self.printout.drop_held()
-            if code != 0 and self._thrown:
-                self.say(self._report({}))
+            if code != 0 and errors.thrown:
+                self.say(errors.report({}))
         elif self._result.get("error") or self._result.get("status", "success") != "success":
             error = object_at(self._result, "error")
-            own = text_at(error, "type").startswith("Fatal") or self._fault.startswith(HALTS)
-            if not own and (error or self._fault):
-                self.say(self._report(error))
+            own = text_at(error, "type").startswith("Fatal") or errors.fault.startswith(HALTS)
+            if not own and (error or errors.fault):
+                self.say(errors.report(error))
             if error and self.form is Form.OBJECT:
-                self.withheld = self._answer.error_object(error, self._thrown.get("status") or code)
+                self.withheld = self._answer.error_object(error, errors.thrown.get("status") or code)
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
-        if self._thrown and code != 0:
-            return self._report({})
-        return self._report({"type": "INVALID_STREAM"}) if self._fault and not code else None
+        """A wrapper may lose Gemini's exit code, or join its stderr to its stdout."""
+        errors = self._errors
+        if errors.thrown and (code != 0 or not output.strip() or self._asked_in_vain):
+            return errors.report({})
+        if errors.fault and not code:
+            return errors.report({"type": "INVALID_STREAM"})
+        if said := compiled(API_ERROR).fullmatch(sole_message(output)):
+            return seen.FailureReported({"message": said[1]})
+        if not code and (last := self._last_response) and not last.has_call:
+            return _unfinished(last.finish_reason)
+        return None
 
-    def _report(self, error: Event) -> seen.FailureReported:
-        message = text_at(error, "message") or self._fault
-        if self._thrown and error.get("type") != "INVALID_STREAM" and (error or not self._fault):
-            return seen.FailureReported(self._thrown, status=status_at(self._thrown, "status"))
-        code = next((code for start, code in STREAM_FAULTS.items() if message.startswith(start)), None)
-        return seen.FailureReported({"message": message, "code": code}, status=status_at(error, "code"))
+    @property
+    def _asked_in_vain(self) -> bool:
+        """The last response called a tool, and none came after it."""
+        return bool(self._last_response and self._last_response.has_call)
 
-    def _notice(self, notice: Event, status: int | None) -> None:
+    def _retry_notice(self, notice: seen.FailureReported) -> None:
         if self._result is None:  # else it is an old one, read late
-            self.say(seen.FailureReported({"type": "retry", **notice}, seen.Source.RETRY_NOTICE, status))
+            self.say(notice)
 
-    def _throttled(self, line: str) -> None:
-        self._throttle = message = f"{self._throttle}\n{line}".strip()
-        if end := compiled(THROTTLE_END).search(message, max(len(message) - 60, 0)):
-            self._throttle = None
-            if end[1]:
-                notice = {"code": "RetryableQuotaError", "message": message[: end.start()]}
-                self._notice({**notice, "retry_after": int(end[1]) / 1000}, 429)
-        elif len(message) > 4000:
-            self._throttle = None
+    def _offer_session(self) -> None:
+        """Gemini saves no session without a whole response."""
+        if self.session and not self._offered_session:
+            self._offered_session = True
+            self.say(seen.SessionKnown(self.session))
+
+    def _tool_use(self, event: Event) -> None:
+        self._answer.next_response()
+        self._offer_session()
+        self.stats.turns += not self._calls.open
+        self.say(self._calls.started(event))
 
     def _tool_result(self, event: Event) -> None:
         self._answer.end_response(by_tool=True)
-        self._fault = ""
+        self._errors.fault = ""
         if text_at(event.get("error"), "type") == "stop_execution" and not self._stopped_at_tool:
             self._stopped_at_tool = True
             if self.form is Form.TEXT:
                 self.withheld += f"{HOOKED}stopped: {text_at(event['error'], 'message')}\n"
-        self._tools["totalCalls"] += 1
-        self._tools["totalSuccess" if event.get("status") == "success" else "totalFail"] += 1
-        if self._answer.session and self._tools["totalCalls"] == 1:  # none is saved without a whole response
-            self.say(seen.SessionKnown(self._answer.session))
-        self.say(seen.ToolEnded(text_at(event, "tool_id")))
+        self.stats.add_call(succeeded=event.get("status") == "success")
+        self.say(self._calls.ended(event))
+        if not self._recorded:
+            self.say(seen.StepFinished())
 
     def _conclude(self, result: Event, failed: bool) -> None:
         self._result, answer = result, self._answer
+        stats = object_at(result, "stats")
+        self.stats.take_totals(stats)
+        if not self._recorded and (usage := usage_in_stats(stats)).tokens:
+            self.say(seen.UsageReported(usage, self.session))
         if not self._stopped_at_tool:
             answer.next_response()
         answer.end_response()
+        fault = self._errors.fault
+        halt = next((text for text in (*self._warnings, fault) if text.startswith(HALTS)), "")
+        if failed or halt:
+            detail = text_at(result.get("error"), "message") or fault or halt
+            self.say(seen.TurnFailed(detail, answer.text or None))
+        elif report := self._failure_behind_success(result):
+            fault, failed = text_at(report.payload, "message"), True
+            self.say(report)
+            self.say(seen.TurnFailed(fault, answer.text or None))
+        else:
+            self._end_turn(result)
         if self.form is Form.OBJECT:
-            fault = {"type": "INVALID_STREAM", "message": self._fault} if failed else None
-            answer.end_object(object_at(result, "stats"), self._tools, fault, self._warnings)
+            error = {"type": "INVALID_STREAM", "message": fault} if failed else None
+            answer.end_object(self.stats.as_object(), error, self._warnings)
             if result.get("error"):  # after an exception it prints no object on stdout
                 self.printout.drop_held()
-        halt = next((text for text in (*self._warnings, self._fault) if text.startswith(HALTS)), "")
-        if failed or halt:
-            detail = text_at(result.get("error"), "message") or self._fault or halt
-            self.say(seen.TurnFailed(detail, answer.text or None))
+
+    def _failure_behind_success(self, result: Event) -> seen.FailureReported | None:
+        """Gemini reports success for any response with text, and after a tool for an empty one too."""
+        if not (last := self._last_response):
+            return None
+        if not last.has_call:
+            return None if last.finish_reason == "MAX_TOKENS" else _unfinished(last.finish_reason)
+        ended_on_purpose = self._stopped_at_tool or self._calls.open or self._hook_spoke(result)
+        if ended_on_purpose or self._answer.text or not self._calls.count or self.has_model_hook():
+            return None
+        return seen.FailureReported(OVERFLOW)
+
+    def _end_turn(self, result: Event) -> None:
+        answer, last = self._answer, self._last_response
+        for call in self._calls.open:  # a hook ended the turn before they ran
+            self.say(seen.ToolEnded(call, state=ToolState.REFUSED))
+        if answer.text.strip():
+            self._offer_session()
+        if last and not last.has_call and last.finish_reason == "MAX_TOKENS":
+            self.say(seen.OutputLimitReached(answer.text))
         elif not answer.text and self._ended_by_hook(result):
             self.finish(None)
         else:
-            self.say(seen.TurnFinished(answer.text, answer.cut))
+            if answer.text.strip() and not last:
+                self.say(seen.StepFinished())
+            empty = bool(last and not last.has_call and not last.has_text and not answer.text.strip())
+            self.say(seen.TurnFinished(answer.text, answer.cut, empty and self._calls.count > 0))
+
+    def _hook_spoke(self, result: Event) -> bool:
+        warnings = result.get("warnings")
+        said = warnings if isinstance(warnings, list) else self._warnings
+        return any(isinstance(warning, str) and warning.startswith(HOOKED) for warning in said)
 
     def _ended_by_hook(self, result: Event) -> bool:
         """Before any request: a model that was asked is listed, even if its provider reported no usage."""
-        warnings = result.get("warnings")
-        said = warnings if isinstance(warnings, list) else self._warnings
-        told = any(isinstance(warning, str) and warning.startswith(HOOKED) for warning in said)
-        return object_at(result, "stats").get("models") == {} and (told or not self._may_overflow)
+        unasked = object_at(result, "stats").get("models") == {}
+        return unasked and (self._hook_spoke(result) or (not self._may_overflow and self.has_model_hook()))
+
+
+def _unfinished(finish_reason: str) -> seen.FailureReported | None:
+    if finish_reason == "STOP":
+        return None
+    if not finish_reason:
+        return seen.FailureReported({"message": "Model stream ended without a finish reason."})
+    code = "content_filter" if compiled(FILTERS).fullmatch(finish_reason) else None
+    message = f"the model's response ended early, with the finish reason {finish_reason[:60]}"
+    return seen.FailureReported({"message": message, "code": code})
 
 
 def _may_overflow(prompt: str) -> bool:

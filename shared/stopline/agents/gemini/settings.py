@@ -7,8 +7,10 @@ from pathlib import Path
 
 from stopline.agents.options import Options
 from stopline.agents.settings import home_of, parse, read, setting
+from stopline.agents.spec import Command
 
 SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+STOPPING_HOOKS = ("BeforeAgent", "BeforeModel", "AfterModel")
 
 
 def with_settings(options: Options, directory: str, environment: Mapping[str, str]) -> Options:
@@ -18,9 +20,44 @@ def with_settings(options: Options, directory: str, environment: Mapping[str, st
     return options.plus("--output-format", str(form)) if form in ("json", "stream-json") else options
 
 
+def gemini_home(environment: Mapping[str, str]) -> str:
+    """The folder that holds `.gemini`."""
+    return environment.get("GEMINI_CLI_HOME") or home_of(environment)
+
+
+def is_sandboxed(options: Options, command: Command) -> bool:
+    """Whether Gemini starts itself again inside a sandbox."""
+    environment = command.variables
+    if environment.get("SANDBOX"):  # it is in one already
+        return False
+    if said := environment.get("GEMINI_SANDBOX", "").strip().lower():
+        return said not in ("0", "false")
+    if options.without("-s", "--sandbox") != options:
+        return options.has("-s", "--sandbox")
+    chosen = setting(_layers(command), "tools", "sandbox", comments=True)
+    return bool(chosen.get("enabled") if isinstance(chosen, dict) else chosen not in (None, False, "false"))
+
+
+def turn_limit(command: Command) -> int | None:
+    limit = setting(_layers(command), "model", "maxSessionTurns", comments=True)
+    return limit if isinstance(limit, int) and limit > 0 else None
+
+
+def has_model_hook(command: Command) -> bool:
+    """Whether a hook could end a turn before a request. Gemini's events do not show that one has."""
+    extensions = Path(gemini_home(command.variables), ".gemini/extensions")
+    links = any(extensions.glob("*/.gemini-extension-install.json"))  # its files may lie elsewhere
+    texts = [*_layers(command), *map(read, extensions.glob("*/hooks/hooks.json"))]
+    return links or any(event in text for text in texts for event in STOPPING_HOOKS)
+
+
+def _layers(command: Command) -> list[str]:
+    return settings_files(command.directory or ".", command.variables)
+
+
 def settings_files(directory: str, environment: Mapping[str, str]) -> list[str]:
     """The texts of the files that 0.72 obeys, weakest first."""
-    home = f"{environment.get('GEMINI_CLI_HOME') or home_of(environment)}/.gemini"
+    home = f"{gemini_home(environment)}/.gemini"
     system = Path(environment.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json")
     defaults = Path(
         environment.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.parent / "system-defaults.json"

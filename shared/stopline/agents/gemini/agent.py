@@ -1,0 +1,105 @@
+"""Runs Gemini CLI, reads the responses that it records, and keeps its session whole."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from stopline.agents.command_line import CommandLine
+from stopline.agents.gemini.dialect import GeminiDialect
+from stopline.agents.gemini.recording import recording
+from stopline.agents.gemini.sessions import restore_erased_turn, session_file
+from stopline.agents.gemini.settings import has_model_hook, is_sandboxed, turn_limit
+from stopline.agents.gemini.stats import Stats
+from stopline.agents.growing_file import FileReadingAgent, GrowingFile
+from stopline.agents.spec import AgentSpec, Command
+from stopline.patterns import compiled
+from stopline.processes.process import Process
+from stopline.processes.tasks import first_of
+from stopline.processes.threads import in_thread
+from stopline.runs.seam import Exit, Link, Stop, Turn
+
+REFUSES_TO_RECORD = r"Unknown arguments?: .*record-responses"
+
+
+class GeminiAgent(FileReadingAgent):
+    dialect: GeminiDialect
+
+    def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
+        super().__init__(spec, command, line)
+        self._stats = Stats()
+        self._records = True
+        self._responses: GrowingFile | None = None
+        self._in_container = bool(line and sys.platform != "darwin" and is_sandboxed(line.options, command))
+        self._refused_to_record = False
+
+    @property
+    def resumable(self) -> bool:
+        """A container's sessions are deleted when it exits."""
+        return super().resumable and not self._in_container
+
+    async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
+        self.dialect.stats = self._stats
+        self.dialect.has_model_hook = lambda: has_model_hook(command)
+        self._out_of_turns, self._running = asyncio.Event(), command
+        if turn.resume:
+            await in_thread(partial(_restore, turn.resume, command))
+            self.dialect.turn_limit = turn_limit(command) if self._stats.turns else None
+        if self._records:
+            with recording(command, wrapped=not self.line) as (recorded, self._responses):
+                ended, stopped = await super().run_process(recorded, turn, link)
+            refused = self.line and ended.code and not self.dialect.session and self._refused_to_record
+            if not refused:
+                return ended, stopped
+            self._records, self._responses = False, None
+            await command.console.say(
+                "this Gemini CLI cannot record its responses, so it starts again without"
+            )
+        return await super().run_process(command, turn, link)
+
+    async def until_ended(self, process: Process, link: Link) -> Stop | None:
+        stop: Stop | None = None
+        ordered = super().until_ended
+
+        async def order() -> None:
+            nonlocal stop
+            stop = await ordered(process, link)
+
+        async def last_turn() -> None:
+            nonlocal stop
+            await self._out_of_turns.wait()
+            stop = Stop()
+
+        await first_of(order(), last_turn())
+        # SIGTERM lets its tools clean up and stops its container, but makes it erase its turn.
+        if stop and self.resumable and not _session_file(self.dialect.session, self._running):
+            process.grace = 0
+        return stop
+
+    def read_files(self) -> bool:
+        records = self._responses.read() if self._responses else None
+        self.dialect.records(records or ())
+        return records is not None
+
+    async def _stdout(self, chunk: bytes) -> None:
+        await super()._stdout(chunk)
+        if self.dialect.out_of_turns:
+            self._out_of_turns.set()
+
+    async def _stderr(self, chunk: bytes) -> None:
+        if not self.dialect.session and compiled(REFUSES_TO_RECORD).search(chunk.decode(errors="replace")):
+            self._refused_to_record = True
+        await super()._stderr(chunk)
+
+
+def _session_file(session: str, command: Command) -> Path | None:
+    with suppress(OSError):
+        return session_file(session, command.variables, command.directory or ".")
+    return None
+
+
+def _restore(session: str, command: Command) -> None:
+    if file := _session_file(session, command):
+        with suppress(OSError):  # then Gemini cannot go on in it either
+            restore_erased_turn(file)

@@ -1,0 +1,84 @@
+"""Reading the files of JSON lines that an agent writes beside its output, while it writes them."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from stopline.agents.process_agent import ProcessAgent
+from stopline.agents.spec import Command
+from stopline.json_values import Object, parse_json
+from stopline.processes.tasks import cancel_all
+from stopline.runs.seam import Exit, Link, Turn
+
+POLL_SECONDS = 0.1
+READ_SIZE = 1 << 20
+LINE_LIMIT = 64 << 20  # a longer line is passed over
+
+
+class GrowingFile:
+    """The file is opened for each read, so it may come late or go away."""
+
+    def __init__(self, path: Path, start: int = 0) -> None:
+        self.path = path
+        self._position = start
+        self._unfinished = bytearray()
+
+    def read(self) -> list[Object] | None:
+        """The objects on the next whole lines, or `None` if nothing has been added."""
+        try:
+            if self.path.stat().st_size <= self._position:
+                return None
+            with self.path.open("rb") as file:
+                file.seek(self._position)
+                chunk = file.read(READ_SIZE)
+        except OSError:
+            return None
+        self._position += len(chunk)
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0], self._unfinished = bytes(self._unfinished + lines[0]), bytearray()
+        if len(self._unfinished) < LINE_LIMIT:
+            self._unfinished += rest
+        return [value for value in map(parse_json, lines) if isinstance(value, dict)] if chunk else None
+
+
+class FileReadingAgent(ProcessAgent, ABC):
+    """An agent whose events leave out something that its files tell.
+
+    The files are read before each piece of output, so the dialect hears all that was written before it.
+    """
+
+    @abstractmethod
+    def read_files(self) -> bool:
+        """Give the dialect some of what is new, and say whether there was any."""
+
+    async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
+        polling = asyncio.create_task(self._poll())
+        try:
+            ended = await super().run_process(command, turn, link)
+        finally:
+            await cancel_all(polling)
+        await self._catch_up()
+        return ended
+
+    async def _stdout(self, chunk: bytes) -> None:
+        self._read_all()
+        await super()._stdout(chunk)
+
+    async def _stderr(self, chunk: bytes) -> None:
+        self._read_all()
+        await super()._stderr(chunk)
+
+    def _read_all(self) -> None:
+        """With no pause, in which a stop could drop the output that is in hand."""
+        while self.read_files():
+            pass
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        while self.read_files():  # noqa: ASYNC110 - it lets other runs in between the pieces of a long file
+            await asyncio.sleep(0)
