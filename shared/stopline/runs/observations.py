@@ -141,6 +141,7 @@ class TurnFailed(NamedTuple):
 
     detail: str = ""  # the agent's own reason, such as a turn limit
     stated: str | None = None  # free text left where the answer would be; nothing decides on it
+    looped: bool = False  # its own guard ended a loop, of which it had already warned the model
 
 
 Observation: TypeAlias = (

@@ -9,6 +9,7 @@ from tests.support.labels import (
 )
 
 FORMS = {"text": [], "events": ["--json"]}
+HELP_PAGES = [[], ["exec"], ["exec", "resume"], ["exec", "fork"], ["exec", "review"], ["review"]]
 EXPECTED = {
     **COMMON,
     **REPORTS_RETRIES,

@@ -47,10 +47,16 @@ def test_gemini_offers_its_session_only_once_a_response_is_whole():
 
 
 @pytest.mark.parametrize(
-    ("severity", "message"),
-    [("error", "Maximum session turns exceeded"), ("warning", "Loop detected, stopping execution")],
+    ("severity", "message", "label"),
+    [("error", "Maximum session turns exceeded", "agent-failed"), ("warning", "Loop detected, stopping execution", "agent-looped")],
 )
-def test_gemini_stopped_half_way_by_its_own_guard_is_no_success(severity, message):
+def test_gemini_stopped_half_way_by_its_own_guard_is_no_success(severity, message, label):
     halt = {"type": "error", "severity": severity, "message": message}
     failure = replay("gemini", GEMINI_INIT, delta("So far"), halt, GEMINI_DONE).ending.failure
-    assert (failure.label, failure.detail) == ("agent-failed", message)
+    assert (failure.label, failure.detail) == (label, message)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("auth.text", "auth"), ("quota.text", "quota")])
+@pytest.mark.parametrize("stream", ["stderr", "stdout"])
+def test_a_wrapper_that_loses_geminis_exit_code_still_fails(name, kind, stream):
+    assert replay("gemini", (stream, Recording("gemini", name).text("stderr"))).ending.failure.kind == kind

@@ -1,8 +1,17 @@
 """The real Gemini CLI under `stopline run`, against the simulator."""
 
+import json
+
 import pytest
 
+from tests.support.action import Action
+from tests.support.agents import launch
+from tests.support.jobs import once_each, step_runs, write_tool
+from tests.support.programs import eventually
+from tests.support.recordings import Recording
+
 pytestmark = pytest.mark.slow
+ANSWER = "The answer is 42."
 ONCE = ("--attempts", "1")
 
 
@@ -12,3 +21,56 @@ def test_gemini_fails_on_a_cut_an_empty_or_a_refused_stream(start):
     assert [done.record["attempts"][0]["exit_code"] for done in endings] == [0, 0, 0]
     kinds = [(done.code, done.record["failure"]["kind"]) for done in endings]
     assert kinds == [(75, "truncated"), (75, "empty"), (65, "content_filter")]
+
+
+def job_for(simulator, scenario, folder, **how):
+    job = launch("gemini", simulator.url(scenario), folder, tools=True, **how)
+    write_tool(job.cwd)
+    return job
+
+
+def test_a_job_outlasts_a_cut_a_loop_and_the_output_limit(simulator, tmp_path):
+    """The loop is too long for Gemini's own guard, and the stop makes it erase its second turn."""
+    faults = "truncated,at=2,times=1+loop,at=3,cycle=2+output_limit,at=answer,times=1"
+    job = job_for(simulator, f"job-3+{faults}", tmp_path, form="object")
+    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    printed = json.loads(done.stdout)
+    assert (printed["response"], step_runs(job.cwd)) == (f"Part 1 of the answer. {ANSWER}", once_each(3))
+    assert printed["stats"]["tools"]["totalCalls"] >= done.record["tool_counts"]["succeeded"] > 3
+
+
+def test_a_session_that_was_cancelled_in_mid_stream_goes_on_in_another_home(simulator, tmp_path):
+    url = simulator.url("job-2+stall,at=2,times=1")
+    first, later = (launch("gemini", url, tmp_path / name, tools=True) for name in ("first", "later"))
+    for job in (first, later):
+        write_tool(job.cwd)
+    action = Action("--state", tmp_path / "state", "--", *first.argv, env=first.env, cwd=first.cwd)
+    eventually(lambda: len(simulator.requests(url)) == 2, 120)
+    action.process.terminate()
+    assert action.finish().code == 143
+    done = Action("--state", tmp_path / "state", "--", *later.argv, env=later.env, cwd=later.cwd).finish()
+    assert (done.code, step_runs(first.cwd), step_runs(later.cwd)) == (0, {1: 1}, {2: 1})
+
+
+def test_half_an_answer_fails_behind_a_wrapper_too(simulator, tmp_path):
+    job = job_for(simulator, "job-1+truncated,at=answer", tmp_path)
+    wrapper = ["sh", "-c", '"$@"', "wrapper", *job.argv]
+    done = Action("--agent", "gemini", "--", *wrapper, env=job.env, cwd=job.cwd).finish()
+    assert (done.code, done.record["failure"]["kind"]) == (75, "truncated")
+
+
+def test_a_resumed_attempt_gets_what_is_left_of_the_turn_limit(simulator, tmp_path):
+    job = job_for(simulator, "job-3+truncated,at=2,times=1+stall,at=3", tmp_path)
+    settings = tmp_path / "home/.gemini/settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"model": {"maxSessionTurns": 2}}))
+    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    assert (done.code, step_runs(job.cwd)) == (53, once_each(2))
+
+
+def test_a_version_that_cannot_record_runs_without(tmp_path):
+    events = Recording("gemini", "ok").text("stdout")
+    refusal = 'case "$*" in *--record-responses*) echo "Unknown arguments: record-responses" >&2; exit 1; esac'
+    (tmp_path / "gemini").write_text(f"#!/bin/sh\n{refusal}\ncat >&2\ncat <<'END'\n{events}END\n")
+    (tmp_path / "gemini").chmod(0o755)
+    done = Action("--", tmp_path / "gemini", env={"HOME": str(tmp_path)}, stdin="the prompt").finish()
+    assert (done.code, done.stdout, "the prompt" in done.stderr) == (0, f"{ANSWER}\n", True)

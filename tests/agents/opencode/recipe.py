@@ -7,6 +7,7 @@ from tests.support.labels import (
 )
 
 FORMS = {"text": [], "events": ["--format", "json"]}
+HELP_PAGES = [["run"]]
 EXPECTED = {**COMMON, "auth.text": AUTH, "truncated-x1": None, "child+quota": None}
 RECORDED_LINES = 12  # it asks for a cut stream again without end
 

@@ -99,6 +99,8 @@ class CodexDialect(Dialect):
                 self.stderr_line(line)
         if self._error and (code != 0 or (self._saw_banner and not output.strip())):
             return errors.failure_in(self._error)
+        if output.strip() in errors.NO_REVIEW:
+            return errors.EMPTY_REVIEW
         sentence = errors.own_sentence(f"ERROR: {self._error}" if joined else sole_message(output))
         return errors.failure_in(sentence) if sentence else None
 
@@ -112,7 +114,7 @@ class CodexDialect(Dialect):
             self._tool(item, done)
         elif kind == "agent_message" and done:
             self._last_message = text = text_at(item, "text")
-            if text.strip():
+            if text.strip() and text not in errors.NO_REVIEW:
                 self.progress(f"\n\n{text}" if self._answer else text)
                 self._answer = text
             if self.form is Form.TEXT:  # it prints its last message, even an empty one
@@ -185,6 +187,10 @@ class CodexDialect(Dialect):
         blocked = blocked and self._last_message is None and not self._first_tool
         if blocked and (self._follows_file or self.has_prompt_hook()):
             self._end_blocked()
+            return
+        if self._last_message in errors.NO_REVIEW:
+            self.say(errors.EMPTY_REVIEW)
+            self.say(seen.TurnFailed(stated=self._last_message))
             return
         self.finished = True
         if self._last_message and not empty:

@@ -12,6 +12,12 @@ OPENAIS_401 = (
     r"(?s)unexpected status 401\b.*, url: wss://(?:api\.openai|chatgpt)\.com/"  # holds over HTTP too
 )
 OUTPUT_LIMIT = r"(?:stream [\w ]{1,40}: )?Incomplete response returned, reason: max_output_tokens"
+# What it gives as the answer of a review for which the model wrote nothing.
+NO_REVIEW = (
+    "Review was interrupted. Please re-run /review and wait for it to complete.",
+    "Reviewer failed to output a response.",
+)
+EMPTY_REVIEW = seen.FailureReported({"message": "the model gave an empty response in place of a review"})
 # How its own sentences begin.
 SENTENCES = (
     STATUS,
@@ -24,6 +30,7 @@ SENTENCES = (
     r"We['\u2019]re currently experiencing high demand",
     r"To use Codex with your ChatGPT plan, upgrade",
     r"Your workspace is out of credits",
+    r"You hit your spend cap",
     r"Your access token could not be refreshed",
 )
 

@@ -25,6 +25,7 @@ REFUSAL = (
     r"|[\w ]{1,30} rejected by user|[\w ]{1,20} blocked by PreToolUse hook|MCP tool call requires approval)"
 )
 FAILURE = r"Script failed|failed to parse |unsupported [\w ]{0,20}call|[\w ]{1,30} failed\b"
+ABORTED = r"(?:Wall time.*\n)?aborted by user"
 SANDBOX_WORDS = r"(?i)read-only file system|operation not permitted|permission denied"
 HEADER_SIZE = 300  # Codex's own lines stand before a tool's output
 ITEM_STATES = {"failed": ToolState.FAILED, "declined": ToolState.REFUSED}
@@ -49,6 +50,8 @@ def call_ended(call: str, item: Event, descendant: str | None, *, logged: bool) 
     failed = bool(codes) and codes[-1] != "0"
     if compiled(REFUSAL).match(header) or (failed and not logged and compiled(SANDBOX_WORDS).search(text)):
         state = ToolState.REFUSED
+    elif compiled(ABORTED).match(header):
+        state = ToolState.INTERRUPTED
     else:
         state = ToolState.FAILED if failed or compiled(FAILURE).match(header) else ToolState.SUCCEEDED
     # Codex's shortest poll is just that long, and we see its start a little late.

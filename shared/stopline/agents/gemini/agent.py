@@ -20,6 +20,7 @@ from stopline.processes.tasks import first_of
 from stopline.processes.threads import in_thread
 from stopline.runs.seam import Exit, Link, Stop, Turn
 
+TURN_LIMIT_CODE = 53  # Gemini's own
 REFUSES_TO_RECORD = r"Unknown arguments?: .*record-responses"
 
 
@@ -31,6 +32,7 @@ class GeminiAgent(FileReadingAgent):
         self._stats = Stats()
         self._records = True
         self._responses: GrowingFile | None = None
+        self._session: GrowingFile | None = None
         self._in_container = bool(line and sys.platform != "darwin" and is_sandboxed(line.options, command))
         self._refused_to_record = False
 
@@ -40,12 +42,16 @@ class GeminiAgent(FileReadingAgent):
         return super().resumable and not self._in_container
 
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
-        self.dialect.stats = self._stats
+        self.dialect.stats, self._session = self._stats, None
         self.dialect.has_model_hook = lambda: has_model_hook(command)
         self._out_of_turns, self._running = asyncio.Event(), command
         if turn.resume:
             await in_thread(partial(_restore, turn.resume, command))
             self.dialect.turn_limit = turn_limit(command) if self._stats.turns else None
+        ended, stopped = await self._run_recorded(command, turn, link)
+        return ended._replace(code=TURN_LIMIT_CODE) if self._out_of_turns.is_set() else ended, stopped
+
+    async def _run_recorded(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         if self._records:
             with recording(command, wrapped=not self.line) as (recorded, self._responses):
                 ended, stopped = await super().run_process(recorded, turn, link)
@@ -73,17 +79,23 @@ class GeminiAgent(FileReadingAgent):
 
         await first_of(order(), last_turn())
         # SIGTERM lets its tools clean up and stops its container, but makes it erase its turn.
-        if stop and self.resumable and not _session_file(self.dialect.session, self._running):
+        if stop and self.resumable and not self._session:
             process.grace = 0
         return stop
 
     def read_files(self) -> bool:
         records = self._responses.read() if self._responses else None
         self.dialect.records(records or ())
-        return records is not None
+        messages = self._session.read() if self._session else None
+        for message in messages or ():
+            self.dialect.calls.saved(message)
+        return records is not None or messages is not None
 
     async def _stdout(self, chunk: bytes) -> None:
+        session = self.dialect.session
         await super()._stdout(chunk)
+        if self.dialect.session != session:
+            self._session = _follow(self.dialect.session, self._running)
         if self.dialect.out_of_turns:
             self._out_of_turns.set()
 
@@ -96,6 +108,13 @@ class GeminiAgent(FileReadingAgent):
 def _session_file(session: str, command: Command) -> Path | None:
     with suppress(OSError):
         return session_file(session, command.variables, command.directory or ".")
+    return None
+
+
+def _follow(session: str, command: Command) -> GrowingFile | None:
+    with suppress(OSError):
+        if file := _session_file(session, command):
+            return GrowingFile(file, file.stat().st_size)
     return None
 
 

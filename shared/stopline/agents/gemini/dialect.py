@@ -15,8 +15,10 @@ from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
 TURN_LIMIT = "Maximum session turns exceeded"
-HALTS = ("Loop detected", TURN_LIMIT)  # these end a turn half done, and yet with "success"
+LOOP = "Loop detected"  # it says so at the second loop, having warned the model of the first
+HALTS = (LOOP, TURN_LIMIT)  # these end a turn half done, and yet with "success"
 HOOKED = "Agent execution "  # "stopped: …" or "blocked: …"
+LAST_WORDS = "\nAn unexpected critical error occurred: "
 API_ERROR = r"(?:✕ )?\[API Error: (.+)\]"
 # Finish reasons by which a filter ends an answer. Any other that we don't know is no proper ending either.
 FILTERS = r"(?:IMAGE_)?(?:SAFETY|RECITATION|PROHIBITED_CONTENT)|BLOCKLIST|SPII|LANGUAGE|MODEL_ARMOR"
@@ -47,7 +49,7 @@ class GeminiDialect(Dialect):
         self._answer = Answer(printout, form, lambda: self.earlier_answer())
         self._errors = ErrorLog(self._retry_notice)
         self._warnings: list[str] = []
-        self._calls = ToolCalls()
+        self.calls = ToolCalls(self.say)
         self._recorded = 0
         self._last_response: ModelResponse | None = None
         self._result: Event | None = None
@@ -57,7 +59,7 @@ class GeminiDialect(Dialect):
     @property
     def out_of_turns(self) -> bool:
         """Gemini counts its turns anew in each process, so in a resumed one we count for it."""
-        return self.turn_limit is not None and self.stats.turns >= self.turn_limit and not self._calls.open
+        return self.turn_limit is not None and self.stats.turns >= self.turn_limit and not self.calls.open
 
     def opens(self, event: Event) -> bool:
         if "type" in event:
@@ -116,6 +118,7 @@ class GeminiDialect(Dialect):
     def end(self, code: int | None) -> None:
         # Not before: the cause is on stderr, which may be read after the result.
         errors = self._errors
+        self.calls.end_waiting()
         if self.out_of_turns and code is None:
             self.say(seen.TurnFailed(TURN_LIMIT))
         if self._result is None:
@@ -135,7 +138,10 @@ class GeminiDialect(Dialect):
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
         """A wrapper may lose Gemini's exit code, or join its stderr to its stdout."""
         errors = self._errors
-        if errors.thrown and (code != 0 or not output.strip() or self._asked_in_vain):
+        if joined := LAST_WORDS in "\n" + output[-4000:] and "Error when talking" in output:
+            for line in output.splitlines():
+                errors.add(line)
+        if errors.thrown and (code != 0 or joined or not output.strip() or self._asked_in_vain):
             return errors.report({})
         if errors.fault and not code:
             return errors.report({"type": "INVALID_STREAM"})
@@ -163,8 +169,8 @@ class GeminiDialect(Dialect):
     def _tool_use(self, event: Event) -> None:
         self._answer.next_response()
         self._offer_session()
-        self.stats.turns += not self._calls.open
-        self.say(self._calls.started(event))
+        self.stats.turns += not self.calls.open
+        self.calls.start(event)
 
     def _tool_result(self, event: Event) -> None:
         self._answer.end_response(by_tool=True)
@@ -174,12 +180,13 @@ class GeminiDialect(Dialect):
             if self.form is Form.TEXT:
                 self.withheld += f"{HOOKED}stopped: {text_at(event['error'], 'message')}\n"
         self.stats.add_call(succeeded=event.get("status") == "success")
-        self.say(self._calls.ended(event))
+        self.calls.end(event)
         if not self._recorded:
             self.say(seen.StepFinished())
 
     def _conclude(self, result: Event, failed: bool) -> None:
         self._result, answer = result, self._answer
+        self.calls.end_waiting()
         stats = object_at(result, "stats")
         self.stats.take_totals(stats)
         if not self._recorded and (usage := usage_in_stats(stats)).tokens:
@@ -191,7 +198,7 @@ class GeminiDialect(Dialect):
         halt = next((text for text in (*self._warnings, fault) if text.startswith(HALTS)), "")
         if failed or halt:
             detail = text_at(result.get("error"), "message") or fault or halt
-            self.say(seen.TurnFailed(detail, answer.text or None))
+            self.say(seen.TurnFailed(detail, answer.text or None, looped=halt.startswith(LOOP)))
         elif report := self._failure_behind_success(result):
             fault, failed = text_at(report.payload, "message"), True
             self.say(report)
@@ -210,14 +217,14 @@ class GeminiDialect(Dialect):
             return None
         if not last.has_call:
             return None if last.finish_reason == "MAX_TOKENS" else _unfinished(last.finish_reason)
-        ended_on_purpose = self._stopped_at_tool or self._calls.open or self._hook_spoke(result)
-        if ended_on_purpose or self._answer.text or not self._calls.count or self.has_model_hook():
+        ended_on_purpose = self._stopped_at_tool or self.calls.open or self._hook_spoke(result)
+        if ended_on_purpose or self._answer.text or not self.calls.count or self.has_model_hook():
             return None
         return seen.FailureReported(OVERFLOW)
 
     def _end_turn(self, result: Event) -> None:
         answer, last = self._answer, self._last_response
-        for call in self._calls.open:  # a hook ended the turn before they ran
+        for call in self.calls.open:  # a hook ended the turn before they ran
             self.say(seen.ToolEnded(call, state=ToolState.REFUSED))
         if answer.text.strip():
             self._offer_session()
@@ -229,7 +236,7 @@ class GeminiDialect(Dialect):
             if answer.text.strip() and not last:
                 self.say(seen.StepFinished())
             empty = bool(last and not last.has_call and not last.has_text and not answer.text.strip())
-            self.say(seen.TurnFinished(answer.text, answer.cut, empty and self._calls.count > 0))
+            self.say(seen.TurnFinished(answer.text, answer.cut, empty and self.calls.count > 0))
 
     def _hook_spoke(self, result: Event) -> bool:
         warnings = result.get("warnings")

@@ -1,0 +1,87 @@
+"""The files that stopline has Gemini CLI write, or mends for it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from stopline.agents.console import Console
+from stopline.agents.gemini.recording import recording
+from stopline.agents.gemini.sessions import GeminiSessions, restore_erased_turn
+from stopline.agents.session_files import Place
+from stopline.agents.spec import Command
+
+TURN = [{"id": "prompt"}, {"id": "reply", "toolCalls": []}, {"$set": {}}]
+
+
+@pytest.mark.parametrize(
+    ("kept", "dropped"),
+    [
+        (TURN, [{"$rewindTo": "prompt"}, {"$set": {}}]),
+        (TURN, [{"$patch": {"removeIds": ["prompt", "reply"]}}]),
+        ([*TURN, {"id": "next"}, {"$rewindTo": "next"}], []),
+        ([*TURN, {"$rewindTo": "prompt"}, {"id": "the user's own new start"}], []),
+    ],
+)
+def test_only_a_last_turn_with_tool_calls_is_restored(tmp_path, kept, dropped):
+    file = tmp_path / "session.jsonl"
+    file.write_text("".join(json.dumps(record) + "\n" for record in (*kept, *dropped)))
+    restore_erased_turn(file)
+    assert list(map(json.loads, file.read_text().splitlines())) == kept
+
+
+@pytest.mark.parametrize("name", ["../../../settings.json", "session-2027-01-02T09-06-bbbbbbbb.jsonl"])
+def test_only_the_sessions_own_file_is_put_in_place(tmp_path, name):
+    with pytest.raises(ValueError, match="not the file"):
+        GeminiSessions().destination("aaaaaaaa-1", name, Place([], [], tmp_path, {}, tmp_path))
+
+
+def command(folder, *arguments, **variables):
+    environment = {"HOME": str(folder), "TMPDIR": str(folder), **variables}
+    return Command(["gemini"], list(arguments), str(folder), environment, False, Console(False))
+
+
+def test_the_users_own_recording_is_read_from_its_end_and_kept(tmp_path):
+    own, given = tmp_path / "own.jsonl", command(tmp_path, "--record-responses", "own.jsonl")
+    own.write_text('{"old": 1}\n')
+    with recording(given, wrapped=False) as (changed, file):
+        own.write_text('{"old": 1}\n{"new": 1}\n')
+        assert (changed, file.read()) == (given, [{"new": 1}])
+    assert own.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "mounts"),
+    [
+        (["-s"], {}, "{0}:{0}:rw"),
+        ([], {"GEMINI_SANDBOX": "docker", "SANDBOX_MOUNTS": "/data"}, "/data,{0}:{0}:rw"),
+        (["--no-sandbox"], {}, ""),
+    ],
+)
+def test_a_container_gets_the_private_file_mounted(tmp_path, monkeypatch, arguments, variables, mounts):
+    monkeypatch.setattr(sys, "platform", "linux")
+    with recording(command(tmp_path, *arguments, **variables), wrapped=False) as (changed, file):
+        assert changed.environment.get("SANDBOX_MOUNTS", "") == mounts.format(file.path)
+        assert (changed.arguments[-1], file.path.stat().st_mode & 0o077) == (str(file.path), 0)
+    assert not file.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "records"),
+    [
+        ('"record-responses"', "-p hello", True),
+        ('"record-responses"', "mcp list", False),
+        ('"record-responses"', "--record-responses=own -p hello", False),
+        ("an old version", "-p hello", False),
+    ],
+)
+def test_a_wrappers_gemini_gets_the_flag_only_where_it_can_take_it(tmp_path, source, words, records):
+    (tmp_path / "gemini-main.js").write_text(source)
+    (tmp_path / "gemini").write_text('#!/bin/sh\necho "$PATH $*"\n')
+    (tmp_path / "gemini").chmod(0o755)
+    path = f"{tmp_path}:/bin"
+    with recording(command(tmp_path, PATH=path), wrapped=True) as (changed, file):
+        script = ["/bin/sh", "-c", f"PATH=/first:$PATH; gemini {words}"]
+        printed = subprocess.check_output(script, env=changed.environment, text=True)
+    assert printed == f"/first:{path} {f'--record-responses {file.path} ' * records}{words}\n"
