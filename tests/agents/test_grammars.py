@@ -5,7 +5,6 @@ import re
 import pytest
 
 from stopline.agents.catalog import spec_of
-from stopline.agents.options import Options
 from tests.support.agents import AGENTS, RECIPES, launch
 
 pytestmark = pytest.mark.slow
@@ -28,14 +27,18 @@ def options_in(help_text):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_option_in_the_agents_help_is_in_its_grammar(simulator, tmp_path, agent):
-    job, grammar = launch(agent, simulator.url("ok"), tmp_path), spec_of(agent).command_line.grammar
+    job, command_line = launch(agent, simulator.url("ok"), tmp_path), spec_of(agent).command_line
     wrong = {}
     for words in getattr(RECIPES[agent], "HELP_PAGES", [[]]):
         shown = job._replace(argv=[job.argv[0], *words, "--help"]).bare()
         listed = list(options_in(shown.stdout + shown.stderr))
         assert len(listed) > 5, shown
         for name, takes in listed:
-            parsed = Options.parse([name, "one", "two"], grammar)[0]
+            (parsed,) = (
+                option for option in command_line([*words, name, "one", "two"]).options if option.name
+            )
             if parsed.guessed or takes not in (None, len(parsed.values)):
-                wrong[name] = f"takes {takes} words, not {'a guess' if parsed.guessed else len(parsed.values)}"
+                wrong[name] = (
+                    f"takes {takes} words, not {'a guess' if parsed.guessed else len(parsed.values)}"
+                )
     assert wrong == {}

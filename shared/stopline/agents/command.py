@@ -28,6 +28,10 @@ class Invocation(NamedTuple):
             raise ValueError(f"a fallback model needs {_OWN_COMMAND} change the model of {program!r}")
         if counts_tokens and not (self.line and agent.traits.shows_tools):
             raise ValueError(f"a limit on tokens needs {_OWN_COMMAND} count the tokens of {program!r}")
+        if counts_tokens and self.line and not self.line.shows_tokens:
+            raise ValueError(
+                f"a limit on tokens cannot hold: with these options {program!r} keeps no session file"
+            )
         return agent
 
 

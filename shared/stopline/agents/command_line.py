@@ -49,6 +49,11 @@ class CommandLine(ABC):
         return WHOLE_MESSAGES
 
     @property
+    def shows_tokens(self) -> bool:
+        """Whether each response's tokens can be read as it works, which may take a session file."""
+        return True
+
+    @property
     def resumable(self) -> bool:
         """A resumed attempt must not get the prompt again, so we must know which word that is."""
         return bool(self.options.positionals) or not any(option.guessed for option in self.options)

@@ -30,10 +30,13 @@ class Command(NamedTuple):
         return {**self.environment, **dict(word.split("=", 1) for word in self.launcher if "=" in word)}
 
     def for_turn(self, turn: Turn) -> "Command":
-        """With a fallback's variables. A `NAME=value` before the program would win over them, so it goes."""
-        assignments = tuple(f"{name}=" for name in turn.environment)
+        return self.with_variables(turn.environment)
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Command":
+        """A `NAME=value` before the program would win over one of them, so it goes."""
+        assignments = tuple(f"{name}=" for name in variables)
         launcher = [word for word in self.launcher if not word.startswith(assignments)]
-        return self._replace(launcher=launcher, environment={**self.environment, **turn.environment})
+        return self._replace(launcher=launcher, environment={**self.environment, **variables})
 
 
 class CommandAgent(Agent, Protocol):

@@ -1,5 +1,6 @@
 import pytest
 
+from stopline.agents.command import command_agent
 from stopline.runs import observations as seen
 from tests.support.command_lines import line
 from tests.support.labels import AUTH, QUOTA, UNAVAILABLE
@@ -66,3 +67,8 @@ def test_without_a_session_file_the_events_give_the_calls_and_the_tokens():
 )
 def test_the_prompt_is_told_from_the_other_words(words, prompt):
     assert line("codex", words).prompt == prompt
+
+
+def test_a_limit_on_tokens_is_refused_without_a_session_file():
+    with pytest.raises(ValueError, match="no session file"):
+        command_agent(["codex", "exec", "--ephemeral"], environment={}, console=False, counts_tokens=True)

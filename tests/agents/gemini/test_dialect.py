@@ -48,7 +48,10 @@ def test_gemini_offers_its_session_only_once_a_response_is_whole():
 
 @pytest.mark.parametrize(
     ("severity", "message", "label"),
-    [("error", "Maximum session turns exceeded", "agent-failed"), ("warning", "Loop detected, stopping execution", "agent-looped")],
+    [
+        ("error", "Maximum session turns exceeded", "agent-failed"),
+        ("warning", "Loop detected, stopping execution", "agent-looped"),
+    ],
 )
 def test_gemini_stopped_half_way_by_its_own_guard_is_no_success(severity, message, label):
     halt = {"type": "error", "severity": severity, "message": message}

@@ -11,6 +11,7 @@ from stopline.agents.gemini.recording import recording
 from stopline.agents.gemini.sessions import GeminiSessions, restore_erased_turn
 from stopline.agents.session_files import Place
 from stopline.agents.spec import Command
+from tests.support.programs import program
 
 TURN = [{"id": "prompt"}, {"id": "reply", "toolCalls": []}, {"$set": {}}]
 
@@ -78,10 +79,8 @@ def test_a_container_gets_the_private_file_mounted(tmp_path, monkeypatch, argume
 )
 def test_a_wrappers_gemini_gets_the_flag_only_where_it_can_take_it(tmp_path, source, words, records):
     (tmp_path / "gemini-main.js").write_text(source)
-    (tmp_path / "gemini").write_text('#!/bin/sh\necho "$PATH $*"\n')
-    (tmp_path / "gemini").chmod(0o755)
-    path = f"{tmp_path}:/bin"
-    with recording(command(tmp_path, PATH=path), wrapped=True) as (changed, file):
-        script = ["/bin/sh", "-c", f"PATH=/first:$PATH; gemini {words}"]
-        printed = subprocess.check_output(script, env=changed.environment, text=True)
-    assert printed == f"/first:{path} {f'--record-responses {file.path} ' * records}{words}\n"
+    (tmp_path / "gemini.js").write_text("console.log(process.env.NODE_OPTIONS, ...process.argv.slice(2))")
+    with recording(command(tmp_path, NODE_OPTIONS="--no-warnings"), wrapped=True) as (changed, file):
+        argv = [program("node"), tmp_path / "gemini.js", *words.split()]
+        printed = subprocess.check_output(argv, env=changed.environment, text=True)
+    assert printed == f"--no-warnings {f'--record-responses {file.path} ' * records}{words}\n"

@@ -69,7 +69,9 @@ def test_a_resumed_attempt_gets_what_is_left_of_the_turn_limit(simulator, tmp_pa
 
 def test_a_version_that_cannot_record_runs_without(tmp_path):
     events = Recording("gemini", "ok").text("stdout")
-    refusal = 'case "$*" in *--record-responses*) echo "Unknown arguments: record-responses" >&2; exit 1; esac'
+    refusal = (
+        'case "$*" in *--record-responses*) echo "Unknown arguments: record-responses" >&2; exit 1; esac'
+    )
     (tmp_path / "gemini").write_text(f"#!/bin/sh\n{refusal}\ncat >&2\ncat <<'END'\n{events}END\n")
     (tmp_path / "gemini").chmod(0o755)
     done = Action("--", tmp_path / "gemini", env={"HOME": str(tmp_path)}, stdin="the prompt").finish()

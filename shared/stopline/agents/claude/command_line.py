@@ -19,8 +19,9 @@ GRAMMAR = Grammar(
         --max-thinking-tokens --model -n --name --output-format --permission-mode --permission-prompts
         --permission-prompt-tool --plugin-dir --plugin-url --session-id --setting-sources --settings
         --system-prompt --system-prompt-file --system-prompt-snapshot --thinking --task-budget --advisor
-        --resume-session-at --append-subagent-system-prompt""",
-    optional="-r --resume -d --debug -w --worktree --cloud --from-pr --prompt-suggestions --teleport",
+        --resume-session-at --append-subagent-system-prompt --remote-control-session-name-prefix""",
+    optional="""-r --resume -d --debug -w --worktree --cloud --from-pr --prompt-suggestions --teleport
+        --remote-control""",
     variadic="--add-dir --allowed-tools --disallowed-tools --betas --file --mcp-config --tools",
 )
 SUBCOMMANDS = """accept-program agents attach auth auto-mode config doctor gateway import install kill logs

@@ -15,6 +15,7 @@ GRAMMAR = Grammar(
         --cyber-access-program --output-schema -o --output-last-message --base --commit --title""",
     variadic="-i --image",
 )
+ONE_IMAGE_GRAMMAR = GRAMMAR._replace(valued=f"{GRAMMAR.valued} {GRAMMAR.variadic}", variadic="")
 
 
 class CodexCommandLine(CommandLine):
@@ -26,6 +27,8 @@ class CodexCommandLine(CommandLine):
             at = self._subcommand_at(self.options)
             words = [*Options(self.options[:at]).words(), "exec", *Options(self.options[at:]).words()]
             self.options = Options.parse(words, GRAMMAR)
+        elif self._subcommand in ("resume", "fork"):
+            self.options = Options.parse(arguments, ONE_IMAGE_GRAMMAR)
 
     @staticmethod
     def _subcommand_at(options: Options) -> int:
@@ -62,12 +65,16 @@ class CodexCommandLine(CommandLine):
     @property
     def _only_forks(self) -> bool:
         """`fork ID` takes no turn. It reads a prompt from stdin only when given `-`."""
-        unsure = self.options.has("-i", "--image") or any(option.guessed for option in self.options)
+        unsure = any(option.guessed for option in self.options)
         return self._subcommand == "fork" and len(self.options.positionals) == 3 and not unsure
 
     @property
     def form(self) -> Form:
         return Form.EVENTS if self.options.has("--json", "--experimental-json") else Form.TEXT
+
+    @property
+    def shows_tokens(self) -> bool:
+        return not self.options.has("--ephemeral", "--remote", "--cloud")
 
     @property
     def resumable(self) -> bool:

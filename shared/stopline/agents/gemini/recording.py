@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from json import dumps
 from pathlib import Path
 
 from stopline.agents.gemini.command_line import RECORD, SUBCOMMANDS, GeminiCommandLine
@@ -16,16 +17,22 @@ from stopline.agents.growing_file import GrowingFile
 from stopline.agents.spec import Command
 from stopline.agents.tap_routes import in_an_env_file
 
-# First on a wrapper's PATH. The tools that Gemini runs get the PATH without it.
-STAND_IN = """#!/bin/sh
-case ":$PATH:" in *:{folder}:*) PATH="${{PATH%%{folder}:*}}${{PATH#*{folder}:}}" ;; esac
-real=$(command -v gemini)
-case $real in {folder}/*) real={real} ;; esac
-[ "$real" = {real} ] || exec "$real" "$@"
-for word do
-  case $word in {others}) exec "$real" "$@" ;; esac
-done
-exec "$real" {flag} {file} "$@"
+# Node.js loads this before each program that a wrapper starts, and it does nothing in any but Gemini.
+# A wrapper cannot be started again without the flag, so its Gemini must be seen to take it.
+PRELOAD = """
+const fs = require("fs"), path = require("path");
+try {
+  const script = fs.realpathSync(process.argv[1]), folder = path.dirname(script);
+  if (path.basename(script) === "gemini.js") {
+    process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(option, "").trim();
+    fs.accessSync(file, fs.constants.W_OK);
+    const takesIt = (name) =>
+      name.startsWith("gemini") && fs.readFileSync(path.join(folder, name)).includes('"record-responses"');
+    const rulesItOut = (word) => subcommands.includes(word) || /^--record-?responses/i.test(word);
+    if (!process.argv.some(rulesItOut) && fs.readdirSync(folder).some(takesIt))
+      process.argv.splice(2, 0, "--record-responses", file);
+  }
+} catch {}
 """
 
 
@@ -45,7 +52,7 @@ def recording(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, Gro
         stack.callback(file.unlink, missing_ok=True)
         if wrapped:
             with suppress(OSError):
-                command = _with_stand_in(command, file, stack)
+                command = _with_preload(command, file, stack)
         else:
             command = command._replace(arguments=line.options.plus(RECORD, str(file)).words())
         yield (_with_mount(command, file) if in_container else command), GrowingFile(file)
@@ -79,31 +86,16 @@ def _with_mount(command: Command, file: Path) -> Command:
     return command
 
 
-def _with_stand_in(command: Command, file: Path, stack: ExitStack) -> Command:
-    """A wrapper's arguments are not ours to change, but the `gemini` that it finds is."""
-    from shutil import rmtree, which
-
-    path = command.variables.get("PATH", os.defpath)
-    real = which("gemini", path=path)
-    if not real or not _can_record(Path(real)):
-        return command
-    folder = file.with_suffix("")
-    folder.mkdir(0o700)
-    stack.callback(rmtree, folder, ignore_errors=True)
-    script = STAND_IN.format(
-        folder=shlex.quote(str(folder)),
-        real=shlex.quote(real),
-        others="|".join((*SUBCOMMANDS, "--record-responses*", "--recordResponses*")),
-        flag=RECORD,
-        file=shlex.quote(str(file)),
+def _with_preload(command: Command, file: Path, stack: ExitStack) -> Command:
+    """A wrapper's arguments are not ours to change, so the flag is added inside Gemini's own process."""
+    script = file.with_suffix(".cjs")
+    script.touch(exist_ok=False)
+    stack.callback(script.unlink, missing_ok=True)
+    script.chmod(0o644)  # Node.js fails on one that it cannot read, as it would under another user
+    option = f"--require {dumps(str(script), ensure_ascii=False)}"
+    script.write_text(
+        f"const [file, option, subcommands] = {dumps([str(file), option, SUBCOMMANDS])};{PRELOAD}"
     )
-    (folder / "gemini").write_text(script)
-    (folder / "gemini").chmod(0o700)
-    return command.with_variables({"PATH": f"{folder}{os.pathsep}{path}"})
-
-
-def _can_record(program: Path) -> bool:
-    """A wrapper cannot be started again without the flag, so its Gemini must be known to take it."""
-    return any(
-        b'"record-responses"' in part.read_bytes() for part in program.resolve().parent.glob("gemini*.js")
+    return command.with_variables(
+        {"NODE_OPTIONS": f"{command.variables.get('NODE_OPTIONS', '')} {option}".strip()}
     )

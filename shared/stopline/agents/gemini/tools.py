@@ -34,7 +34,9 @@ class ToolCalls:
         call, shown = text_at(event, "tool_id"), input_line(arguments)
         self.open[call] = name
         self.count += 1
-        self._say(seen.ToolStarted(call, False, None, name, shown, json_hash(arguments), name in MAY_RUN_LONG))
+        self._say(
+            seen.ToolStarted(call, False, None, name, shown, json_hash(arguments), name in MAY_RUN_LONG)
+        )
 
     def end(self, event: Event) -> None:
         call, error = text_at(event, "tool_id"), object_at(event, "error")
