@@ -169,3 +169,34 @@ def test_an_indented_log_keeps_its_line_numbers():
     found = explained(text)
     assert found.lines == text.count("\n") + 1
     assert "api_retry" in "".join(text.splitlines()[found.stop_line :][:2])
+
+
+def claude_call(number, command, failed=False):
+    call = {"type": "tool_use", "id": f"t{number}", "name": "Bash", "input": {"command": command}}
+    result = {"type": "tool_result", "tool_use_id": f"t{number}", "content": "out", "is_error": failed}
+    return [
+        {"type": "assistant", "message": {"id": f"m{number}", "content": [call]}},
+        {"type": "user", "message": {"content": [result]}},
+    ]
+
+
+def test_the_tool_calls_and_usage_of_a_log_are_shown_without_secrets(monkeypatch):
+    monkeypatch.setenv("ACME_TOKEN", "plain-looking-value")
+    usage = {"m": {"inputTokens": 40, "outputTokens": 7, "cacheReadInputTokens": 5}}
+    events = [
+        {"type": "system", "subtype": "init", "session_id": "s"},
+        *(event for number in range(250) for event in claude_call(number, f"echo {number}")),
+        *claude_call(250, "login plain-looking-value\n::error::no", failed=True),
+        {"type": "result", "subtype": "success", "is_error": False, "result": "Done", "modelUsage": usage},
+    ]
+    log = "\n".join(map(json.dumps, events))
+    found, shown = json.loads(cli(log, "--json").stdout), cli(log).stdout
+    assert (found["tool_counts"]["total"], found["tool_counts"]["failed"], len(found["tool_calls"])) == (
+        251,
+        1,
+        200,
+    )
+    assert (found["tool_calls"][-1]["line"], found["usage"]["input_tokens"]) == (502, 45)
+    assert "It made 251 tool calls. The last 10:" in shown
+    assert "failed      Bash: login [redacted] ::error::no\n" in shown
+    assert "45 input and 7 output tokens" in shown
