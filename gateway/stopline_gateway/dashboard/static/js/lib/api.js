@@ -108,6 +108,8 @@ export const api = {
   run: (id, signal) => call("GET", run(id), { signal }),
   start: (body) => create("runs", body),
   cancel: (id) => command(`${run(id)}/cancel`),
+  resume: (id, body = {}) => create(`${run(id)}/resume`, body),
+  rerun: (id) => create(`${run(id)}/rerun`, {}),
   relayEvents: (query, signal) => call("GET", "relay/events", { query, signal }),
   classify: (body) => call("POST", "classify", { body }),
 };

@@ -38,9 +38,10 @@ export function render(parent, children) {
     kept.delete(identity);
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);
+    if (described.get(node)?.child === child) continue; // a view may keep a description that still holds
     if (child instanceof Description) update(node, child);
     else if (node.data !== String(child)) node.data = child;
-    described.set(node, { identity, props: child.props });
+    described.set(node, { identity, child });
   }
 }
 
@@ -52,7 +53,7 @@ function create(parent, child) {
 
 function update(element, { props, children }) {
   render(element, children); // first, because a select takes its value only from options it has
-  const before = described.get(element)?.props ?? {};
+  const before = described.get(element)?.child.props ?? {};
   for (const name of Object.keys({ ...before, ...props })) {
     const value = props[name];
     if (value === before[name]) continue;

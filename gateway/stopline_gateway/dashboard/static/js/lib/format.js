@@ -9,7 +9,8 @@ const DATE = dates({ month: "short", day: "numeric" });
 const FULL = dates({ dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const NUMBER = new Intl.NumberFormat();
 const TENTHS = new Intl.NumberFormat(undefined, { minimumFractionDigits: 1, maximumFractionDigits: 1 });
-const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact" });
+const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 3 });
+const DOLLARS = new Intl.NumberFormat(undefined, { style: "currency", currency: "USD", maximumFractionDigits: 4 });
 
 let skew = 0;
 
@@ -25,6 +26,7 @@ export const millis = (time) => new Date(time).getTime();
 export const number = (count) => NUMBER.format(count);
 export const compact = (count) => COMPACT.format(count);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const dollars = (amount) => DOLLARS.format(amount);
 export const clock = (time) => CLOCK.format(millis(time));
 export const date = (time) => DATE.format(millis(time));
 export const full = (time) => FULL.format(millis(time));
@@ -34,6 +36,18 @@ export const secondsBetween = (start, end) =>
 const today = (time) => new Date(time).toDateString() === new Date(now()).toDateString();
 export const dayAndClock = (time) => (today(time) ? clock(time) : `${date(time)}, ${clock(time)}`);
 export const instant = (time) => (today(time) ? "" : `${date(time)}, `) + SECONDS.format(millis(time));
+
+/** As a `datetime-local` field takes it. */
+export function localInput(time) {
+  const at = new Date(time);
+  return isNaN(at) ? "" : new Date(at - at.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+
+/** Input and output together, or null where neither is known. */
+export function tokens(usage) {
+  const known = [usage?.input_tokens, usage?.output_tokens].filter((count) => typeof count === "number");
+  return known.length ? known.reduce((sum, count) => sum + count) : null;
+}
 
 /** Never rounds to all or nothing unless it is so. */
 export function percent(part, whole) {

@@ -7,7 +7,7 @@ export function here() {
 
 export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(
-    ([, value]) => value !== null && value !== undefined && value !== "",
+    ([, value]) => value !== null && value !== undefined,
   );
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }

@@ -21,8 +21,8 @@ export function select(options, props, look) {
   return h("span.select", { class: look }, h("select.control", props, choices), icon("down"));
 }
 
-export function submit(text, action) {
-  return h("button.button.primary", { type: "submit", "aria-disabled": String(action.busy) }, text);
+export function submit(text, action, look = "primary") {
+  return h("button.button", { class: look, type: "submit", "aria-disabled": String(action.busy) }, text);
 }
 
 /** The address of this view with some of its query changed. A change of filter starts from the first page. */
@@ -33,7 +33,7 @@ export function filter(page, name, label, everything, options) {
   const value = page.query[name] ?? "";
   const offered = [["", everything], ...options];
   if (!offered.some(([known]) => known === value)) offered.push([value, value]);
-  const onchange = (event) => go(changed(page, { [name]: event.target.value }));
+  const onchange = (event) => go(changed(page, { [name]: event.target.value || null }));
   return select(offered, { value, onchange, "aria-label": label }, value && "chosen");
 }
 

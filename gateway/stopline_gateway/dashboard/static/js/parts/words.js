@@ -17,6 +17,9 @@ export const labelTitle = wording({
   unclassified: "Unclassified failure",
   "agent-failed": "Agent failed",
   "agent-not-started": "Agent did not start",
+  "agent-looped": "Agent went in circles",
+  "verify-failed": "Check failed",
+  "over-budget": "Over budget",
   "permission-denied": "Permission denied",
   "timed-out": "Timed out",
   interrupted: "Interrupted",
@@ -54,11 +57,45 @@ export const decisionLook = wording(
     retry: { text: "Retry", tone: "warn" },
     resume: { text: "Resume the session", tone: "warn" },
     restart: { text: "Restart in a new session", tone: "warn" },
+    fall_back: { text: "Fall back", tone: "warn" },
     give_up: { text: "Give up", tone: "bad" },
     abort_descendant: { text: "Abort the descendant", tone: "warn" },
     done: { text: "Done", tone: "good" },
   },
   toned,
+);
+
+export const reasonWords = wording({
+  start: null,
+  failure: "after a failure that can pass",
+  doubt: "since the run had been working",
+  announced_wait: "after the wait that the provider asked for",
+  stall: "after a stall",
+  output_limit: "to finish an answer that was cut",
+  loop: "after a loop of tool calls",
+  tool_timeout: "after a tool that hung",
+  verify: "after the check failed",
+  overflow: "in a new session, after an overflow",
+  fallback: "on a fallback",
+  interrupted: "after the gateway restarted",
+  continued: "from where an earlier run stopped",
+  follow_up: "in an earlier run's session",
+});
+
+/** What an attempt used in place of the run's own key, model or agent. */
+export const choiceWords = (changed) =>
+  Object.entries(changed ?? {})
+    .filter(([, value]) => value)
+    .map(([kind, value]) => `${kind} ${value}`);
+
+export const toolLook = wording(
+  {
+    succeeded: { text: "Succeeded", tone: "good", icon: "terminal" },
+    failed: { text: "Failed", tone: "warn", icon: "terminal" },
+    refused: { text: "Refused", tone: "warn", icon: "cancelled" },
+    interrupted: { text: "Interrupted", tone: "neutral", icon: "terminal" },
+  },
+  stateLook,
 );
 
 export const remedyLook = wording(
@@ -97,6 +134,8 @@ export const endedByName = wording({
 export const windowName = wording({ "1h": "hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days" });
 
 export const isActive = (run) => run.state === "queued" || run.state === "running";
+
+export const isRescued = (run) => run.state === "succeeded" && run.attempts.length > 1;
 
 export function runTitle(run) {
   return (

@@ -3,9 +3,10 @@
 import { Action } from "../lib/action.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { blank, button, card, labelBadge, notice, pageHead, quote } from "../parts/basics.js";
+import { duration } from "../lib/format.js";
+import { blank, button, card, labelBadge, notice, pageHead, quote, terms } from "../parts/basics.js";
 import { field, submit } from "../parts/controls.js";
-import { verdictFacts } from "../parts/verdict.js";
+import { evidence } from "../parts/verdict.js";
 import { evidenceMeaning, labelTitle } from "../parts/words.js";
 
 const pretty = (error) => JSON.stringify({ error }, null, 2);
@@ -32,6 +33,17 @@ function parseHeaders(text) {
       return [name, value.trim()];
     }),
   );
+}
+
+function verdictFacts(verdict) {
+  const yesOrNo = (flag) => (flag ? "Yes" : "No");
+  return terms("dl.facts", [
+    ["Kind", verdict.kind],
+    ["Evidence", evidence(verdict.evidence)],
+    ["Cuts the agent's retries short", yesOrNo(verdict.stop)],
+    ["Retryable", yesOrNo(verdict.retryable)],
+    ["Retry after", typeof verdict.retry_after === "number" && duration(verdict.retry_after)],
+  ]);
 }
 
 export function classify(page) {

@@ -1,40 +1,68 @@
-// What a run's events add to its record: the answer as it is written, and every verdict. Both are bounded.
-
-const ANSWER_CHARACTERS = 200_000;
-const MOST_VERDICTS = 200;
+// What happened in each attempt, in order, as the run's events tell it: text, tool calls and verdicts.
 
 export class RunHistory {
-  answer = "";
-  answerTrimmed = false;
-  verdicts = [];
-  verdictsDropped = 0;
+  usage = null; // of the run so far, which is newer than its record's
+  calls = new Map(); // by number
+  trouble = null; // the latest verdict on the root, until the agent gets on again
   stopSeconds = new Map();
-  standing = null; // the latest verdict on the root, until the agent writes again
+  #entries = new Map(); // by attempt
 
   take(event) {
-    if (event.type === "attempt.started") Object.assign(this, { answer: "", answerTrimmed: false });
-    if (event.type === "answer") this.#write(event.text ?? "");
+    if (event.type === "answer") this.#write(event);
+    if (event.tool_call) this.#call(event.tool_call);
     if (event.type === "verdict" && event.failure) this.#judge(event);
+    if (event.usage) this.usage = event.usage;
+    if (event.type === "answer" || event.type === "tool.started") this.trouble = null;
     if (typeof event.stop_seconds === "number") this.stopSeconds.set(event.attempt, event.stop_seconds);
   }
 
-  #write(text) {
-    this.standing = null;
-    this.answer += text;
-    if (this.answer.length <= ANSWER_CHARACTERS) return;
-    this.answer = this.answer.slice(-ANSWER_CHARACTERS / 2);
-    this.answerTrimmed = true;
+  /** A run from CI has no events but its last, so only its record knows its calls. */
+  takeRecord(record) {
+    for (const call of record.tool_calls ?? []) if (record.ended_at) this.#call(call);
   }
 
+  entriesOf(attempt) {
+    if (!this.#entries.has(attempt)) this.#entries.set(attempt, []);
+    return this.#entries.get(attempt);
+  }
+
+  #write({ attempt, at, text = "" }) {
+    const entries = this.entriesOf(attempt);
+    if (entries.at(-1)?.kind !== "text") {
+      if (!text.trim()) return;
+      entries.push({ kind: "text", at, pieces: [], length: 0 });
+    }
+    const entry = entries.at(-1);
+    entry.pieces.push(text);
+    entry.length += text.length;
+    entry.drawn = null;
+  }
+
+  #call(call) {
+    if (!this.calls.has(call.number)) {
+      this.calls.set(call.number, { kind: "call", at: call.started_at });
+      this.entriesOf(call.attempt).push(this.calls.get(call.number));
+    }
+    Object.assign(this.calls.get(call.number), { call, drawn: null });
+  }
+
+  /** An agent that retries by itself reports the same thing many times over. */
   #judge(event) {
-    if (!event.descendant && event.source !== "warning") this.standing = event;
-    this.verdicts.push(event);
-    if (this.verdicts.length <= MOST_VERDICTS) return;
-    this.verdicts.shift();
-    this.verdictsDropped += 1;
+    if (!event.descendant && event.source !== "warning") this.trouble = event;
+    const entries = this.entriesOf(event.attempt);
+    const last = entries.at(-1);
+    if (last?.kind === "verdict" && gist(last) === gist(event))
+      Object.assign(last, { times: last.times + 1, drawn: null });
+    else entries.push({ ...event, kind: "verdict", times: 1 });
   }
+}
 
-  verdictsOf(attempt) {
-    return this.verdicts.filter((verdict) => verdict.attempt === attempt.number);
-  }
+const gist = ({ failure, source, decision, descendant }) =>
+  JSON.stringify([failure.label, failure.detail, source, decision, descendant]);
+
+/** The last `characters` of a text entry, without joining all of it. */
+export function endOf({ pieces }, characters) {
+  let first = pieces.length;
+  for (let length = 0; first > 0 && length < characters; ) length += pieces[--first].length;
+  return pieces.slice(first).join("").slice(-characters);
 }

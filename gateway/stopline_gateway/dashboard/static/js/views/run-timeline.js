@@ -1,93 +1,118 @@
-// A run on one time axis: its time in the queue, each attempt with its verdicts, and the waits between.
+// The story of a run: each attempt, why it was made, what happened in it, and what was decided at its end.
 
 import { h } from "../lib/dom.js";
-import { duration, instant, secondsBetween } from "../lib/format.js";
-import { card } from "../parts/basics.js";
-import { decisionLook, isActive, stateLook } from "../parts/words.js";
+import { duration, plural, secondsBetween, tokens } from "../lib/format.js";
+import { badge, card, meta, quote } from "../parts/basics.js";
+import { icon } from "../parts/icons.js";
+import { stated } from "../parts/verdict.js";
+import { choiceWords, reasonWords } from "../parts/words.js";
+import { entryRow, plain, row, showMore, verdictRow, waitRow } from "./run-entries.js";
+import { attemptLook, strip } from "./run-strip.js";
 
-const STEPS = [
-  0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600,
-  43_200, 86_400,
-];
-const NOTABLE_QUEUE = 0.25;
+const FIRST_ENTRIES = 40; // the last so many of each attempt
+const MORE_ENTRIES = 500;
+const FIRST_ATTEMPTS = 5; // at each end of a long outage
 
-export function attemptState(attempt) {
-  if (!attempt.ended_at) return "running";
-  if (!attempt.failure) return "succeeded";
-  return attempt.failure.label === "cancelled" ? "cancelled" : "failed";
-}
+export class Timeline {
+  #history;
+  #redraw;
+  #hidden = new Map(); // by attempt, once the reader has asked for more: how many entries stay folded
+  #allAttempts = false;
 
-function spans(run, history) {
-  const begun = run.attempts[0]?.started_at;
-  const inQueue = secondsBetween(run.created_at, begun ?? run.ended_at);
-  const queued = (inQueue >= NOTABLE_QUEUE || !begun) && {
-    name: "Queued",
-    from: 0,
-    to: inQueue,
-    look: "neutral idle",
-  };
-  const offset = (at) => secondsBetween(queued ? run.created_at : begun, at); // with no time given, now
-  const attempts = run.attempts.flatMap((attempt, index) => {
-    const to = offset(attempt.ended_at ?? run.ended_at);
-    const look = `${stateLook(attemptState(attempt)).tone} ${attempt.ended_at ? "" : "open"}`;
-    const marks = history.verdictsOf(attempt).map((verdict) => ({ at: offset(verdict.at), verdict }));
-    const next = run.attempts[index + 1];
-    const waited = next || (attempt.ended_at && attempt.wait > 0);
-    const until =
-      next || !isActive(run)
-        ? offset(next?.started_at ?? run.ended_at)
-        : Math.max(to + attempt.wait, offset());
-    return [
-      { name: `Attempt ${attempt.number}`, from: offset(attempt.started_at), to, look, marks },
-      waited && {
-        name: "Wait",
-        from: to,
-        to: until,
-        look: "neutral idle",
-        left: !next && isActive(run) && until - offset(),
-      },
-    ];
-  });
-  return [queued, ...attempts].filter(Boolean);
-}
+  constructor(history, redraw) {
+    this.#history = history;
+    this.#redraw = redraw;
+  }
 
-export function timeline(run, history) {
-  const rows = spans(run, history);
-  const length = Math.max(STEPS[0], ...rows.map(({ to }) => to));
-  const step =
-    STEPS.find((size) => length / size <= 6) ?? Math.ceil(length / 6 / STEPS.at(-1)) * STEPS.at(-1);
-  const steps = Math.ceil(length / step);
-  const share = (seconds) => `${(100 * seconds) / (steps * step)}%`;
-  const mark = ({ at, verdict }) => {
-    const decision = decisionLook(verdict.decision ?? "wait");
-    const title = `${instant(verdict.at)}  ${verdict.failure.label}: ${decision.text}`;
-    return h("span.mark", { class: decision.tone === "bad" && "bad", style: `left:${share(at)}`, title });
-  };
-  const row = ({ name, from, to, look, marks = [], left }) =>
-    h(
-      "li",
-      h("span", { class: look.includes("idle") ? "faint" : "lane-name" }, name),
+  draw(run) {
+    const { attempts } = run;
+    const sections = (some) => some.map((attempt) => this.#attempt(attempt, run));
+    const folded = this.#allAttempts ? 0 : attempts.length - 2 * FIRST_ATTEMPTS;
+    const unfold = () => {
+      this.#allAttempts = true;
+      this.#redraw();
+    };
+    const unreported = run.surface === "action" && run.tool_counts?.total - run.tool_calls?.length;
+    return card(
+      "Timeline",
+      unreported > 0 && h("span.faint.small", `${plural(unreported, "earlier tool call")} not reported`),
+      strip(run),
+      folded > 1
+        ? [
+            sections(attempts.slice(0, FIRST_ATTEMPTS)),
+            h(".attempt.card-body", showMore(`${folded} more attempts`, unfold)),
+            sections(attempts.slice(-FIRST_ATTEMPTS)),
+          ]
+        : sections(attempts),
+    );
+  }
+
+  #attempt(attempt, run) {
+    const { failure, number } = attempt;
+    const rows = this.#rows(attempt, run);
+    return h(
+      "details.attempt",
+      { key: number, open: true },
+      heading(attempt, run, this.#history.stopSeconds.get(number)),
       h(
-        "span.lane",
-        h("span.bar", { class: look, style: `left:${share(from)};width:${share(Math.max(0, to - from))}` }),
-        marks.map(mark),
-      ),
-      h(
-        "span.faint.lane-time",
-        left > 0 ? `${duration(Math.ceil(left))} left` : duration(Math.max(0, to - from)),
+        ".stack.tight.attempt-body",
+        rows.length > 0 && h("ol.entries", rows),
+        !rows.length && !attempt.ended_at && h("p.faint", "Waiting for the agent's first words…"),
+        failure?.agent_stated && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
+        attempt.stderr &&
+          h(
+            "figure",
+            h("figcaption.caption", "stderr"),
+            quote(plain(attempt.stderr), `stderr of attempt ${number}`, { class: "from-end" }),
+          ),
       ),
     );
-  const ticks = Array.from({ length: steps + 1 }, (_, index) =>
-    h("span", { style: `left:${share(index * step)}` }, duration(index * step)),
-  );
-  return card(
-    "Timeline",
-    history.verdicts.length > 0 && h("span.row.faint.small", h("span.mark.key"), "Verdict"),
+  }
+
+  #rows(attempt, run) {
+    const { number, failure, decision, ended_at: endedAt } = attempt;
+    const entries = this.#history.entriesOf(number);
+    // The attempt's failure is most often its last verdict, which then needs no second row.
+    const last = entries.at(-1);
+    const repeated = last?.kind === "verdict" && !last.descendant && same(last.failure, failure);
+    const ending = { at: endedAt, ...(repeated && last), failure, decision };
+    const first = this.#hidden.get(number) ?? Math.max(0, entries.length - FIRST_ENTRIES);
+    const more = () => {
+      this.#hidden.set(number, Math.max(0, first - MORE_ENTRIES));
+      this.#redraw();
+    };
+    const waitEnded = run.attempts[run.attempts.indexOf(attempt) + 1]?.started_at ?? run.ended_at;
+    return [
+      first > 0 && h("li", { key: "more" }, showMore(plural(first, "earlier step"), more)),
+      ...entries
+        .slice(first, repeated ? -1 : undefined)
+        .map((entry, place) => entryRow(entry, first + place, run, this.#redraw)),
+      failure && row("ending", ending.at, verdictRow(ending, run)),
+      attempt.wait > 0 && row("wait", endedAt, waitRow(attempt, waitEnded)),
+    ].filter(Boolean);
+  }
+}
+
+const same = (one, other) => one.label === other?.label && one.detail === other.detail;
+
+function heading(attempt, run, stoppedIn) {
+  const { text, tone, icon: name } = attemptLook(attempt, run);
+  const used = tokens(attempt.usage);
+  return h(
+    "summary.row",
+    h("span.state", { class: tone, role: "img", "aria-label": text }, icon(name)),
     h(
-      ".timeline",
-      { style: `--steps:${steps}` },
-      h("ol", rows.map(row)),
-      h(".timeline-axis", { "aria-hidden": "true" }, ticks),
+      ".row.level.wraps",
+      h("strong", `Attempt ${attempt.number}`),
+      attempt.reason && h("span.soft", reasonWords(attempt.reason)),
+      choiceWords(attempt.changed).map((choice) => badge({ text: choice, tone: "busy" })),
+      meta(
+        duration(secondsBetween(attempt.started_at, attempt.ended_at ?? run.ended_at)),
+        used !== null && plural(used, "token"),
+        Boolean(attempt.exit_code) && `exit code ${attempt.exit_code}`,
+        stoppedIn !== undefined && `stopped ${duration(stoppedIn)} after the evidence`,
+      ),
     ),
+    h("span.push.faint.fold", icon("down")),
   );
 }

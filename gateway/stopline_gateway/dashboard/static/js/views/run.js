@@ -1,61 +1,42 @@
-// One run: why it ended and what to do next, then how it got there.
+// One run: how it ended and what to do next, then how it got there.
 
-import { Action } from "../lib/action.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, plural, secondsBetween } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { link } from "../lib/router.js";
-import {
-  badge,
-  button,
-  commandError,
-  excerpt,
-  labelBadge,
-  loaded,
-  meta,
-  quote,
-  stateIcon,
-  time,
-} from "../parts/basics.js";
+import { badge, loaded, meta, stateIcon, time } from "../parts/basics.js";
 import { copier } from "../parts/copying.js";
+import { holdNotice } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
-import { verdictFacts } from "../parts/verdict.js";
-import { isActive, labelTitle, runTitle, stateLook } from "../parts/words.js";
+import { isRescued, runTitle, stateLook } from "../parts/words.js";
 import { deadEnd } from "./dead-ends.js";
-import { AnswerCard } from "./run-answer.js";
-import { attemptsCard, stated } from "./run-attempts.js";
+import { runCommands } from "./run-commands.js";
 import { sideCards } from "./run-details.js";
 import { RunFollower } from "./run-follower.js";
 import { RunHistory } from "./run-history.js";
-import { timeline } from "./run-timeline.js";
+import { answerCard, outcome } from "./run-outcome.js";
+import { Timeline } from "./run-timeline.js";
 
 export function run(page) {
   const id = page.path.slice("runs/".length);
-  const record = new Resource(page, (signal) => api.run(id, signal));
   const history = new RunHistory();
-  const cancelling = new Action(page.redraw);
-  const copyButton = copier(page.redraw);
-  const answer = new AnswerCard(history, copyButton);
-
+  const record = new Resource(page, (signal) => api.run(id, signal));
+  const followUps = new Resource(page, (signal) => api.runs({ parent: id }, signal));
+  const agents = new Resource(page, (signal) => api.agents(signal)); // they say why a run stays queued
   const follower = new RunFollower(id, page, {
     onEvent: (event) => history.take(event),
-    onRecord: (latest) => record.settle(latest),
+    onRecord(latest) {
+      history.takeRecord(latest);
+      record.settle(latest);
+    },
   });
+  const timeline = new Timeline(history, page.redraw);
+  const commands = runCommands(id, page, () => follower.refresh());
+  const copyButton = copier(page.redraw);
 
-  function cancelButton() {
-    const { busy } = cancelling;
-    const cancel = () => cancelling.run(() => api.cancel(id).finally(() => follower.refresh()));
-    return button(busy ? "Cancelling…" : "Cancel run", cancel, {
-      look: "bad",
-      iconName: "stop",
-      "aria-disabled": String(busy),
-    });
-  }
-
-  function head(current) {
-    const cancellable = isActive(current) && page.mayRun;
-    return h(
+  const head = (current) =>
+    h(
       ".run-head",
       h(
         "nav.row.faint.small",
@@ -65,9 +46,8 @@ export function run(page) {
         h("span.mono.clip", id),
         copyButton("id", id),
       ),
-      h(".page-head", heading(current), cancellable && cancelButton()),
+      h(".page-head", heading(current), commands.buttons(current)),
     );
-  }
 
   function draw() {
     if (record.error?.status === 404) {
@@ -80,29 +60,38 @@ export function run(page) {
     }
     return loaded(record, (current) => [
       head(current),
-      isActive(current) && commandError(cancelling, "The run", "cancelled"),
+      commands.errors(current),
       h(
         ".split.run-columns",
         h(
           ".stack",
-          current.failure && why(current),
-          isActive(current) && history.standing && latestVerdict(history.standing),
-          timeline(current, history),
-          answer.draw(current),
-          current.attempts.length > 0 && attemptsCard(current, history),
+          current.state === "queued" && holdNotice(agents.data?.agents.find(({ name }) => name === current.agent)),
+          outcome(current, history.trouble),
+          current.answer ? answerCard(current, copyButton) : null,
+          current.attempts.length > 0 && timeline.draw(current),
+          commands.followUp(current),
         ),
-        h(".stack", sideCards(current)),
+        h(".stack", sideCards(current, history, followUps.data)),
       ),
     ]);
+  }
+
+  function refresh() {
+    if (record.error?.status === 404) return;
+    follower.refresh();
+    followUps.refresh();
+    if (record.data?.state === "queued") agents.refresh();
   }
 
   return {
     title: () =>
       record.data ? `${stateLook(record.data.state).text}: ${runTitle(record.data).slice(0, 60)}` : "Run",
     draw,
-    drawn: () => answer.keepAtEnd(),
-    onChange: (change) => change.run === id && follower.refresh(),
-    refresh: () => record.error?.status !== 404 && follower.refresh(),
+    onChange(change) {
+      if (change.run === id) follower.refresh();
+      if (change.parent === id) followUps.refresh();
+    },
+    refresh,
   };
 }
 
@@ -113,7 +102,12 @@ function heading(current) {
     h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
     h(
       ".row",
-      h("span.row", { role: "status" }, badge(stateLook(current.state))),
+      h(
+        "span.row",
+        { role: "status" },
+        badge(stateLook(current.state)),
+        isRescued(current) && badge({ text: "Rescued", tone: "busy" }),
+      ),
       meta(
         `agent ${current.agent}`,
         ["created ", time(current.created_at)],
@@ -121,39 +115,5 @@ function heading(current) {
         attempts.length > 1 && plural(attempts.length, "attempt"),
       ),
     ),
-  );
-}
-
-/** Why a run that is still going may look stuck. */
-function latestVerdict({ at, failure }) {
-  return h(
-    "section.notice.warn",
-    { "aria-label": "Latest verdict" },
-    icon("alert"),
-    h(
-      ".verdict-text",
-      h("p", "Latest verdict: ", h("strong", labelTitle(failure.label)), ", ", time(at)),
-      excerpt(failure.detail),
-    ),
-  );
-}
-
-function why({ state, failure, advice }) {
-  const { tone } = stateLook(state);
-  return h(
-    "section.card.why",
-    { class: tone, "aria-label": "Why it ended" },
-    h(
-      ".card-body.stack.tight",
-      h(
-        ".row.wraps",
-        h("h2.wrap", labelTitle(failure.label)),
-        labelTitle(failure.label) !== failure.label && state === "failed" && labelBadge(failure.label, tone),
-      ),
-      quote(failure.detail, "Detail of the failure"),
-      failure.agent_stated && stated(failure),
-      failure.kind && verdictFacts(failure),
-    ),
-    advice && h(".next-step", icon("next"), h("", h("h3", "What to do next"), h("p.wrap", advice))),
   );
 }

@@ -2,61 +2,35 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, millis, dayAndClock, plural, secondsBetween } from "../lib/format.js";
+import { compact, duration, plural, secondsBetween, tokens } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
-import { go, link, runLink } from "../lib/router.js";
-import {
-  blank,
-  button,
-  count,
-  labelBadge,
-  loaded,
-  pageHead,
-  stateIcon,
-  table,
-  time,
-} from "../parts/basics.js";
-import { periodName } from "../parts/chart.js";
-import { changed, filter, pager } from "../parts/controls.js";
+import { link, runLink } from "../lib/router.js";
+import { badge, blank, button, count, labelBadge, loaded, pageHead, stateIcon, table, time } from "../parts/basics.js";
+import { pager } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { labelTitle, runTitle, stateLook, surfaceName } from "../parts/words.js";
+import { isRescued, runTitle, stateLook, surfaceName } from "../parts/words.js";
+import { filterBar, filtersOf } from "./runs-filters.js";
 
-const FILTERS = ["q", "state", "label", "agent", "surface", "since", "until"];
-const STATES = [
-  ["active", "Active"],
-  ...["queued", "running", "succeeded", "failed", "cancelled"].map((state) => [state, stateLook(state).text]),
-];
-const TYPING_PAUSE = 250;
 const COLUMNS = [
   ["Run", "phone-last"],
   ["Outcome", "outcome-column wide-only"],
   ["Agent", "agent-column wide-only"],
   ["Attempts", "number count-column roomy-only"],
+  ["Tokens", "number count-column roomy-only"],
   ["Duration", "number count-column roomy-only"],
   ["Created", "number age-column wide-only"],
 ];
 
 export function runs(page) {
-  const filters = () => Object.fromEntries(FILTERS.map((name) => [name, page.query[name]]));
-  const list = new Resource(page, (signal) => api.runs({ ...filters(), cursor: page.query.cursor }, signal));
+  const list = new Resource(page, (signal) =>
+    api.runs({ ...filtersOf(page), cursor: page.query.cursor, total: true }, signal),
+  );
   const summary = new Resource(page, (signal) => api.summary({ window: "30d" }, signal)); // for the filters' choices
+  const filters = filterBar(page);
   let paused = false;
-  let typed = page.query.q ?? "";
-  let typing = null;
-  page.signal.addEventListener("abort", () => clearTimeout(typing));
-
-  function search(event) {
-    typed = event.target.value;
-    page.redraw();
-    clearTimeout(typing);
-    typing = setTimeout(() => {
-      typing = null;
-      go(changed(page, { q: typed.trim() }), { replace: Boolean(page.query.q) });
-    }, TYPING_PAUSE);
-  }
 
   function onQuery() {
-    if (!typing && typed.trim() !== (page.query.q ?? "")) typed = page.query.q ?? "";
+    filters.onQuery();
     list.replace();
   }
 
@@ -70,53 +44,17 @@ export function runs(page) {
     page.redraw();
   }
 
-  function filterBar() {
-    const choices = (...lists) => [...new Set(lists.flat())].map((value) => [value, value]);
+  function choices() {
+    const { agents = [], labels = [], callers = [] } = summary.data ?? {};
     const seen = list.data?.runs ?? [];
-    const agents = choices(
-      [...(summary.data?.agents ?? []).map(({ name }) => name), ...seen.map(({ agent }) => agent)].sort(),
-    );
-    const labels = choices(
-      labelTitle.known,
-      (summary.data?.labels ?? []).map(({ label }) => label),
-    );
-    const period = periodText(page.query);
-    return h(
-      ".filters",
-      { role: "search" },
-      h(
-        "span.search",
-        icon("search"),
-        h("input.control", {
-          type: "search",
-          placeholder: "Prompt, failure, repository or id",
-          "aria-label": "Search",
-          maxlength: 200,
-          value: typed,
-          oninput: search,
-        }),
-      ),
-      filter(page, "state", "State", "Any state", STATES),
-      filter(page, "label", "Label", "Any label", labels),
-      filter(page, "agent", "Agent", "Any agent", agents),
-      filter(
-        page,
-        "surface",
-        "Source",
-        "Any source",
-        surfaceName.known.map((surface) => [surface, surfaceName(surface)]),
-      ),
-      period &&
-        h(
-          "a.button",
-          { href: changed(page, { since: null, until: null }), title: "Remove this filter" },
-          period,
-          icon("close"),
-        ),
-    );
+    return {
+      agents: [...agents.map(({ name }) => name), ...seen.map(({ agent }) => agent)],
+      callers: [...callers.map(({ name }) => name), ...seen.map(({ caller }) => caller)],
+      labels: labels.map(({ label }) => label),
+    };
   }
 
-  const filtered = () => FILTERS.some((name) => page.query[name]);
+  const filtered = () => Object.keys(filtersOf(page)).length > 0;
 
   function nothing() {
     if (filtered() || page.query.cursor)
@@ -142,7 +80,7 @@ export function runs(page) {
   const draw = () => [
     pageHead(
       "Runs",
-      null,
+      list.data && !page.waiting.has(list) && plural(list.data.total, "run"),
       h(
         ".row",
         filtered() && h("a.button.quiet", { href: link("runs") }, "Clear filters"),
@@ -151,7 +89,7 @@ export function runs(page) {
         }),
       ),
     ),
-    filterBar(),
+    filters.draw(choices()),
     loaded(list, ({ runs: found, next }) =>
       h(
         ".card",
@@ -168,12 +106,6 @@ export function runs(page) {
   return { title: () => "Runs", draw, onQuery, refresh, onChange: (change) => change.record && refresh() };
 }
 
-function periodText({ since, until }) {
-  if (!since && !until) return null;
-  if ([since, until].some((edge) => edge && Number.isNaN(millis(edge)))) return "Invalid period";
-  return `Created ${since && until ? periodName({ since, until }) : since ? `since ${dayAndClock(since)}` : `before ${dayAndClock(until)}`}`;
-}
-
 function row(run) {
   const { failure } = run;
   const title = runTitle(run);
@@ -181,9 +113,9 @@ function row(run) {
   const outcome =
     run.state === "failed" && failure
       ? labelBadge(failure.label)
-      : h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text);
+      : h("span.row.level", h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text), isRescued(run) && badge({ text: "Rescued", tone: "busy" }));
   const gist = failure?.detail ?? run.answer;
-  const where = run.origin?.repository ?? surfaceName(run.surface);
+  const where = run.origin?.repository ?? run.caller ?? surfaceName(run.surface);
   return {
     key: run.id,
     cells: [
@@ -205,6 +137,7 @@ function row(run) {
         h("p.row.faint.small.source", run.surface === "action" && icon("branch"), h("span.clip", where)),
       ],
       count(run.attempts.length),
+      count(tokens(run.usage), compact),
       run.started_at ? duration(secondsBetween(run.started_at, run.ended_at)) : count(0),
       h("span.faint", time(run.created_at)),
     ],
