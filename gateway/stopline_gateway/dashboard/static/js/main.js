@@ -14,12 +14,14 @@ import { classify } from "./views/classify.js";
 import { broken, missing, unreachable } from "./views/dead-ends.js";
 import { overview } from "./views/overview.js";
 import { relay } from "./views/relay.js";
+import { relayRequest } from "./views/relay-request.js";
 import { run } from "./views/run.js";
 import { runs } from "./views/runs.js";
 import { signIn } from "./views/sign-in.js";
 import { start } from "./views/start.js";
 
 const VIEWS = new Map(Object.entries({ "": overview, runs, relay, start, classify }));
+const VIEWS_OF_ONE = new Map(Object.entries({ runs: run, relay: relayRequest })); // as in runs/ID
 const TICK = 1000; // ages and running times move on
 const QUIET_REFRESH = 15_000; // windows slide and agents disconnect without an event
 const RETRY = 3000;
@@ -78,7 +80,7 @@ function refresh() {
 
 function route() {
   const { path } = here();
-  show(VIEWS.get(path) ?? (/^runs\/[\w-]+$/.test(path) ? run : missing));
+  show(VIEWS.get(path) ?? VIEWS_OF_ONE.get(/^(\w+)\/[\w-]+$/.exec(path)?.[1]) ?? missing);
 }
 
 function enter(session) {

@@ -110,6 +110,10 @@ export const api = {
   cancel: (id) => command(`${run(id)}/cancel`),
   resume: (id, body = {}) => create(`${run(id)}/resume`, body),
   rerun: (id) => create(`${run(id)}/rerun`, {}),
-  relayEvents: (query, signal) => call("GET", "relay/events", { query, signal }),
+  resumeAll: (query) => command("runs/resume", { query, body: {} }),
+  unpause: (agent) => command(`agents/${encodeURIComponent(agent)}/unpause`),
+  relay: (query, signal) => call("GET", "relay", { query, signal }),
+  relayRequests: (query, signal) => call("GET", "relay/requests", { query, signal }),
+  relayRequest: (id, signal) => call("GET", `relay/requests/${encodeURIComponent(id)}`, { signal }),
   classify: (body) => call("POST", "classify", { body }),
 };

@@ -14,6 +14,7 @@ export function withQuery(path, query = {}) {
 
 export const link = (path, query) => withQuery(`#/${path}`, query);
 export const runLink = (id) => link(`runs/${encodeURIComponent(id)}`);
+export const requestLink = (id) => link(`relay/${encodeURIComponent(id)}`);
 
 export function go(address, { replace = false } = {}) {
   if (replace) location.replace(address);

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { ago, full, number } from "../lib/format.js";
 import { icon } from "./icons.js";
-import { healthLook, stateLook } from "./words.js";
+import { stateLook } from "./words.js";
 
 export function pageHead(title, subtitle, ...controls) {
   return h(".page-head", h("", h("h1", title), subtitle && h("p", subtitle)), controls);
@@ -23,11 +23,10 @@ export function stateIcon(state) {
   return h("span.state", { class: tone, role: "img", "aria-label": text, title: text }, icon(name));
 }
 
-export function health(value) {
-  const { text, tone } = healthLook(value);
+export function status({ text, tone }, title) {
   return h(
     "span.row",
-    { class: tone },
+    { class: tone, title },
     h("span.dot"),
     h("span", { class: tone === "bad" ? "inked" : "soft" }, text),
   );

@@ -14,12 +14,12 @@ function scale(largest, most = 4) {
 
 /** Which buckets carry a label: about six, on round local times. */
 function timeLabels(buckets, step) {
-  const span = buckets.length * step;
+  const span = (buckets.length - 1) * step;
   const every = [600, 4 * 3600, DAY, 5 * DAY].find((size) => span / size <= 7) ?? span;
   const local = (start) => millis(start) / 1000 - new Date(start).getTimezoneOffset() * 60;
   return buckets
     .map(({ start }, index) => ({ index, start, round: ((local(start) % every) + every) % every < step }))
-    .filter(({ round }) => round)
+    .filter(({ index, round }) => round && index > 0)
     .map(({ index, start }) => ({
       index,
       text: every < DAY ? clock(start) : date(millis(start) + step * 500),
@@ -42,10 +42,8 @@ export class Chart {
     const top = ticks.at(-1);
     const across = (index) => `${(100 * (index + 0.5)) / buckets.length}%`;
     const active = buckets[this.#active];
-    const period = ({ start }) => ({
-      since: start,
-      until: new Date(millis(start) + step * 1000).toISOString(),
-    });
+    // The first period may be short, and the last is still open.
+    const period = (bucket) => ({ since: bucket.start, until: buckets[buckets.indexOf(bucket) + 1]?.start });
     const choose = () => active && total(active) > 0 && open?.(period(active));
     const point = ({ currentTarget, clientX }) => {
       const box = currentTarget.getBoundingClientRect();
@@ -119,6 +117,7 @@ export class Chart {
 }
 
 export function periodName({ since, until }) {
+  if (!until) return `Since ${dayAndClock(since)}`;
   const sameDay = date(since) === date(until);
   return `${dayAndClock(since)} – ${sameDay ? clock(until) : `${date(until)}, ${clock(until)}`}`;
 }

@@ -43,6 +43,8 @@ const toned = (text) => ({ text, tone: "neutral" });
 export const healthLook = wording(
   {
     failing: { text: "Failing", tone: "bad" },
+    held: { text: "Held", tone: "bad" },
+    paused: { text: "Paused", tone: "warn" },
     degraded: { text: "Degraded", tone: "warn" },
     healthy: { text: "Healthy", tone: "good" },
     idle: { text: "Idle", tone: "neutral" },
@@ -104,9 +106,42 @@ export const remedyLook = wording(
     fallback: { text: "Fell back", tone: "warn" },
     error: { text: "Error returned", tone: "bad" },
     cut: { text: "Stream cut", tone: "bad" },
+    none: { text: "Caller gave up", tone: "warn" },
   },
   toned,
 );
+
+export const availabilityLook = wording(
+  {
+    in_use: { text: "In use", tone: "good" },
+    skipped: { text: "Skipped", tone: "bad" },
+    probing: { text: "Probing", tone: "warn" },
+    idle: { text: "Idle", tone: "neutral" },
+  },
+  toned,
+);
+
+export const requestOutcomeLook = wording(
+  {
+    succeeded: { text: "Served", tone: "good" },
+    failed: { text: "An error", tone: "bad" },
+    cut: { text: "A cut stream", tone: "bad" },
+    gave_up: { text: "Gave up waiting", tone: "warn" },
+    cancelled: { text: "Cancelled", tone: "neutral" },
+    passed: { text: "The provider's reply", tone: "neutral" },
+    refused: { text: "Refused", tone: "neutral" },
+  },
+  toned,
+);
+
+export function requestLook({ outcome, upstream, served_by: servedBy }) {
+  if (!outcome) return { text: "Under way", tone: "busy" };
+  const diverted = outcome === "succeeded" && servedBy !== upstream;
+  return diverted ? { text: `Served by ${servedBy}`, tone: "busy" } : requestOutcomeLook(outcome);
+}
+
+export const unserved = ({ failed, cut, gave_up: gaveUp }) => failed + cut + gaveUp;
+export const keyName = (name) => name || "the caller's own";
 
 export const evidenceMeaning = wording(
   {

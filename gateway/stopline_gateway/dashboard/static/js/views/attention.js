@@ -1,85 +1,131 @@
 // What needs a person now. The gateway decides that; this only words it.
 
+import { Action } from "../lib/action.js";
+import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, millis, dayAndClock, now, plural } from "../lib/format.js";
+import { dayAndClock, duration, millis, now, plural } from "../lib/format.js";
 import { link, runLink } from "../lib/router.js";
-import { emblem, labelBadge, meta, time } from "../parts/basics.js";
+import { button, commandError, emblem, labelBadge, meta, time } from "../parts/basics.js";
+import { BulkResume, holdText } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
 import { labelTitle } from "../parts/words.js";
 
 const FIRST_SHOWN = 4; // so that a bad day does not push the chart off the screen
 
-export function attention(alarms, { linked = true } = {}) {
-  const list = (some) =>
-    h(
-      "ul",
-      some.map((alarm) => alarmRow(alarm, linked)),
-    );
-  const rest = alarms.slice(FIRST_SHOWN);
+const to = (href, text) => h("a.button.little", { href }, text);
+
+export function attention(page, refresh) {
+  const bulk = new BulkResume(page);
+  const unpausing = new Action(page.redraw);
+
+  function alarmRow(alarm, agents) {
+    const { subject, name, surface, repository, label } = alarm;
+    const agent = agents.find((each) => each.name === name && each.surface === surface);
+    const counted = alarm.count > 0 && { state: "failed", label, ended_since: alarm.since };
+    const filters = { agent: name, surface, ...counted, ...(surface === "action" && { repository: repository ?? "" }) };
+    return row([subject, surface, name, repository, alarm.key, alarm.model, label].join(), {
+      title: [title(alarm), label && labelTitle(label) !== label && h("span.row.wide-only", labelBadge(label))],
+      facts: label && facts(alarm, filters),
+      text: [
+        h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
+        alarm.advice && h("p.wrap", alarm.advice),
+        label && agent?.hold && h("p.wrap.hold", icon("pause"), holdText({ hold: agent.hold })),
+      ],
+      actions:
+        subject === "upstream"
+          ? to(link("relay", { upstream: name }), "View upstream")
+          : [
+              alarm.run && to(runLink(alarm.run), "Latest run"),
+              counted && surface === "gateway" && bulk.button(filters, "little"),
+            ],
+    });
+  }
+
+  function pausedRow(agent, since) {
+    const filters = { agent: agent.name, surface: agent.surface, state: "failed", ended_since: since };
+    const unpause = () => unpausing.run(() => api.unpause(agent.name).finally(refresh));
+    return row(`paused ${agent.name}`, {
+      title: h("h3.wrap", "Paused", h("span.joint", " agent "), agent.name),
+      facts: meta(waiting(agent)),
+      text: h("p.wrap", holdText(agent)),
+      actions: [
+        agent.failed > 0 && bulk.button(filters, "little"),
+        page.session.role === "admin" && button("Unpause", unpause, { look: "little" }),
+      ],
+    });
+  }
+
+  return ({ alarms, agents, since }) => [
+    bulk.outcome(),
+    commandError(unpausing, "The agent", "unpaused"),
+    attentionCard(
+      [
+        ...alarms.map((alarm) => alarmRow(alarm, agents)),
+        ...agents.filter((agent) => agent.paused_at).map((agent) => pausedRow(agent, since)),
+      ],
+      alarms.length ? "bad" : "warn",
+    ),
+  ];
+}
+
+function attentionCard(rows, tone) {
+  const rest = rows.slice(FIRST_SHOWN);
   const more = h(
     "details.more-alarms",
     h("summary.row.link.small", h("span.fold", icon("down")), `${rest.length} more`),
-    list(rest),
+    h("ul", rest),
   );
   return h(
     "section.card.attention",
-    { "aria-label": "Needs attention", class: alarms.length ? "bad" : "good" },
-    alarms.length
+    { "aria-label": "Needs attention", class: rows.length ? tone : "good" },
+    rows.length
       ? [
-          h("h2.row", icon("alert"), "Needs attention", h("span.tally", alarms.length)),
-          list(alarms.slice(0, FIRST_SHOWN)),
+          h("h2.row", icon("alert"), "Needs attention", h("span.tally", rows.length)),
+          h("ul", rows.slice(0, FIRST_SHOWN)),
           rest.length > 0 && more,
         ]
       : h(
           ".row.all-clear",
           emblem("check"),
-          h(
-            "",
-            h("h2", "Nothing needs attention"),
-            h("p.faint", "No agent or upstream is failing right now."),
-          ),
+          h("", h("h2", "Nothing needs attention"), h("p.faint", "No agent or upstream is failing right now.")),
         ),
   );
 }
 
-function alarmRow(alarm, linked) {
-  const { subject, name, surface, label, detail, advice } = alarm;
-  const upstream = subject === "upstream";
-  const named = label && labelTitle(label) !== label;
-  const where = upstream ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
-  const toll = upstream
-    ? `${plural(alarm.count, "request")} failed`
-    : `${plural(alarm.count, "run")} ${alarm.stop ? "stopped" : "failed"}`;
-  const resetsIn = alarm.resets_at && (millis(alarm.resets_at) - now()) / 1000;
-  return h(
+const row = (key, { title, facts, text, actions }) =>
+  h(
     "li.alarm",
-    { key: [subject, surface, name, label].join() },
-    h(
-      ".alarm-text",
-      h(
-        ".row.wraps",
-        h("h3.wrap", label ? labelTitle(label) : "No run can start", h("span.joint", where), name),
-        named && h("span.row.wide-only", labelBadge(label)),
-      ),
-      label &&
-        meta(
-          ["since ", time(alarm.since, dayAndClock)],
-          resetsIn > 0 && ["resets in ", time(alarm.resets_at, () => duration(resetsIn))],
-          toll,
-          alarm.repository && `last in ${alarm.repository}`,
-        ),
-    ),
-    h("p.mono.soft.two-lines.alarm-detail", { title: detail }, detail),
-    advice && h("p.wrap.advice", advice),
-    linked && h(".row.alarm-actions", links(alarm)),
+    { key },
+    h(".alarm-text", h(".row.wraps", title), facts),
+    h(".alarm-text", text),
+    h(".row.wraps.alarm-actions", actions),
+  );
+
+function title({ subject, name, surface, label, repository }) {
+  const where = subject === "upstream" ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
+  return h(
+    "h3.wrap",
+    label ? labelTitle(label) : "No run can start",
+    h("span.joint", where),
+    name,
+    repository && [h("span.joint", " in "), repository],
   );
 }
 
-function links({ subject, name, surface, label, run }) {
-  const to = (href, text) => h("a.button.little", { href }, text);
-  if (subject === "upstream") return to(link("relay", { upstream: name }), "View failures");
-  return [
-    run && to(runLink(run), "Latest run"),
-    to(link("runs", { agent: name, surface, label }), "View runs"),
-  ];
+function facts(alarm, filters) {
+  const resetsIn = alarm.resets_at && (millis(alarm.resets_at) - now()) / 1000;
+  const failed =
+    alarm.subject === "upstream"
+      ? `${plural(alarm.count, "request")} met it`
+      : h("a.link", { href: link("runs", filters) }, `${plural(alarm.count, "run")} failed`);
+  return meta(
+    ["since ", time(alarm.since, dayAndClock)],
+    resetsIn > 0 && ["resets in ", time(alarm.resets_at, () => duration(resetsIn))],
+    alarm.key && `key ${alarm.key}`,
+    alarm.model && `model ${alarm.model}`,
+    alarm.count > 0 && failed,
+  );
 }
+
+const waiting = ({ name, queued }) =>
+  h("a.link", { href: link("runs", { agent: name, state: "queued" }) }, `${plural(queued, "run")} waiting`);

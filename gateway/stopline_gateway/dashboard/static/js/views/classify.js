@@ -9,19 +9,12 @@ import { field, submit } from "../parts/controls.js";
 import { evidence } from "../parts/verdict.js";
 import { evidenceMeaning, labelTitle } from "../parts/words.js";
 
-const pretty = (error) => JSON.stringify({ error }, null, 2);
+// Each example carries its own status and headers, so nothing of it is left when another payload takes its place.
+const response = (head, error) => `${head}\n\n${JSON.stringify({ error }, null, 2)}`;
 const EXAMPLES = {
-  "Spent quota": {
-    status: 429,
-    headers: "",
-    payload: pretty({ code: "insufficient_quota", message: "You exceeded your current quota." }),
-  },
-  Throttle: {
-    status: 429,
-    headers: "Retry-After: 20",
-    payload: pretty({ type: "rate_limit_error", message: "Too many requests per minute." }),
-  },
-  "Vague text": { status: "", headers: "", payload: "fetch failed: no auth available" },
+  "Spent quota": response("HTTP/2 429", { code: "insufficient_quota", message: "You exceeded your current quota." }),
+  Throttle: response("HTTP/2 429\nretry-after: 20", { type: "rate_limit_error", message: "Too many requests per minute." }),
+  "Vague text": "fetch failed: no auth available",
 };
 
 function parseHeaders(text) {
@@ -59,14 +52,15 @@ export function classify(page) {
     });
   }
 
-  const example = ([name, fields]) =>
+  const example = ([name, payload]) =>
     button(
       name,
       ({ target: { form } }) => {
-        for (const [key, value] of Object.entries(fields)) form.elements[key].value = value;
+        form.reset();
+        form.elements.payload.value = payload;
         form.requestSubmit();
       },
-      { look: "little" },
+      { look: "little", "aria-disabled": String(action.busy) },
     );
 
   const form = () =>
@@ -78,7 +72,7 @@ export function classify(page) {
         field(
           "payload",
           "Payload",
-          "An error body, a stream's error frame or an agent's error, as JSON or text. It is not stored.",
+          "An error as JSON or text, a response as curl -i prints it, a Python traceback or a log line. It is not stored.",
           (props) => h("textarea.control.mono", { ...props, rows: 12, spellcheck: "false" }),
         ),
         h(

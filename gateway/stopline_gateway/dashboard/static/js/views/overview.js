@@ -1,16 +1,16 @@
-// What is failing, and why: alarms first, then outcomes over time, then each agent and upstream.
+// What got done and what needs a person, then outcomes over time, then each agent, caller and upstream.
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, percent, plural } from "../lib/format.js";
+import { compact, number, percent, plural, tokens } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { go, link } from "../lib/router.js";
-import { blank, card, loaded, pageHead } from "../parts/basics.js";
+import { blank, card, loaded, meta, pageHead } from "../parts/basics.js";
 import { Chart, figures } from "../parts/chart.js";
 import { windowPicker } from "../parts/controls.js";
 import { stateLook, windowName } from "../parts/words.js";
 import { attention } from "./attention.js";
-import { agentsCard, upstreamsCard } from "./health.js";
+import { agentsCard, callersCard, upstreamsCard } from "./health.js";
 
 // Failures sit on the baseline, where their heights can be compared.
 const SERIES = ["failed", "cancelled", "succeeded"].map((key) => ({ key, ...stateLook(key) }));
@@ -20,22 +20,20 @@ export function overview(page) {
   const summary = new Resource(page, (signal) => api.summary({ window: page.query.window }, signal));
   const chart = new Chart(page.redraw);
 
+  const needsAttention = attention(page, () => summary.refresh());
+
   function outcomes({ runs, buckets, step, since, window }) {
     const figure = ({ key, text, tone }) => ({
       text,
       tone,
       value: number(runs[key]),
-      href: link("runs", { state: key, since }),
+      href: link("runs", { state: key, ended_since: since }),
     });
     const [failed, cancelled, succeeded] = SERIES.map(figure);
+    const active = (state) => h("a.link", { href: link("runs", { state }) }, `${number(runs[state])} ${state}`);
     return card(
       "Runs by outcome",
-      h(
-        "a.link.small",
-        { href: link("runs", { state: "active" }) },
-        `${number(runs.running)} running`,
-        runs.queued > 0 && `, ${number(runs.queued)} queued`,
-      ),
+      h("span.small", meta(active("running"), runs.queued > 0 && active("queued"))),
       h(
         ".card-body.stack",
         figures([
@@ -50,7 +48,7 @@ export function overview(page) {
           step,
           series: SERIES,
           empty: `No run ended in the last ${windowName(window)}`,
-          open: (period) => go(link("runs", period)),
+          open: ({ since, until }) => go(link("runs", { ended_since: since, ended_until: until })),
         }),
       ),
     );
@@ -59,10 +57,12 @@ export function overview(page) {
   const draw = () => [
     pageHead("Overview", null, windowPicker(page, page.query.window ?? summary.data?.window)),
     loaded(summary, (data) => [
-      attention(data.alarms),
+      headline(data),
+      needsAttention(data),
       h(".split.outcomes", outcomes(data), labelsCard(data)),
-      agentsCard(data.agents),
-      upstreamsCard(data.upstreams, page.query.window),
+      agentsCard(data),
+      data.callers.length > 0 && !page.session.caller && callersCard(data),
+      data.upstreams.length > 0 && upstreamsCard(data),
     ]),
   ];
 
@@ -75,6 +75,30 @@ export function overview(page) {
   };
 }
 
+function headline({ runs, since }) {
+  const ended = runs.succeeded + runs.failed + runs.cancelled;
+  const tile = (name, value, note, query) =>
+    h(
+      "a.card.tile",
+      { href: link("runs", { ...query, ended_since: since }) },
+      h("span.soft", name),
+      h("strong", value),
+      h("span.faint.small", note),
+    );
+  const used = tokens(runs);
+  return h(
+    "section.tiles",
+    { "aria-label": "Totals" },
+    tile("Jobs finished", number(runs.succeeded), `of ${plural(ended, "run")} that ended`, { state: "succeeded" }),
+    tile("Rescued by stopline", number(runs.rescued), "of those needed more than one attempt", { rescued: true }),
+    tile(
+      "Tokens used",
+      used ? compact(used) : "–",
+      used ? `${compact(runs.input_tokens)} in, ${compact(runs.output_tokens)} out` : "none reported",
+    ),
+  );
+}
+
 function labelsCard({ labels, runs, since, window }) {
   const row = ({ label, count }) =>
     h(
@@ -82,7 +106,7 @@ function labelsCard({ labels, runs, since, window }) {
       { key: label },
       h(
         "a",
-        { href: link("runs", { label, since }) },
+        { href: link("runs", { state: "failed", label, ended_since: since }) },
         h(
           "span.row.level",
           h("span.mono.clip", { title: label }, label),

@@ -1,163 +1,157 @@
-// The relay's failures by upstream, and what it did about each.
+// What the relay's callers got, how each upstream, key and model stands, and the requests that met a failure.
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, instant, number, plural } from "../lib/format.js";
+import { compact, instant, number, plural, tokens } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
-import {
-  badge,
-  blank,
-  card,
-  count,
-  excerpt,
-  labelBadge,
-  loaded,
-  meta,
-  pageHead,
-  table,
-  time,
-} from "../parts/basics.js";
+import { go, requestLink } from "../lib/router.js";
+import { badge, blank, card, count, labelBadge, loaded, pageHead, table, time } from "../parts/basics.js";
 import { Chart, figures } from "../parts/chart.js";
 import { filter, pager, windowPicker } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { evidence } from "../parts/verdict.js";
-import { remedyLook, windowName } from "../parts/words.js";
-import { attention } from "./attention.js";
-import { failures, upstreamsCard } from "./health.js";
+import { requestLook, requestOutcomeLook, windowName } from "../parts/words.js";
+import { callersCard, upstreamCard } from "./relay-tables.js";
 
+// What callers suffered sits on the baseline, where its heights can be compared.
 const SERIES = [
-  { key: "errors", text: "Reached the caller", tone: "bad" },
-  { key: "fallbacks", text: "Fell back", tone: "warn" },
-  { key: "retries", text: "Retried", tone: "neutral" },
+  { key: "failed", text: "Error", tone: "bad" },
+  { key: "cut", text: "Cut", tone: "bad" },
+  { key: "gave_up", text: "Gave up", tone: "warn" },
+  { key: "other", text: "Other", tone: "neutral" },
+  { key: "diverted", text: "By a fallback", tone: "busy" },
+  { key: "direct", text: "Served", tone: "good" },
 ];
 const COLUMNS = [
-  ["Time", "time-column wide-only"],
-  ["Upstream", "upstream-column wide-only"],
-  ["Event"],
-  ["Remedy", "outcome-column wide-only"],
-  ["Count", "number tally-column"],
+  ["Request"],
+  ["Upstream", "agent-column wide-only"],
+  ["Caller got", "outcome-column wide-only"],
+  ["Tries", "number tally-column"],
+  ["Time", "number time-column wide-only"],
 ];
+const REFRESH = 5000; // a request that goes well makes no event
+
+/** Each request falls in exactly one series. */
+const split = (counts) => ({
+  ...counts,
+  direct: counts.succeeded - counts.diverted,
+  other: counts.cancelled + counts.passed + counts.refused,
+});
 
 export function relay(page) {
-  const summary = new Resource(page, (signal) => api.summary({ window: page.query.window }, signal));
-  const events = new Resource(page, (signal) =>
-    api.relayEvents({ upstream: page.query.upstream, cursor: page.query.cursor }, signal),
-  );
+  const window = () => page.query.window ?? "24h";
+  // A caller's token may read its own requests, but not everyone's totals.
+  const report = !page.session.caller && new Resource(page, (signal) => api.relay({ window: window() }, signal));
+  const stories = new Resource(page, (signal) => {
+    const { upstream, outcome, cursor } = page.query;
+    return api.relayRequests({ upstream, outcome, cursor }, signal);
+  });
   const chart = new Chart(page.redraw);
-  const chosen = ({ name }) => !page.query.upstream || name === page.query.upstream;
+  const each = (verb) => [report, stories].forEach((resource) => resource && resource[verb]());
+  const timer = setInterval(() => document.hidden || each("refresh"), REFRESH);
+  page.signal.addEventListener("abort", () => clearInterval(timer));
 
-  function remedies({ upstreams, buckets, step, window }) {
-    const sum = (read) => upstreams.filter(chosen).reduce((total, upstream) => total + read(upstream), 0);
-    const column = ({ start }, index) => ({
-      start,
-      ...Object.fromEntries(SERIES.map(({ key }) => [key, sum(({ buckets: own }) => own[index][key])])),
-    });
-    const figure = ({ key, text, tone }) => ({ text, tone, value: number(sum((upstream) => upstream[key])) });
+  function totals({ requests, usage, buckets, step }) {
+    const counts = split(requests);
+    const figure = ({ key, text, tone }) => ({ text, tone, value: number(counts[key]) });
     return card(
-      "Failures by remedy",
-      null,
+      "What callers got",
+      tokens(usage) > 0 &&
+        h("span.faint.small", `${compact(usage.input_tokens)} tokens in, ${compact(usage.output_tokens)} out`),
       h(
         ".card-body.stack.low",
-        figures([{ text: "Failures", value: number(sum(failures)) }, ...SERIES.map(figure)]),
+        figures([{ text: "Requests", value: number(requests.total) }, ...SERIES.toReversed().map(figure)]),
         chart.draw({
-          name: "Relay failures over time",
-          buckets: buckets.map(column),
+          name: "Relayed requests over time",
+          buckets: buckets.map(split),
           step,
           series: SERIES,
-          empty: `No failure in the last ${windowName(window)}`,
+          empty: `No request in the last ${windowName(window())}`,
         }),
       ),
     );
   }
 
-  function eventsCard({ events: found, next }) {
-    const none = blank(
-      "check",
-      "No failures",
-      "Failed requests appear here, with what the relay did about each.",
-    );
+  function overall(data) {
+    if (!data.upstreams.length) {
+      const text = ["Point an SDK or an agent at ", h("code", "/relay/UPSTREAM"), " on this gateway."];
+      return h(".card", blank("relay", "No relay traffic yet", text));
+    }
+    const chosen = data.upstreams.filter(({ name }) => name === page.query.upstream);
+    if (page.query.upstream) return chosen.map(upstreamCard);
+    return [totals(data), data.upstreams.map(upstreamCard), callersCard(data.callers)];
+  }
+
+  function storiesCard({ requests, next }) {
+    const outcomes = ["succeeded", "failed", "cut", "gave_up"].map((key) => [key, requestOutcomeLook(key).text]);
+    const none = blank("check", "No such request", "A request appears here when one of its tries fails.");
     return card(
-      "Recent events",
-      null,
-      found.length
+      "Requests that met a failure",
+      h(".filters.compact", filter(page, "outcome", "Caller got", "Any outcome", outcomes)),
+      requests.length
         ? [
-            h(".events", table("Recent events", COLUMNS, found.map(row))),
-            pager(page, `${plural(found.length, "event")} on this page`, next),
+            table("Requests that met a failure", COLUMNS, requests.map(row)),
+            pager(page, `${plural(requests.length, "request")} on this page`, next),
           ]
         : none,
     );
   }
 
-  function draw() {
-    const names = (summary.data?.upstreams ?? []).map(({ name }) => [name, name]);
-    return [
-      pageHead(
-        "Relay",
-        null,
-        h(
-          ".row.filters.compact",
-          filter(page, "upstream", "Upstream", "All upstreams", names),
-          windowPicker(page, page.query.window ?? summary.data?.window),
-        ),
-      ),
-      loaded(summary, (data) => {
-        const alarms = data.alarms.filter((alarm) => alarm.subject === "upstream" && chosen(alarm));
-        if (!data.upstreams.length) return upstreamsCard([]);
-        return [
-          alarms.length > 0 && attention(alarms, { linked: false }),
-          remedies(data),
-          upstreamsCard(data.upstreams.filter(chosen), page.query.window),
-          loaded(events, eventsCard),
-        ];
-      }),
-    ];
+  function lookUp(event) {
+    event.preventDefault();
+    go(requestLink(event.currentTarget.elements.request.value.trim()));
   }
 
-  const both = (verb) => [summary, events].forEach((resource) => resource[verb]());
+  const draw = () => [
+    pageHead(
+      "Relay",
+      null,
+      h(
+        ".row.filters.relay-filters",
+        h(
+          "form.search",
+          { onsubmit: lookUp, role: "search" },
+          icon("search"),
+          h("input.control", { name: "request", required: true, placeholder: "Request id", "aria-label": "Request id" }),
+        ),
+        report && [
+          filter(page, "upstream", "Upstream", "All upstreams", (report.data?.upstreams ?? []).map(({ name }) => [name, name])),
+          windowPicker(page, window()),
+        ],
+      ),
+    ),
+    report && loaded(report, overall),
+    loaded(stories, storiesCard),
+  ];
+
   return {
     title: () => "Relay",
     draw,
-    onQuery: () => both("replace"),
-    onChange: (change) => change.upstream && both("refresh"),
-    refresh: () => both("refresh"),
+    onQuery: () => each("replace"),
+    onChange: (change) => change.upstream && each("refresh"),
+    refresh: () => each("refresh"),
   };
 }
 
-function row(event) {
-  const { failure } = event;
-  const look = event.remedy && remedyLook(event.remedy);
-  const remedy =
-    look && badge({ ...look, text: event.fallback ? `${look.text} to ${event.fallback}` : look.text });
-  const at = time(event.at, instant);
-  const what = failure
-    ? [
-        h(
-          ".row.level.wraps.small",
-          labelBadge(failure.label, "neutral"),
-          meta(
-            event.status && `HTTP ${event.status}`,
-            failure.kind,
-            ["evidence: ", evidence(failure.evidence)],
-            failure.retry_after > 0 && `retry after ${duration(failure.retry_after)}`,
-          ),
-        ),
-        excerpt(failure.detail),
-      ]
-    : event.type === "relay.recovered"
-      ? h("p.row.good.inked", icon("succeeded"), "Answering normally")
-      : h("p.mono", event.type);
+function row(story) {
+  const failure = story.tries.findLast((one) => one.failure)?.failure;
+  const got = badge(requestLook(story));
   return {
-    key: event.id,
+    key: story.id,
     cells: [
-      h("span.faint", at),
-      h("p.clip", { title: event.upstream }, event.upstream),
       h(
         ".verdict-text",
-        h(".row.level.wraps.phone-only", h("strong.clip", event.upstream), h("span.faint.small", at), remedy),
-        what,
+        h(
+          ".row.level.wraps",
+          h("a.row-link.mono.clip", { href: requestLink(story.id) }, story.id),
+          failure && labelBadge(failure.label, "neutral"),
+        ),
+        h(".row.level.small.phone-only", got, h("span.faint", time(story.at, instant))),
+        h("p.faint.small.clip", failure?.detail.slice(0, 300)),
       ),
-      remedy,
-      failure && count(event.count ?? 1),
+      [h("p.clip", story.upstream), h("p.faint.small.clip", [story.model, story.caller].filter(Boolean).join(" · "))],
+      got,
+      count(story.tries.length),
+      h("span.faint", time(story.at, instant)),
     ],
   };
 }

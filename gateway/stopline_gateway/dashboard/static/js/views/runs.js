@@ -7,6 +7,7 @@ import { Resource } from "../lib/resource.js";
 import { link, runLink } from "../lib/router.js";
 import { badge, blank, button, count, labelBadge, loaded, pageHead, stateIcon, table, time } from "../parts/basics.js";
 import { pager } from "../parts/controls.js";
+import { BulkResume } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
 import { isRescued, runTitle, stateLook, surfaceName } from "../parts/words.js";
 import { filterBar, filtersOf } from "./runs-filters.js";
@@ -27,6 +28,7 @@ export function runs(page) {
   );
   const summary = new Resource(page, (signal) => api.summary({ window: "30d" }, signal)); // for the filters' choices
   const filters = filterBar(page);
+  const bulk = new BulkResume(page);
   let paused = false;
 
   function onQuery() {
@@ -54,6 +56,7 @@ export function runs(page) {
     };
   }
 
+  const resumable = () => page.query.state === "failed" && list.data?.runs.some((run) => run.surface === "gateway");
   const filtered = () => Object.keys(filtersOf(page)).length > 0;
 
   function nothing() {
@@ -82,13 +85,15 @@ export function runs(page) {
       "Runs",
       list.data && !page.waiting.has(list) && plural(list.data.total, "run"),
       h(
-        ".row",
+        ".row.wraps",
+        resumable() && bulk.button(filtersOf(page), ""),
         filtered() && h("a.button.quiet", { href: link("runs") }, "Clear filters"),
         button(paused ? "Resume updates" : "Pause updates", togglePause, {
           iconName: paused ? "play" : "pause",
         }),
       ),
     ),
+    bulk.outcome(),
     filters.draw(choices()),
     loaded(list, ({ runs: found, next }) =>
       h(

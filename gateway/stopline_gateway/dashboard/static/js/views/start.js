@@ -7,6 +7,7 @@ import { Resource } from "../lib/resource.js";
 import { go, runLink } from "../lib/router.js";
 import { blank, commandError, loaded, notice, pageHead } from "../parts/basics.js";
 import { field, select, submit } from "../parts/controls.js";
+import { holdText } from "../parts/holds.js";
 
 export function start(page) {
   const agents = new Resource(page, (signal) => api.agents(signal));
@@ -25,7 +26,7 @@ export function start(page) {
         blank("terminal", "No agents are configured", [
           "Add an ",
           h("code", "[agents.NAME]"),
-          " section to the config and restart the gateway.",
+          " section to the config and reload the gateway.",
         ]),
       );
     const agent = offered.find((candidate) => candidate.name === name) ?? offered[0];
@@ -50,6 +51,7 @@ export function start(page) {
           ),
         ),
         !agent.healthy && notice(agent.detail ?? "This agent cannot be reached.", "warn"),
+        holdText(agent) && notice(holdText(agent), "busy"),
         field("prompt", "Prompt", null, (props) =>
           h("textarea.control", {
             ...props,
