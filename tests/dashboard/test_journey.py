@@ -40,7 +40,7 @@ def test_an_operator_signs_in_watches_a_failure_filters_outlasts_a_restart_and_c
     page = stranger
     views = page.get_by_role("navigation", name="Views")
     why = page.get_by_role("region", name="Why it ended")
-    answer = page.get_by_role("group", name="Text of the answer")
+    answer = page.locator(".agent-text")
     rows = page.locator("tbody tr")
 
     page.goto("/")
@@ -53,12 +53,12 @@ def test_an_operator_signs_in_watches_a_failure_filters_outlasts_a_restart_and_c
     record = gateway.record(failed)
     for text in (record["failure"]["detail"], record["failure"]["evidence"], record["advice"]):
         expect(why).to_contain_text(text)
-    expect(page.get_by_role("region", name="Attempts")).to_contain_text(re.compile(r"Decision:\s*Stop"))
+    expect(page.get_by_role("region", name="Timeline")).to_contain_text(re.compile(r"Decision:\s*Stop"))
 
     views.get_by_role("link", name="Overview").click()
     alarms = page.get_by_role("region", name="Needs attention")
     expect(alarms).to_contain_text("Quota spent for agent spent")
-    expect(alarms).to_contain_text(re.compile(r"since .*\d\d:\d\d.*resets in [45]h.*1 run stopped"))
+    expect(alarms).to_contain_text(re.compile(r"since .*\d\d:\d\d.*resets in [45]h.*1 run failed"))
 
     start(page, "stuck", "Mend the build")
     expect(answer).to_have_text("The answer")

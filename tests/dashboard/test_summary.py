@@ -1,5 +1,6 @@
 """The summary, over journals written through the real write path, on both databases."""
 
+import bisect
 import itertools
 import random
 from collections import Counter
@@ -9,7 +10,7 @@ import pytest
 
 from stopline.relay.events import Remedy
 from stopline.runs.events import EventType, RunEvent
-from stopline.runs.record import Failure, Origin, Record, State, Surface
+from stopline.runs.record import Attempt, Failure, Origin, Record, State, Surface, Usage
 from stopline.verdict import Evidence
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.appending import append
@@ -17,8 +18,9 @@ from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, relay_entry, run_entry
 from stopline_gateway.relay.notes import RelayFailure, RelayRecovery
-from stopline_gateway.summary.assembly import summarise
-from stopline_gateway.summary.models import Window
+from stopline_gateway.summary.assembly import Present, summarise
+from stopline_gateway.journal.windows import Window
+from stopline_gateway.access.tokens import Identity, Role
 from tests.support.postgres import Postgres
 
 NOW = datetime(2027, 3, 10, 14, 30, 30, tzinfo=UTC)
@@ -29,6 +31,7 @@ CONFIG = Config.model_validate(
         "upstreams": {"main": {"url": "http://127.0.0.1:1", "fallback": ["openai"]}},
     }
 )
+ADMIN = Identity(Role.ADMIN)
 _ids = itertools.count()
 
 
@@ -41,6 +44,7 @@ QUOTA = failure("provider-quota-exceeded", stop=True, retry_after=3 * HOUR)
 WEEKLY_QUOTA = failure("provider-quota-exceeded", stop=True, retry_after=7 * DAY)
 BUSY = failure("provider-unavailable")
 CANCELLED = failure("cancelled")
+INTERRUPTED = failure("interrupted")
 
 
 def before(seconds):
@@ -83,11 +87,12 @@ def database(request, tmp_path_factory):
 def summary_of(database):
     """Each call starts from an empty journal, because nothing is committed."""
 
-    def summary_of(*entries, window=Window.DAY, troubles=None):
+    def summary_of(*entries, window=Window.DAY, troubles=None, viewer=ADMIN, config=CONFIG):
         with database.backend.engine.connect() as connection, connection.begin() as transaction:
             if entries:
                 append(connection, 0, list(entries), Replica())
-            summary = summarise(connection, CONFIG, troubles or {}, window, int(NOW.timestamp()))
+            present = Present(int(NOW.timestamp()), config, troubles or {}, {}, {})
+            summary = summarise(connection, present, viewer, window)
             transaction.rollback()
         return summary
 
@@ -100,20 +105,20 @@ def test_an_empty_journal_lists_what_is_configured_as_idle(summary_of):
         ("review", "idle"),
         ("main", "idle"),
     ]
-    assert (summary.alarms, summary.labels, len(summary.buckets)) == ([], [], 24)
+    assert (summary.alarms, summary.labels, len(summary.buckets)) == ([], [], 25)
 
 
 @pytest.mark.parametrize("window", list(Window))
 def test_every_sum_equals_a_count_of_the_runs_themselves(summary_of, window):
     chance = random.Random(window.value)
     entries = [
-        run(chance.uniform(0, chance.choice([2 * HOUR, 2 * DAY, 40 * DAY])), why, agent, surface)
+        run(chance.uniform(-HOUR, chance.choice([2 * HOUR, 2 * DAY, 40 * DAY])), why, agent, surface)
         for why in (None, None, AUTH, BUSY, CANCELLED)
         for agent, surface in [("review", Surface.GATEWAY), ("review", Surface.ACTION)] * 15
     ]
     summary = summary_of(*entries, window=window)
     inside = [entry.record for entry in entries if entry.record.ended_at >= summary.since]
-    step = timedelta(seconds=summary.step)
+    starts = [bucket.start for bucket in summary.buckets]
 
     def cells(buckets):
         states = ("succeeded", "failed", "cancelled")
@@ -122,9 +127,10 @@ def test_every_sum_equals_a_count_of_the_runs_themselves(summary_of, window):
         )
 
     def expected(records):
-        return Counter(((it.ended_at - summary.since) // step, it.state) for it in records)
+        return Counter((bisect.bisect(starts, it.ended_at) - 1, it.state) for it in records)
 
-    assert summary.buckets[-1].start <= NOW < summary.buckets[-1].start + step
+    length = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}[window]
+    assert before(length + MINUTE) < summary.since == starts[0] <= before(length)
     assert cells(summary.buckets) == expected(inside)
     assert len(summary.agents) == 2
     for agent in summary.agents:
@@ -140,21 +146,21 @@ def test_the_default_window_is_an_hour_until_something_is_older(summary_of):
 
 
 def test_an_alarm_says_since_when_how_many_and_when_it_resets(summary_of):
-    latest = run(5 * MINUTE, QUOTA, advice="Add credit.", origin=Origin("acme/api"))
+    latest = run(5 * MINUTE, QUOTA, advice="Add credit.")
     (alarm,) = summary_of(run(HOUR, QUOTA), run(50 * MINUTE), run(28 * MINUTE, QUOTA), latest).alarms
     assert (alarm.subject, alarm.name, alarm.label) == ("agent", "review", "provider-quota-exceeded")
     assert (alarm.since, alarm.count) == (before(28 * MINUTE), 2)
     assert alarm.resets_at == before(5 * MINUTE - 3 * HOUR)
-    assert (alarm.run, alarm.advice, alarm.repository) == (latest.record.id, "Add credit.", "acme/api")
+    assert (alarm.run, alarm.advice) == (latest.record.id, "Add credit.")
     assert alarm.detail == QUOTA.detail
 
 
 @pytest.mark.parametrize("succeeded", [100, 29 * MINUTE, 31 * MINUTE, 14.4 * HOUR, 15 * HOUR, 3 * DAY])
-def test_a_spell_counts_each_failure_once_across_minutes_hours_and_days(summary_of, succeeded):
+def test_an_alarm_counts_each_failure_since_the_success_once_across_minutes_hours_and_days(summary_of, succeeded):
     ages = [1.3**power for power in range(51)]  # from a second to six days
     (alarm,) = summary_of(run(succeeded), *(run(age, AUTH) for age in ages)).alarms
-    assert alarm.count == sum(before(age) >= alarm.since for age in ages)
-    assert before(succeeded + MINUTE) < alarm.since <= before(max(age for age in ages if age < succeeded))
+    since_then = [age for age in ages if age < succeeded]
+    assert (alarm.count, alarm.since) == (len(since_then), before(max(since_then)))
 
 
 @pytest.mark.parametrize(
@@ -167,6 +173,8 @@ def test_a_spell_counts_each_failure_once_across_minutes_hours_and_days(summary_
         ([(60, BUSY), (50, BUSY)], "degraded", None),
         ([(70, BUSY), (60, BUSY), (50, BUSY)], "failing", "provider-unavailable"),
         ([(25, BUSY), (24, BUSY), (23, None), (22, BUSY)], "degraded", None),
+        ([(25, BUSY), (24, None), (23, BUSY), (22, BUSY), (21, BUSY)], "failing", "provider-unavailable"),
+        ([(80, None), (70, INTERRUPTED), (60, INTERRUPTED), (50, INTERRUPTED)], "healthy", None),
         ([(70, CANCELLED), (60, CANCELLED), (50, CANCELLED)], "idle", None),
         ([(4 * HOUR, QUOTA)], "degraded", None),
         ([(2 * DAY, AUTH)], "degraded", None),
@@ -192,25 +200,46 @@ def test_an_agent_that_cannot_take_runs_is_an_alarm(summary_of):
     assert summary.agents[0].health == "failing"
 
 
-def test_upstreams_sum_their_storms_by_remedy_and_alarm_until_they_recover(summary_of):
-    def history():
-        return [
-            relayed(300, QUOTA, Remedy.FALLBACK),
-            relayed(200, QUOTA, Remedy.FALLBACK, count=11),
-            relayed(100, BUSY, Remedy.RETRY, count=2, upstream="openai"),
-            relayed(99, BUSY, Remedy.CUT, upstream="openai"),
-            relayed(98, BUSY, Remedy.ERROR, upstream="openai"),
-            relayed(97, upstream="openai"),
-        ]
+def test_an_upstream_sums_its_failed_tries_and_old_ones_raise_no_alarm(summary_of):
+    summary = summary_of(
+        relayed(300, QUOTA, Remedy.FALLBACK, count=11),
+        relayed(100, BUSY, Remedy.RETRY, count=2),
+        relayed(99, BUSY, Remedy.CUT),
+        relayed(98, AUTH, Remedy.ERROR),
+    )
+    (main,) = summary.upstreams
+    assert (main.retries, main.fallbacks, main.errors, main.last_label) == (2, 11, 2, "provider-auth")
+    assert (main.health, summary.alarms) == ("idle", [])
 
-    summary = summary_of(*history())
-    assert [(it.name, it.health, it.retries, it.fallbacks, it.errors) for it in summary.upstreams] == [
-        ("main", "failing", 0, 12, 0),
-        ("openai", "degraded", 2, 0, 2),
-    ]
-    (alarm,) = summary.alarms
-    assert (alarm.subject, alarm.name, alarm.count, alarm.since) == ("upstream", "main", 12, before(300))
-    assert summary_of(*history(), relayed(5)).alarms == []
+
+def test_rescues_and_tokens_are_summed_for_all_for_each_agent_and_for_each_caller(summary_of):
+    twice = {"attempts": (Attempt(1, NOW), Attempt(2, NOW))}
+    summary = summary_of(
+        run(60, usage=Usage(100, 10), caller="bot", **twice),
+        run(50, BUSY, usage=Usage(200, 20), **twice),
+        run(40),
+    )
+    totals = [(it.rescued, it.input_tokens, it.output_tokens) for it in (summary.runs, *summary.agents, *summary.callers)]
+    assert totals == [(1, 300, 30), (1, 300, 30), (1, 100, 10)]
+
+
+def test_a_caller_learns_nothing_of_the_runs_of_others(summary_of):
+    def others():
+        return [run(age, AUTH, agent, caller=caller) for age in (19, 100) for agent in ("review", "x") for caller in (None, "two")]
+
+    def own():
+        return [run(20, caller="one"), run(18, BUSY, caller="one")]
+
+    viewer = Identity(Role.CALLER, "one", frozenset(["review"]))
+    summary = summary_of(*own(), *others(), relayed(5, AUTH), viewer=viewer)
+    assert summary == summary_of(*own(), viewer=viewer)
+    assert (summary.runs.succeeded, summary.runs.failed, summary.upstreams) == (1, 1, [])
+
+
+def test_no_run_is_counted_that_retention_may_have_pruned(summary_of):
+    config = CONFIG.model_copy(update={"retention": 2 * HOUR})
+    summary = summary_of(run(2 * HOUR + 1, AUTH), run(2 * HOUR - MINUTE, AUTH), config=config)
+    assert (summary.runs.failed, summary.alarms[0].count) == (1, 1)
 
 
 def test_names_that_ci_jobs_choose_cannot_make_the_summary_grow_without_bound(summary_of):

@@ -49,7 +49,7 @@ def test_twenty_tabs_on_a_live_run_share_one_stream_and_all_stay_current(page, g
     expect(tabs[-1].get_by_role("link", name="heard by the last tab")).to_be_visible()
 
 
-def test_a_browser_without_shared_workers_is_live_too(stranger, page, gateway):
+def test_a_browser_without_shared_workers_is_live_too(page, gateway):
     page.add_init_script("delete window.SharedWorker")
     visit(page, "runs?q=no+worker")
     with page.expect_response(re.compile("/v1/events")):
@@ -68,6 +68,20 @@ def test_a_hidden_tab_catches_up_when_it_is_shown(page, gateway):
     gateway.report(prompt="while hidden")
     page.evaluate(set_hidden, False)
     expect(page.get_by_role("link", name="while hidden")).to_be_visible()
+
+
+def test_two_gateways_on_one_host_keep_their_own_sign_ins(page, tmp_path):
+    token = "other-2c8e4a6f0b1d9375"
+    with Gateway(tmp_path, env={"STOPLINE_TOKEN": token}) as other:
+        second = page.context.new_page()
+        second.goto(f"{other.url}/?token={token}")
+        for tab in (page, second):
+            tab.reload()
+            expect(tab.get_by_text("Live", exact=True)).to_be_visible()
+        second.get_by_role("button", name="Sign out").click()
+        expect(second.get_by_label("Token")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
 
 
 def test_back_returns_to_the_same_row_of_the_same_page(page, gateway):

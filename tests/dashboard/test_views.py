@@ -1,7 +1,6 @@
 """Each view and state in real Chromium, against a real gateway whose agent is scripted."""
 
 import re
-import threading
 
 import httpx
 import pytest
@@ -17,7 +16,6 @@ from tests.support.seeding import seed
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img id=injected src=x onerror=alert(1)><script>alert(2)</script>"
-OVERLOADED = {"name": "APIError", "data": {"statusCode": 529, "message": "Overloaded"}}
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +60,10 @@ def awkward(gateway):
         failure=why,
         advice=text,
         attempts=[run["attempts"][0] | {"failure": why, "stderr": text, "decision": "stop", "session": text}],
+        tool_calls=[
+            {"number": 1, "name": text, "input": text, "state": "failed", "attempt": 1, "started_at": run["ended_at"]}
+        ],
+        metadata={"note": text[:200]},
         descendants=[{"id": "child", "title": text, "state": "unknown", "failure": why}],
         origin={"repository": text, "job_url": "javascript:alert(3)"},
     )["id"]
@@ -74,10 +76,12 @@ def serious_faults(page):
 
 
 @pytest.mark.parametrize(("theme", "viewport"), [("light", DESKTOP), ("dark", PHONE)])
-def test_every_view_is_accessible_and_fits_the_screen(page, awkward, theme, viewport):
+def test_every_view_is_accessible_and_fits_the_screen(page, gateway, awkward, theme, viewport):
     page.emulate_media(color_scheme=theme)
     page.set_viewport_size(viewport)
-    for address in ("", "runs?agent=review&state=failed", f"runs/{awkward}", "relay", "start", "classify"):
+    request = gateway.get("/v1/relay/requests")["requests"][0]["id"]
+    runs = f"runs?state=failed&since=2020-01-01T00:00:00Z&parent={'x' * 64}", "runs", f"runs/{awkward}"
+    for address in ("", *runs, "relay", f"relay/{request}", "start", "classify"):
         visit(page, address)
         assert serious_faults(page) == [], address
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), address
@@ -91,7 +95,7 @@ def test_markup_stays_text_wherever_a_reported_run_shows(page, awkward):
         visit(page, address)
         expect(page.get_by_role("main")).to_contain_text(f"constructor{MARKUP}")  # an unknown label, as it is
         assert page.locator("#injected, main script, [href^='javascript']").count() == 0
-    for name in ("Why it ended", "Answer", "Attempts", "Descendants", "Prompt", "Details"):
+    for name in ("Why it ended", "Answer", "Timeline", "Descendants", "Prompt", "Details"):
         expect(region(page, name)).to_contain_text(MARKUP)
     expect(region(page, "Why it ended")).to_contain_text(f"(agent stated: {MARKUP}")
 
@@ -104,7 +108,7 @@ def test_markup_stays_text_in_a_live_answer_and_a_providers_message(page, gatewa
     notice = {"type": "retry", "attempt": 1, "message": f"Overloaded {MARKUP}"}
     run = gateway.submit("review", opencode.script(plays.in_turn(speaks, plays.retries(notice))))
     visit(page, f"runs/{run['id']}")
-    for name in ("Answer", "Latest verdict", "Attempts"):
+    for name in ("Latest verdict", "Timeline"):
         expect(region(page, name)).to_contain_text(MARKUP)
     assert page.locator("#injected").count() == 0
     gateway.client.post(f"/v1/runs/{run['id']}/cancel")
@@ -115,26 +119,6 @@ def test_the_policy_refuses_markup_even_from_our_own_script(page, console):
         "() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } }"
     )
     console[:] = [line for line in console if "TrustedHTML" not in line]
-
-
-def test_a_retried_run_shows_its_attempts_the_wait_and_each_decision_as_they_come(page, gateway, opencode):
-    fail, finish = threading.Event(), threading.Event()
-    script = opencode.script(plays.in_turn(plays.waits(fail), plays.fails(OVERLOADED)), plays.stalls(finish))
-    visit(page, f"runs/{gateway.submit('review', script)['id']}")
-    lanes = region(page, "Timeline").get_by_role("listitem").filter(has_not_text="Queued")
-    expect(lanes).to_contain_text(["Attempt 1"])
-    fail.set()
-    expect(lanes).to_contain_text(["Attempt 1", "Wait", "Attempt 2"])
-    expect(region(page, "Attempts")).to_contain_text(re.compile(r"overloaded.*structured.*Decision:\s*Retry"))
-    answer = page.get_by_role("group", name="Text of the answer")
-    expect(answer).to_have_text("The")
-    answer.focus()
-    finish.set()
-    expect(page).to_have_title(re.compile("^Succeeded"))
-    expect(answer).to_have_text(plays.ANSWER)
-    expect(answer).to_be_focused()
-    first, wait, second = (lane.locator(".bar").bounding_box()["x"] for lane in lanes.all())
-    assert first < wait < second
 
 
 def test_the_list_pages_and_keeps_its_filters_in_the_url(page):
@@ -164,39 +148,6 @@ def test_the_list_is_live_and_takes_no_focus_away(page, gateway):
     gateway.report(prompt="nightly two")
     expect(page.locator("tbody a")).to_have_text(["nightly two", "nightly one"])
     expect(link).to_be_focused()
-
-
-def test_the_chart_can_be_read_and_followed_by_keyboard(page, gateway):
-    visit(page, "?window=7d")
-    page.get_by_role("group", name="Runs by outcome over time").focus()
-    for _ in range(3):
-        page.keyboard.press("ArrowLeft")
-    bucket = gateway.get("/v1/summary", window="7d")["buckets"][-3]
-    expect(page.locator(".tooltip")).to_contain_text(f"Succeeded{bucket['succeeded']}")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Runs")
-    expect(page.locator("tbody tr").first).to_be_visible()
-    assert httpx.URL(page.url.replace("#/", "")).params["since"] == bucket["start"]
-
-
-def test_a_spent_upstream_leads_from_the_overview_to_its_fallbacks(page):
-    alarm = page.get_by_role("listitem").filter(has_text="Quota spent on upstream main")
-    expect(alarm).to_contain_text("resets in")
-    alarm.get_by_role("link", name="View failures").click()
-    expect(region(page, "Recent events")).to_contain_text("Fell back to backup")
-    expect(page.get_by_label("Upstream", exact=True)).to_have_value("main")
-
-
-def test_a_pasted_payload_gets_the_gateways_verdict(page):
-    visit(page, "classify")
-    page.get_by_label("Payload").fill('{"error": {"message": "Slow down"}}')
-    page.get_by_label("HTTP status").fill("429")
-    page.get_by_label("Headers").fill("retry-after 7")
-    page.keyboard.press("Control+Enter")
-    expect(page.get_by_role("alert")).to_contain_text("is not a header")
-    page.get_by_label("Headers").fill("\nRetry-After: 7\n")
-    page.get_by_role("button", name="Classify").click()
-    expect(region(page, "Verdict")).to_contain_text(re.compile("provider-rate-limited.*Retry after7s"))
 
 
 def test_signing_in_names_a_bad_token_and_then_opens_the_page_that_was_asked_for(stranger, awkward, console):

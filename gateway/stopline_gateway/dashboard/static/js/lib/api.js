@@ -110,7 +110,7 @@ export const api = {
   cancel: (id) => command(`${run(id)}/cancel`),
   resume: (id, body = {}) => create(`${run(id)}/resume`, body),
   rerun: (id) => create(`${run(id)}/rerun`, {}),
-  resumeAll: (query) => command("runs/resume", { query, body: {} }),
+  resumeAll: (query) => command("resume", { query }),
   unpause: (agent) => command(`agents/${encodeURIComponent(agent)}/unpause`),
   relay: (query, signal) => call("GET", "relay", { query, signal }),
   relayRequests: (query, signal) => call("GET", "relay/requests", { query, signal }),

@@ -4,16 +4,17 @@ import { Action } from "../lib/action.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dayAndClock, duration, millis, now, plural } from "../lib/format.js";
+import { link } from "../lib/router.js";
 import { button, commandError, notice } from "./basics.js";
 import { labelTitle } from "./words.js";
 
 /** `agent` is a row of the summary or of the list of agents. */
-export function holdText({ paused_at: pausedAt, hold } = {}) {
+export function holdText({ paused_at: pausedAt, held } = {}) {
   if (pausedAt) return `Paused by an operator at ${dayAndClock(pausedAt)}. Its runs wait until it is unpaused.`;
-  if (!hold) return null;
-  const seconds = Math.ceil((millis(hold.next_probe) - now()) / 1000);
+  if (!held) return null;
+  const seconds = Math.ceil((millis(held.next_probe) - now()) / 1000);
   const probe = seconds > 0 ? `in ${duration(seconds)}` : "as soon as it can";
-  return `Held since ${dayAndClock(hold.since)}: ${labelTitle(hold.failure.label).toLowerCase()}. Its runs wait until ${dayAndClock(hold.until)} at the latest, and one tries the provider ${probe}.`;
+  return `Held since ${dayAndClock(held.since)}: ${labelTitle(held.failure.label).toLowerCase()}. Its runs wait until ${dayAndClock(held.until)} at the latest, and one tries the provider ${probe}.`;
 }
 
 export function holdNotice(agent) {
@@ -59,4 +60,15 @@ export class BulkResume {
   outcome() {
     return commandError(this.#action, "The work", "resumed") ?? (this.#result && resumed(this.#result));
   }
+}
+
+function resumed({ resumed: started, skipped, more }) {
+  if (!started.length && !skipped.length) return notice("Each of those runs has already been resumed.", "neutral");
+  const sentences = [
+    `Resumed ${plural(started.length, "run")}.`,
+    skipped.length > 0 && `${plural(skipped.length, "run")} could not be, the first because ${skipped[0].reason}.`,
+    more && "More remain: resume them again.",
+  ];
+  const show = h("a.button.little", { href: link("runs", { state: "active" }) }, "Show active runs");
+  return notice(sentences.filter(Boolean).join(" "), skipped.length ? "warn" : "good", show);
 }

@@ -29,7 +29,7 @@ export function attention(page, refresh) {
       text: [
         h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
         alarm.advice && h("p.wrap", alarm.advice),
-        label && agent?.hold && h("p.wrap.hold", icon("pause"), holdText({ hold: agent.hold })),
+        label && agent?.held && h("p.wrap.hold", icon("pause"), holdText({ held: agent.held })),
       ],
       actions:
         subject === "upstream"

@@ -42,7 +42,7 @@ export function agentsCard({ agents, since }) {
   ];
   const row = (agent) => {
     const its = { agent: agent.name, surface: agent.surface };
-    const standing = agent.paused_at ? "paused" : agent.hold ? "held" : agent.health;
+    const standing = agent.paused_at ? "paused" : agent.held ? "held" : agent.health;
     return {
       key: `${agent.surface} ${agent.name}`,
       cells: [

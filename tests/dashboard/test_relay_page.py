@@ -1,0 +1,87 @@
+"""The relay's page, after real requests through a real gateway."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import region, visit
+from tests.support.gateway import RELAY_TOKEN, TOKEN, Gateway
+from tests.support.programs import eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, simulator):
+    config = f"""
+        [upstreams.main]
+        url = "{simulator.url("usage_limit")}"
+        api_key_env = "MAIN_KEY"
+        fallback = ["backup"]
+        [upstreams.backup]
+        url = "{simulator.url("ok")}"
+        api_key_env = "BACKUP_KEY"
+        [upstreams.open]
+        url = "{simulator.url("auth")}"
+    """
+    keys = {"MAIN_KEY": "dummy-main-key", "BACKUP_KEY": "dummy-backup-key"}
+    with Gateway(tmp_path_factory.mktemp("relay"), config, keys) as running:
+        yield running
+
+
+def relay(gateway, upstream, key):
+    request = {"model": "big", "max_tokens": 9, "messages": []}
+    headers = {"x-api-key": key, "x-stopline-token": RELAY_TOKEN, "Authorization": ""}
+    return gateway.client.post(f"/relay/{upstream}/v1/messages", json=request, headers=headers)
+
+
+@pytest.fixture(scope="module")
+def requests(gateway):
+    """Four that a fallback served, of which only the first tried `main`, and three with a caller's bad key."""
+    served = [relay(gateway, "main", RELAY_TOKEN).raise_for_status() for _ in range(4)]
+    assert {relay(gateway, "open", "dummy-wrong-key").status_code for _ in range(3)} == {401}
+    return [response.headers["x-stopline-request-id"] for response in served]
+
+
+def cells(page, upstream, part):
+    return region(page, f"Upstream {upstream}").get_by_role("row").filter(has_text=part).get_by_role("cell")
+
+
+def test_each_upstream_key_and_model_says_how_it_stands_and_where_its_requests_went(page, requests):
+    visit(page, "relay")
+    totals = "Requests7Served0By a fallback4Other0Gave up0Cut0Error3"
+    expect(region(page, "What callers got")).to_contain_text(totals)
+    for part in ("All", "MAIN_KEY", "big"):  # state, requests, elsewhere, served, not served, tries, failed tries
+        expect(cells(page, "main", part)).to_have_text([re.compile(part), "Skipped", "4", "100%", "4", "–", "1", "1", "–"])
+    expect(cells(page, "backup", "BACKUP_KEY").nth(1)).to_have_text("In use")
+
+
+def test_the_overview_blames_a_spent_key_on_its_upstream_but_not_a_callers_own(page, requests):
+    alarms = region(page, "Needs attention").get_by_role("listitem")
+    expect(alarms).to_have_text([re.compile("Quota spent on upstream main.*resets in 4h 5.*key MAIN_KEY")])
+    alarms.get_by_role("link", name="View upstream").click()
+    expect(region(page, "Upstream main")).to_contain_text("next probe in")
+    expect(region(page, "Requests that met a failure")).to_contain_text("Served by backup")
+
+
+def test_a_request_id_leads_to_its_story(page, requests, console):
+    visit(page, "relay")
+    page.get_by_label("Request id").fill(f" {requests[0]} ")
+    page.keyboard.press("Enter")
+    story = [re.compile("main.*HTTP 429.*provider-quota-exceeded.*Fell back"), re.compile("backup.*HTTP 200")]
+    expect(region(page, "Tries").get_by_role("listitem")).to_contain_text(story)
+    page.goto("/#/relay/req_0")
+    expect(page.get_by_role("main")).to_contain_text("No such request")
+    console.forgive("404")
+
+
+def test_a_crash_loses_no_count_and_leaves_no_upstream_failing(requests, gateway, stranger):
+    eventually(lambda: gateway.get("/v1/summary")["upstreams"][-1]["requests"]["total"] == 3)
+    gateway.kill()
+    gateway.start()
+    stranger.goto(f"/?token={TOKEN}")
+    expect(stranger.get_by_text("Nothing needs attention")).to_be_visible()
+    expect(region(stranger, "Upstreams").get_by_role("row").filter(has_text="main")).to_contain_text("Idle4100%")
+    visit(stranger, "relay")
+    expect(region(stranger, "What callers got")).to_contain_text("Requests7")

@@ -1,0 +1,151 @@
+"""A run's page, against a real gateway whose agent is scripted."""
+
+import re
+import threading
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import opencode_plays as plays
+from tests.support.browser import region, visit
+from tests.support.gateway import Gateway
+from tests.support.opencode_standin import StandIn
+
+pytestmark = pytest.mark.slow
+
+OVERLOADED = {"name": "APIError", "data": {"statusCode": 529, "message": "Overloaded"}}
+NO_CREDIT = {"name": "APIError", "data": {"statusCode": 402, "message": "Your credit balance is too low."}}
+
+
+@pytest.fixture(scope="module")
+def opencode():
+    with StandIn() as server:
+        server.models["mock"]["second"] = {}
+        yield server
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, opencode):
+    server = f'opencode = "{opencode.url}"\nmodel = "mock/model"'
+    config = f"""
+        [agents.review]
+        {server}
+        [agents.once]
+        {server}
+        attempts = 1
+        [agents.covered]
+        {server}
+        fallback_model = ["mock/second"]
+        [agents.verbose]
+        command = ["sh", "-c", "seq 400000; seq 2000 >&2; exit 3"]
+    """
+    with Gateway(tmp_path_factory.mktemp("run"), config) as running:
+        yield running
+
+
+def says(text):
+    return plays.answers(text, finish="tool-calls")
+
+
+def test_one_timeline_tells_a_rescue_as_it_happens_and_loses_no_text(page, gateway, opencode):
+    fail, finish = threading.Event(), threading.Event()
+    work = (says("First I look."), plays.uses_tool(command="pytest -q"))
+    script = opencode.script(
+        plays.in_turn(*work, plays.waits(fail), plays.fails(OVERLOADED)),
+        plays.in_turn(says("Now I go on."), plays.waits(finish), plays.answers()),
+    )
+    run = gateway.submit("review", script)["id"]
+    visit(page, f"runs/{run}")
+    timeline = region(page, "Timeline")
+    story = ["First I look.", "bash pytest -q"]
+    expect(timeline.get_by_role("listitem")).to_contain_text(story)
+    expect(region(page, "Usage")).to_contain_text(re.compile(r"Tool calls1.*Tokens in\d"))
+    fail.set()
+    story += [re.compile("overloaded.*Decision:Resume"), "Waited", "Now I go on."]
+    expect(timeline.get_by_role("listitem")).to_contain_text(story)
+    expect(timeline).to_contain_text("Attempt 2after a failure that can pass")
+    finish.set()
+    expect(region(page, "Rescued")).to_contain_text("in 2 attempts. On the way: Provider unavailable")
+    expect(region(page, "Answer")).to_contain_text(plays.ANSWER)
+    expect(region(page, "Usage")).to_contain_text(f"Tokens in{gateway.record(run)['usage']['input_tokens']:,}")
+    for _ in ("live", "afterwards"):
+        expect(timeline.get_by_role("listitem")).to_contain_text([*story[:-1], re.compile("go on.*42", re.S)])
+        assert page.locator("main .bad").count() == 0  # nothing on it is red
+        page.reload()
+
+
+def test_a_fallback_is_named_on_its_attempt(page, gateway, opencode):
+    run = gateway.run("covered", opencode.script(plays.fails(NO_CREDIT), plays.answers()))
+    visit(page, f"runs/{run['id']}")
+    expect(region(page, "Timeline")).to_contain_text(re.compile("Fall back.*on a fallbackmodel mock/second"))
+    expect(region(page, "Rescued")).to_contain_text("with model mock/second")
+
+
+def test_long_output_shows_its_end(page, gateway):
+    visit(page, f"runs/{gateway.run('verbose')['id']}")
+    expect(region(page, "Timeline").locator(".agent-text")).to_contain_text(re.compile(r"399999\s400000$"))
+    stderr = page.get_by_role("group", name="stderr of attempt 1")
+    stderr.scroll_into_view_if_needed()
+    below_the_box = """(box) => {
+        const text = new Range();
+        text.selectNodeContents(box);
+        return text.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom;
+    }"""
+    assert stderr.evaluate("(box) => box.scrollHeight > box.clientHeight")
+    assert stderr.evaluate(below_the_box) <= 0
+
+
+def test_a_failed_run_can_be_resumed_followed_up_and_run_again(page, gateway, opencode):
+    script = opencode.script(plays.in_turn(plays.uses_tool(), plays.fails(OVERLOADED)), plays.answers())
+    failed = gateway.run("once", script)
+    assert failed["failure"]["stop"] is False
+
+    def new_run_after(click):
+        before = page.url
+        page.get_by_role("button", name=click, exact=True).click()
+        expect(page).not_to_have_url(before)
+        return gateway.ended(page.url.rpartition("/")[2])
+
+    def session(run):
+        return run["attempts"][-1]["session"]
+
+    visit(page, f"runs/{failed['id']}")
+    expect(region(page, "Why it ended")).to_contain_text("Provider unavailable")
+    expect(page.get_by_role("main")).not_to_contain_text("Stops the run")
+    resumed = new_run_after("Resume")
+    assert (resumed["state"], resumed["parent"], session(resumed)) == ("succeeded", failed["id"], session(failed))
+
+    page.get_by_label("Follow up").fill("And the docs?")
+    assert new_run_after("Send follow-up")["parent"] == resumed["id"]
+    assert opencode.prompts[-1] == (session(failed), "And the docs?")
+
+    for parent in (resumed, failed):
+        region(page, "Details").get_by_role("link", name=parent["id"]).click()
+    expect(region(page, "Later runs").get_by_role("link")).to_have_count(1)
+    assert session(new_run_after("Run again")) != session(failed)
+    page.go_back()
+    expect(region(page, "Later runs").get_by_role("link")).to_have_count(2)
+
+
+def test_a_run_of_many_tool_calls_draws_its_last_ones_and_the_rest_on_request(page, gateway, opencode):
+    calls = [plays.uses_tool(command=f"step {number}.") for number in range(1, 301)]
+    run = gateway.run("review", opencode.script(plays.in_turn(*calls, plays.answers())))
+    visit(page, f"runs/{run['id']}")
+    rows = region(page, "Timeline").get_by_role("listitem")
+    expect(rows.nth(-2)).to_contain_text("step 300.")
+    expect(region(page, "Usage")).to_contain_text("Tool calls300")
+    assert rows.count() < 50
+    page.get_by_role("button", name="earlier steps").click()
+    expect(rows).to_have_count(301)
+    expect(rows.first).to_contain_text("step 1.")  # which the record no longer holds
+
+
+def test_a_run_from_ci_shows_the_calls_in_its_record_and_offers_no_resume(page, gateway):
+    call = {"name": "Bash", "input": "rm -rf build", "state": "refused", "attempt": 1, "number": 7}
+    call["started_at"] = datetime.now(UTC).isoformat()
+    run = gateway.report(tool_calls=[call], tool_counts={"total": 7, "refused": 1}, usage={"cost_usd": 0.0123})
+    visit(page, f"runs/{run['id']}")
+    expect(region(page, "Timeline")).to_contain_text(re.compile("6 earlier tool calls.*rm -rf buildRefused"))
+    expect(region(page, "Usage")).to_contain_text("7, 1 refusedTokens inNot reportedCost$0.0123")
+    assert page.get_by_role("button", name="Run again").count() == 0
