@@ -64,13 +64,19 @@ def alarm(page, text):
 
 def test_every_number_equals_the_list_that_it_links_to(page, gateway):
     first = {"number": 1, "started_at": ago(hours=30), "failure": BUSY}
-    long_run = {"created_at": ago(hours=30), "started_at": ago(hours=30), "ended_at": ago(hours=23, minutes=55)}
+    long_run = {
+        "created_at": ago(hours=30),
+        "started_at": ago(hours=30),
+        "ended_at": ago(hours=23, minutes=55),
+    }
     usage = {"input_tokens": 4_000_000, "output_tokens": 1_000_000}
     gateway.report(**long_run, attempts=[first, first | {"number": 2, "failure": None}], usage=usage)
     gateway.report(**long_run, failure=failure(), agent="long")
     visit(page, "?window=24h")
     expect(region(page, "Totals")).to_contain_text(re.compile("Jobs finished.*Rescued.*Tokens used5"))
-    links = page.locator(".tile:not(:last-child), .figures a, .labels a, .cell-link, .alarm .meta a, .card-head a")
+    links = page.locator(
+        ".tile:not(:last-child), .figures a, .labels a, .cell-link, .alarm .meta a, .card-head a"
+    )
     shown = links.evaluate_all(
         """(links) => links.map((link) => [
             link.getAttribute("href"), parseInt((link.querySelector("strong") ?? link).textContent)
@@ -160,7 +166,9 @@ def test_the_list_filters_by_time_caller_and_metadata(page, gateway):
 
     visit(page, "runs?q=pull+request")
     page.get_by_label("Time").select_option("1h")
-    expect(page.locator(".page-head p")).to_have_text(re.compile("^[45] runs"))  # one was seeded every 14.4 minutes
+    expect(page.locator(".page-head p")).to_have_text(
+        re.compile("^[45] runs")
+    )  # one was seeded every 14.4 minutes
     page.get_by_label("Created from").fill(ago(hours=12)[:16])
     page.get_by_label("to", exact=True).fill(ago(hours=6)[:16])
     expect(page.locator(".page-head p")).to_have_text("25 runs")

@@ -11,6 +11,8 @@ from tests.support.programs import eventually
 
 pytestmark = pytest.mark.slow
 
+NONE = "\N{EN DASH}"
+
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, simulator):
@@ -38,7 +40,7 @@ def relay(gateway, upstream, key):
 
 @pytest.fixture(scope="module")
 def requests(gateway):
-    """Four that a fallback served, of which only the first tried `main`, and three with a caller's bad key."""
+    """A fallback serves four, of which only the first tries `main`. Three have a caller's bad key."""
     served = [relay(gateway, "main", RELAY_TOKEN).raise_for_status() for _ in range(4)]
     assert {relay(gateway, "open", "dummy-wrong-key").status_code for _ in range(3)} == {401}
     return [response.headers["x-stopline-request-id"] for response in served]
@@ -52,8 +54,14 @@ def test_each_upstream_key_and_model_says_how_it_stands_and_where_its_requests_w
     visit(page, "relay")
     totals = "Requests7Served0By a fallback4Other0Gave up0Cut0Error3"
     expect(region(page, "What callers got")).to_contain_text(totals)
-    for part in ("All", "MAIN_KEY", "big"):  # state, requests, elsewhere, served, not served, tries, failed tries
-        expect(cells(page, "main", part)).to_have_text([re.compile(part), "Skipped", "4", "100%", "4", "–", "1", "1", "–"])
+    for part in (
+        "All",
+        "MAIN_KEY",
+        "big",
+    ):  # state, requests, elsewhere, served, not served, tries, failed tries
+        expect(cells(page, "main", part)).to_have_text(
+            [re.compile(part), "Skipped", "4", "100%", "4", NONE, "1", "1", NONE]
+        )
     expect(cells(page, "backup", "BACKUP_KEY").nth(1)).to_have_text("In use")
 
 
@@ -82,6 +90,8 @@ def test_a_crash_loses_no_count_and_leaves_no_upstream_failing(requests, gateway
     gateway.start()
     stranger.goto(f"/?token={TOKEN}")
     expect(stranger.get_by_text("Nothing needs attention")).to_be_visible()
-    expect(region(stranger, "Upstreams").get_by_role("row").filter(has_text="main")).to_contain_text("Idle4100%")
+    expect(region(stranger, "Upstreams").get_by_role("row").filter(has_text="main")).to_contain_text(
+        "Idle4100%"
+    )
     visit(stranger, "relay")
     expect(region(stranger, "What callers got")).to_contain_text("Requests7")

@@ -68,7 +68,9 @@ def test_one_timeline_tells_a_rescue_as_it_happens_and_loses_no_text(page, gatew
     finish.set()
     expect(region(page, "Rescued")).to_contain_text("in 2 attempts. On the way: Provider unavailable")
     expect(region(page, "Answer")).to_contain_text(plays.ANSWER)
-    expect(region(page, "Usage")).to_contain_text(f"Tokens in{gateway.record(run)['usage']['input_tokens']:,}")
+    expect(region(page, "Usage")).to_contain_text(
+        f"Tokens in{gateway.record(run)['usage']['input_tokens']:,}"
+    )
     for _ in ("live", "afterwards"):
         expect(timeline.get_by_role("listitem")).to_contain_text([*story[:-1], re.compile("go on.*42", re.S)])
         assert page.locator("main .bad").count() == 0  # nothing on it is red
@@ -114,7 +116,11 @@ def test_a_failed_run_can_be_resumed_followed_up_and_run_again(page, gateway, op
     expect(region(page, "Why it ended")).to_contain_text("Provider unavailable")
     expect(page.get_by_role("main")).not_to_contain_text("Stops the run")
     resumed = new_run_after("Resume")
-    assert (resumed["state"], resumed["parent"], session(resumed)) == ("succeeded", failed["id"], session(failed))
+    assert (resumed["state"], resumed["parent"], session(resumed)) == (
+        "succeeded",
+        failed["id"],
+        session(failed),
+    )
 
     page.get_by_label("Follow up").fill("And the docs?")
     assert new_run_after("Send follow-up")["parent"] == resumed["id"]
@@ -144,7 +150,9 @@ def test_a_run_of_many_tool_calls_draws_its_last_ones_and_the_rest_on_request(pa
 def test_a_run_from_ci_shows_the_calls_in_its_record_and_offers_no_resume(page, gateway):
     call = {"name": "Bash", "input": "rm -rf build", "state": "refused", "attempt": 1, "number": 7}
     call["started_at"] = datetime.now(UTC).isoformat()
-    run = gateway.report(tool_calls=[call], tool_counts={"total": 7, "refused": 1}, usage={"cost_usd": 0.0123})
+    run = gateway.report(
+        tool_calls=[call], tool_counts={"total": 7, "refused": 1}, usage={"cost_usd": 0.0123}
+    )
     visit(page, f"runs/{run['id']}")
     expect(region(page, "Timeline")).to_contain_text(re.compile("6 earlier tool calls.*rm -rf buildRefused"))
     expect(region(page, "Usage")).to_contain_text("7, 1 refusedTokens inNot reportedCost$0.0123")

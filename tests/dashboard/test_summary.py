@@ -10,17 +10,17 @@ import pytest
 
 from stopline.relay.events import Remedy
 from stopline.runs.events import EventType, RunEvent
-from stopline.runs.record import Attempt, Failure, Origin, Record, State, Surface, Usage
+from stopline.runs.record import Attempt, Failure, Record, State, Surface, Usage
 from stopline.verdict import Evidence
+from stopline_gateway.access.tokens import Identity, Role
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.appending import append
 from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, relay_entry, run_entry
+from stopline_gateway.journal.windows import Window
 from stopline_gateway.relay.notes import RelayFailure, RelayRecovery
 from stopline_gateway.summary.assembly import Present, summarise
-from stopline_gateway.journal.windows import Window
-from stopline_gateway.access.tokens import Identity, Role
 from tests.support.postgres import Postgres
 
 NOW = datetime(2027, 3, 10, 14, 30, 30, tzinfo=UTC)
@@ -156,7 +156,9 @@ def test_an_alarm_says_since_when_how_many_and_when_it_resets(summary_of):
 
 
 @pytest.mark.parametrize("succeeded", [100, 29 * MINUTE, 31 * MINUTE, 14.4 * HOUR, 15 * HOUR, 3 * DAY])
-def test_an_alarm_counts_each_failure_since_the_success_once_across_minutes_hours_and_days(summary_of, succeeded):
+def test_an_alarm_counts_each_failure_since_the_success_once_across_minutes_hours_and_days(
+    summary_of, succeeded
+):
     ages = [1.3**power for power in range(51)]  # from a second to six days
     (alarm,) = summary_of(run(succeeded), *(run(age, AUTH) for age in ages)).alarms
     since_then = [age for age in ages if age < succeeded]
@@ -219,13 +221,21 @@ def test_rescues_and_tokens_are_summed_for_all_for_each_agent_and_for_each_calle
         run(50, BUSY, usage=Usage(200, 20), **twice),
         run(40),
     )
-    totals = [(it.rescued, it.input_tokens, it.output_tokens) for it in (summary.runs, *summary.agents, *summary.callers)]
+    totals = [
+        (it.rescued, it.input_tokens, it.output_tokens)
+        for it in (summary.runs, *summary.agents, *summary.callers)
+    ]
     assert totals == [(1, 300, 30), (1, 300, 30), (1, 100, 10)]
 
 
 def test_a_caller_learns_nothing_of_the_runs_of_others(summary_of):
     def others():
-        return [run(age, AUTH, agent, caller=caller) for age in (19, 100) for agent in ("review", "x") for caller in (None, "two")]
+        return [
+            run(age, AUTH, agent, caller=caller)
+            for age in (19, 100)
+            for agent in ("review", "x")
+            for caller in (None, "two")
+        ]
 
     def own():
         return [run(20, caller="one"), run(18, BUSY, caller="one")]

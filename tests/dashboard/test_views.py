@@ -61,7 +61,14 @@ def awkward(gateway):
         advice=text,
         attempts=[run["attempts"][0] | {"failure": why, "stderr": text, "decision": "stop", "session": text}],
         tool_calls=[
-            {"number": 1, "name": text, "input": text, "state": "failed", "attempt": 1, "started_at": run["ended_at"]}
+            {
+                "number": 1,
+                "name": text,
+                "input": text,
+                "state": "failed",
+                "attempt": 1,
+                "started_at": run["ended_at"],
+            }
         ],
         metadata={"note": text[:200]},
         descendants=[{"id": "child", "title": text, "state": "unknown", "failure": why}],

@@ -10,6 +10,7 @@ from stopline.verdict import Label
 from stopline_gateway.relay.model_names import ModelNames
 
 MOST_SKIPS = 50  # for each upstream
+_LONGEST_WAIT_SECONDS = 3650 * 86400  # a longer one may not fit in a date
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +26,7 @@ class Skip:
     failures: int
     since: datetime
     until: datetime  # when the next probe is due
+    resets_at: datetime | None  # if the provider announced a long wait
     everyone: bool  # else only for the callers that met the failure
     callers_fault: bool  # their own key, headers or model
 
@@ -74,6 +76,7 @@ class UpstreamState:
         for scope, streak in sorted(health.streaks.items(), key=lambda it: (it[1].personal, -it[1].last_at)):
             state = streak.availability(self._clock)
             if streak.skipped_at is not None and state is not Availability.IDLE:
+                wait = min(streak.verdict.retry_after or 0, _LONGEST_WAIT_SECONDS)
                 yield Skip(
                     key=scope.key,
                     model=scope.model and names.shown(scope.model),
@@ -84,6 +87,7 @@ class UpstreamState:
                     failures=streak.failures,
                     since=self._time(streak.skipped_at),
                     until=self._time(streak.until),
+                    resets_at=self._time(streak.last_at + wait) if wait >= 60 else None,
                     everyone=streak.everyone and not streak.personal,
                     callers_fault=streak.personal,
                 )

@@ -1,158 +1,144 @@
-"""Arranges the database's sums as a summary."""
+"""Arranges the database's sums, and what this replica knows, as a summary."""
 
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
+from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from stopline.relay.events import Remedy
+from stopline.relay.upstream import Upstream
+from stopline.runs.advice import advice
 from stopline.runs.record import Surface
+from stopline_gateway.access.tokens import Identity
+from stopline_gateway.api.agents import held_queue
 from stopline_gateway.config.file import Config
 from stopline_gateway.journal.queries import active_runs
-from stopline_gateway.journal.tables import datetime_of
-from stopline_gateway.summary.health import Assessment
-from stopline_gateway.summary.ledgers import (
-    DAY,
-    HOUR,
-    MINUTE,
-    RELAY,
-    RUNS,
-    SECOND,
-    Periods,
-    Standing,
-    Subject,
-)
-from stopline_gateway.summary.models import (
-    AgentSummary,
-    Alarm,
-    Bucket,
-    Health,
-    LabelCount,
-    Outcomes,
-    Remedies,
-    Runs,
-    Summary,
-    UpstreamSummary,
-    Window,
-)
+from stopline_gateway.journal.queues import AgentQueue, Hold, read_queues
+from stopline_gateway.journal.tables import datetime_of, relay_counts, relay_request_counts, run_counts
+from stopline_gateway.journal.windows import MINUTE, Periods, Window
+from stopline_gateway.relay.availability import UpstreamState
+from stopline_gateway.relay.report import relay_report
+from stopline_gateway.summary.agent_health import AgentHealth
+from stopline_gateway.summary.models import AgentSummary, Alarm, HealthLevel, Summary, UpstreamSummary
+from stopline_gateway.summary.run_sums import RunSums, count, ended
+from stopline_gateway.summary.upstreams import upstream_alarms, upstream_summaries
 
-MOST_CI_AGENTS = 50
-MOST_LABELS = 50
-
-_SHAPES = {  # the cells' span, a period's length, and how many periods
-    Window.HOUR: (MINUTE, MINUTE, 60),
-    Window.DAY: (HOUR, HOUR, 24),
-    Window.WEEK: (HOUR, 4 * HOUR, 42),
-    Window.MONTH: (DAY, DAY, 30),
-}
-_REMEDY_FIELDS: dict[str, str] = {
-    Remedy.RETRY: "retries",
-    Remedy.FALLBACK: "fallbacks",
-    Remedy.ERROR: "errors",
-    Remedy.CUT: "errors",
-}
+MOST_ROWS = 50  # of labels, of callers, and of agents that are not in the config
 
 
-def summarise(
-    connection: Connection, config: Config, troubles: Mapping[str, str], window: Window | None, now: int
-) -> Summary:
-    """`troubles` says, for each agent that cannot take a run, why not. `now` is in seconds."""
-    window = window or _fitting_window(connection, now)
-    periods = _periods(window, now)
-    agents, upstreams = Assessment(connection, RUNS, now), Assessment(connection, RELAY, now)
-    for name, why in troubles.items():
-        agents.alarms[name, Surface.GATEWAY] = Alarm(
-            subject="agent", name=name, surface=Surface.GATEWAY, detail=why
-        )
-    starts = range(periods.since, periods.since + periods.step * periods.number, periods.step)
-    labels = RUNS.labels(connection, periods).most_common(MOST_LABELS)
-    summary = Summary(
+class Present(NamedTuple):
+    """What the summary needs that the journal does not hold."""
+
+    now: int  # in seconds
+    config: Config
+    troubles: Mapping[str, str]  # for each agent that cannot take a run, why not
+    upstreams: Mapping[str, Upstream]
+    upstream_states: Mapping[str, UpstreamState]
+
+
+def summarise(connection: Connection, present: Present, viewer: Identity, window: Window | None) -> Summary:
+    """A caller sees its own runs and agents, and no upstream."""
+    config = present.config
+    window = window or _fitting_window(connection, present.now)
+    periods = Periods.of(window, present.now, config.retention)
+    sums = RunSums(connection, periods, viewer.caller)
+    health = AgentHealth(connection, viewer.caller, present.now, config.retention)
+    all_queues = read_queues(connection)
+    queues = {name: all_queues[name] for name in config.agents if viewer.has_agent(name)}
+    _add_standing_alarms(health.alarms, queues, present.troubles)
+    agents = _agents(connection, config, viewer.caller, queues, sums, health)
+    upstreams = []
+    if viewer.caller is None:
+        known = (list(config.upstreams), present.upstreams, present.upstream_states)
+        upstreams = relay_report(connection, window, periods, *known).upstreams
+    alarms = [*health.alarms, *(alarm for row in upstreams for alarm in upstream_alarms(row))]
+    return Summary(
         window=window,
-        since=datetime_of(periods.since * SECOND),
+        since=sums.buckets[0].start,
         step=periods.step,
-        alarms=sorted([*upstreams.alarms.values(), *agents.alarms.values()], key=_most_urgent_first),
-        runs=Runs(),
-        buckets=[Bucket(start=datetime_of(start * SECOND)) for start in starts],
-        labels=[LabelCount(label=label, count=count) for label, count in labels],
-        agents=[],
-        upstreams=_upstreams(connection, config, periods, upstreams),
+        alarms=sorted(alarms, key=_most_urgent_first),
+        runs=sums.everything,
+        buckets=sums.buckets,
+        labels=sums.labels(MOST_ROWS),
+        agents=sorted(agents, key=lambda agent: (*_worst_first(agent), agent.surface)),
+        callers=sums.callers(MOST_ROWS),
+        upstreams=sorted(upstream_summaries(connection, upstreams, periods), key=_worst_first),
     )
-    _add_runs(summary, connection, config, periods, agents)
-    return summary
-
-
-def _periods(window: Window, now: int) -> Periods:
-    """The last one is under way."""
-    span, step, number = _SHAPES[window]
-    return Periods(span, step, number, (now // step + 1 - number) * step)
 
 
 def _fitting_window(connection: Connection, now: int) -> Window:
-    since = _periods(Window.HOUR, now).since
-    older = any(ledger.has_any_before(connection, since) for ledger in (RUNS, RELAY))
-    return Window.DAY if older else Window.HOUR
+    since = Periods.of(Window.HOUR, now).since
+    older = (
+        connection.scalar(select(cell.bucket).where(cell.span == MINUTE, cell.bucket < since).limit(1))
+        for cell in (run_counts.c, relay_counts.c, relay_request_counts.c)
+    )
+    return Window.DAY if any(older) else Window.HOUR
 
 
-def _add_runs(
-    summary: Summary, connection: Connection, config: Config, periods: Periods, assessment: Assessment
+def _add_standing_alarms(
+    alarms: list[Alarm], queues: Mapping[str, AgentQueue], troubles: Mapping[str, str]
 ) -> None:
-    ended: dict[Subject, list[tuple[str, int, int]]] = defaultdict(list)
-    for subject, state, index, number in RUNS.over_time(connection, periods):
-        ended[subject].append((state, index, number))
-        _add(number, state, summary.runs, summary.buckets[index])
-    active = active_runs(connection)
-    for (_, state), number in active.items():
-        _add(number, state, summary.runs)
+    """An agent that is held, or cannot take a run, needs a person whatever its last runs did."""
+    alarmed = {alarm.name for alarm in alarms if alarm.surface == Surface.GATEWAY}
+    alarms += [
+        _held(name, queue.hold) for name, queue in queues.items() if queue.hold and name not in alarmed
+    ]
+    alarms += [
+        Alarm(subject="agent", name=name, surface=Surface.GATEWAY, detail=why)
+        for name, why in troubles.items()
+    ]
 
-    configured: set[Subject] = {(name, Surface.GATEWAY) for name in config.agents}
-    busiest = sorted(ended.keys() - configured, key=lambda it: (-sum(cell[2] for cell in ended[it]), it))
-    for subject in {*configured, *busiest[:MOST_CI_AGENTS], *assessment.alarms}:
-        name, surface = subject
+
+def _held(agent: str, hold: Hold) -> Alarm:
+    return Alarm(
+        subject="agent",
+        name=agent,
+        surface=Surface.GATEWAY,
+        label=hold.failure.label,
+        detail=hold.failure.detail,
+        stop=hold.failure.stop,
+        since=hold.since,
+        resets_at=hold.resets_at,
+        advice=advice(hold.failure, tools_ran=False),
+    )
+
+
+def _agents(
+    connection: Connection,
+    config: Config,
+    caller: str | None,
+    queues: Mapping[str, AgentQueue],
+    sums: RunSums,
+    health: AgentHealth,
+) -> list[AgentSummary]:
+    """Those that have a queue, an active run or an alarm, and the busiest of the others."""
+    active = active_runs(connection, caller)
+    for (_, state), number in active.items():
+        count(sums.everything, state, number)
+    listed = {(name, str(Surface.GATEWAY)) for name in [*queues, *(name for name, _ in active)]}
+    others = sorted(sums.by_agent.keys() - listed, key=lambda agent: (-ended(sums.by_agent[agent]), agent))
+    listed |= {*others[:MOST_ROWS], *((alarm.name, alarm.surface or "") for alarm in health.alarms)}
+
+    def row(name: str, surface: str) -> AgentSummary:
         ours = surface == Surface.GATEWAY
-        agent = AgentSummary(
+        queue = queues.get(name, AgentQueue()) if ours else AgentQueue()
+        _, failed_at, label = health.last_endings[name, surface]
+        return AgentSummary(
             name=name,
             surface=surface,
-            model=config.agents[name].model if subject in configured else None,
+            model=config.agents[name].model if ours and name in queues else None,
+            health=health.level(name, surface),
+            last_label=label,
+            last_failed_at=datetime_of(failed_at) if failed_at else None,
+            paused_at=queue.paused_at,
+            held=held_queue(queue),
             queued=active[name, "queued"] if ours else 0,
             running=active[name, "running"] if ours else 0,
-            buckets=[Outcomes() for _ in range(periods.number)],
-            **_condition(assessment, subject),
+            buckets=sums.buckets_of(name, surface),
+            **asdict(sums.by_agent[name, surface]),
         )
-        for state, index, number in ended[subject]:
-            _add(number, state, agent, agent.buckets[index])
-        summary.agents.append(agent)
-    summary.agents.sort(key=lambda agent: (*_worst_first(agent), agent.surface))
 
-
-def _upstreams(
-    connection: Connection, config: Config, periods: Periods, assessment: Assessment
-) -> list[UpstreamSummary]:
-    """Those in the config, and those of the built-in ones that are in use."""
-    cells = RELAY.over_time(connection, periods)
-    used = {*assessment.standings, *(cell[0] for cell in cells)}
-    upstreams = {
-        name: UpstreamSummary(
-            name=name,
-            fallback=list(config.upstreams[name].fallback) if name in config.upstreams else [],
-            buckets=[Remedies() for _ in range(periods.number)],
-            **_condition(assessment, (name,)),
-        )
-        for name in {*config.upstreams, *(name for (name,) in used)}
-    }
-    for (name,), remedy, index, number in cells:
-        if field := _REMEDY_FIELDS.get(remedy):
-            _add(number, field, upstreams[name], upstreams[name].buckets[index])
-    return sorted(upstreams.values(), key=_worst_first)
-
-
-def _condition(assessment: Assessment, subject: Subject) -> dict[str, Any]:
-    standing = assessment.standings.get(subject, Standing())
-    return {
-        "health": assessment.health(subject),
-        "last_label": standing.label,
-        "last_failed_at": datetime_of(standing.failed_at) if standing.failed_at else None,
-    }
+    return [row(*agent) for agent in listed]
 
 
 def _most_urgent_first(alarm: Alarm) -> tuple[bool, bool, bool, str]:
@@ -163,9 +149,4 @@ def _most_urgent_first(alarm: Alarm) -> tuple[bool, bool, bool, str]:
 
 def _worst_first(row: AgentSummary | UpstreamSummary) -> tuple[bool, str]:
     """Only an alarm moves a row, so that a live table keeps still."""
-    return row.health is not Health.FAILING, row.name
-
-
-def _add(number: int, field: str, *sums: Outcomes | Remedies) -> None:
-    for total in sums:
-        setattr(total, field, getattr(total, field) + number)
+    return row.health is not HealthLevel.FAILING, row.name

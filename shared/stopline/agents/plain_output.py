@@ -33,12 +33,12 @@ class TextOutput:
         self._observe(seen.Progress())
 
     def keep(self, chunk: bytes) -> str:
-        if self._cut:
-            return ""
+        """Gives all of the chunk's text, since the run's events also show the end of a long output."""
         text = self._decoder.decode(chunk)
-        self._cut = len(text) > self._room
-        self._pieces.append(text := text[: self._room])
-        self._room -= len(text)
+        if not self._cut:
+            self._cut = len(text) > self._room
+            self._pieces.append(text[: self._room])
+            self._room -= len(text)
         return text
 
     def keep_stderr(self, chunk: bytes) -> None:

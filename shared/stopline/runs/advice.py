@@ -33,8 +33,12 @@ _BY_KIND: dict[str | None, str] = {
 _DETAIL_IN_A_LINE = 400
 
 
+def label_advice(label: str) -> str:
+    return _BY_LABEL.get(label, _BY_LABEL[Label.UNCLASSIFIED])
+
+
 def advice(failure: Failure, tools_ran: bool, why_not: str = "", surface: Surface = Surface.ACTION) -> str:
-    sentences = [_BY_KIND.get(failure.kind) or _BY_LABEL.get(failure.label, _BY_LABEL[Label.UNCLASSIFIED])]
+    sentences = [_BY_KIND.get(failure.kind) or label_advice(failure.label)]
     if failure.retry_after and failure.retry_after >= 60:
         sentences.append(f"The provider asked for a wait of {format_duration(failure.retry_after)}.")
     if why_not:

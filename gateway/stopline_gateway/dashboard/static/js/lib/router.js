@@ -6,9 +6,7 @@ export function here() {
 }
 
 export function withQuery(path, query = {}) {
-  const given = Object.entries(query).filter(
-    ([, value]) => value !== null && value !== undefined,
-  );
+  const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 

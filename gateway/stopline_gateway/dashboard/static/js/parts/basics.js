@@ -16,7 +16,8 @@ export function card(title, corner, ...content) {
 export const badge = ({ text, tone }) => h("span.badge", { class: tone }, text);
 export const labelBadge = (label, tone = "bad") => h("span.badge.mono", { class: tone, title: label }, label);
 export const emblem = (name, tone) => h("span.emblem", { class: tone }, icon(name));
-export const count = (value, format = number) => h("span", { class: !value && "faint" }, value ? format(value) : "–");
+export const count = (value, format = number) =>
+  h("span", { class: !value && "faint" }, value ? format(value) : "–");
 
 export function stateIcon(state) {
   const { text, tone, icon: name } = stateLook(state);

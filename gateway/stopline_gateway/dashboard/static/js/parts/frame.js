@@ -41,7 +41,8 @@ export function frame({ page, lostAt, refusal, connected, signOut }, content) {
         h(
           ".row.push.tools",
           h("span.connection", { class: tone, role: "status" }, h("span.dot"), h("span", status)),
-          page.session.caller && h("span.badge.wide-only", { title: "You see this caller's runs" }, page.session.caller),
+          page.session.caller &&
+            h("span.badge.wide-only", { title: "You see this caller's runs" }, page.session.caller),
           themeButton(page.redraw),
           iconButton("leave", "Sign out", signOut),
           page.mayRun

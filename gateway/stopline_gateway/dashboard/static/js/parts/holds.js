@@ -10,7 +10,8 @@ import { labelTitle } from "./words.js";
 
 /** `agent` is a row of the summary or of the list of agents. */
 export function holdText({ paused_at: pausedAt, held } = {}) {
-  if (pausedAt) return `Paused by an operator at ${dayAndClock(pausedAt)}. Its runs wait until it is unpaused.`;
+  if (pausedAt)
+    return `Paused by an operator at ${dayAndClock(pausedAt)}. Its runs wait until it is unpaused.`;
   if (!held) return null;
   const seconds = Math.ceil((millis(held.next_probe) - now()) / 1000);
   const probe = seconds > 0 ? `in ${duration(seconds)}` : "as soon as it can";
@@ -63,10 +64,12 @@ export class BulkResume {
 }
 
 function resumed({ resumed: started, skipped, more }) {
-  if (!started.length && !skipped.length) return notice("Each of those runs has already been resumed.", "neutral");
+  if (!started.length && !skipped.length)
+    return notice("Each of those runs has already been resumed.", "neutral");
   const sentences = [
     `Resumed ${plural(started.length, "run")}.`,
-    skipped.length > 0 && `${plural(skipped.length, "run")} could not be, the first because ${skipped[0].reason}.`,
+    skipped.length > 0 &&
+      `${plural(skipped.length, "run")} could not be, the first because ${skipped[0].reason}.`,
     more && "More remain: resume them again.",
   ];
   const show = h("a.button.little", { href: link("runs", { state: "active" }) }, "Show active runs");

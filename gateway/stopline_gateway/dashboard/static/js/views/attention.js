@@ -22,9 +22,17 @@ export function attention(page, refresh) {
     const { subject, name, surface, repository, label } = alarm;
     const agent = agents.find((each) => each.name === name && each.surface === surface);
     const counted = alarm.count > 0 && { state: "failed", label, ended_since: alarm.since };
-    const filters = { agent: name, surface, ...counted, ...(surface === "action" && { repository: repository ?? "" }) };
+    const filters = {
+      agent: name,
+      surface,
+      ...counted,
+      ...(surface === "action" && { repository: repository ?? "" }),
+    };
     return row([subject, surface, name, repository, alarm.key, alarm.model, label].join(), {
-      title: [title(alarm), label && labelTitle(label) !== label && h("span.row.wide-only", labelBadge(label))],
+      title: [
+        title(alarm),
+        label && labelTitle(label) !== label && h("span.row.wide-only", labelBadge(label)),
+      ],
       facts: label && facts(alarm, filters),
       text: [
         h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
@@ -87,7 +95,11 @@ function attentionCard(rows, tone) {
       : h(
           ".row.all-clear",
           emblem("check"),
-          h("", h("h2", "Nothing needs attention"), h("p.faint", "No agent or upstream is failing right now.")),
+          h(
+            "",
+            h("h2", "Nothing needs attention"),
+            h("p.faint", "No agent or upstream is failing right now."),
+          ),
         ),
   );
 }
@@ -102,7 +114,8 @@ const row = (key, { title, facts, text, actions }) =>
   );
 
 function title({ subject, name, surface, label, repository }) {
-  const where = subject === "upstream" ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
+  const where =
+    subject === "upstream" ? " on upstream " : surface === "action" ? " for CI agent " : " for agent ";
   return h(
     "h3.wrap",
     label ? labelTitle(label) : "No run can start",

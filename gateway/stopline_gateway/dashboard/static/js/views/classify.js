@@ -12,8 +12,14 @@ import { evidenceMeaning, labelTitle } from "../parts/words.js";
 // Each example carries its own status and headers, so nothing of it is left when another payload takes its place.
 const response = (head, error) => `${head}\n\n${JSON.stringify({ error }, null, 2)}`;
 const EXAMPLES = {
-  "Spent quota": response("HTTP/2 429", { code: "insufficient_quota", message: "You exceeded your current quota." }),
-  Throttle: response("HTTP/2 429\nretry-after: 20", { type: "rate_limit_error", message: "Too many requests per minute." }),
+  "Spent quota": response("HTTP/2 429", {
+    code: "insufficient_quota",
+    message: "You exceeded your current quota.",
+  }),
+  Throttle: response("HTTP/2 429\nretry-after: 20", {
+    type: "rate_limit_error",
+    message: "Too many requests per minute.",
+  }),
   "Vague text": "fetch failed: no auth available",
 };
 

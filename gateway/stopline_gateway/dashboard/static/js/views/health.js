@@ -10,7 +10,8 @@ import { healthLook, surfaceName, unserved } from "../parts/words.js";
 
 const ended = ({ succeeded, failed, cancelled }) => succeeded + failed + cancelled;
 const nameLink = (name, href) => h("a.row-link.clip", { href, title: name }, name);
-const listed = (value, query) => (value ? h("a.cell-link", { href: link("runs", query) }, number(value)) : count(0));
+const listed = (value, query) =>
+  value ? h("a.cell-link", { href: link("runs", query) }, number(value)) : count(0);
 
 const TOTALS = [
   ["Ended", "number count-column wide-only"],
@@ -97,7 +98,8 @@ export function upstreamsCard({ upstreams, window }) {
       h(
         ".row.level",
         nameLink(name, link("relay", { upstream: name, window })),
-        fallback.length > 0 && h("span.faint.small.clip.fills.wide-only", `falls back to ${fallback.join(", ")}`),
+        fallback.length > 0 &&
+          h("span.faint.small.clip.fills.wide-only", `falls back to ${fallback.join(", ")}`),
       ),
       status(healthLook(upstream.health)),
       count(requests.total),

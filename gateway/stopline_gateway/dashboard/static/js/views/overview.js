@@ -30,7 +30,8 @@ export function overview(page) {
       href: link("runs", { state: key, ended_since: since }),
     });
     const [failed, cancelled, succeeded] = SERIES.map(figure);
-    const active = (state) => h("a.link", { href: link("runs", { state }) }, `${number(runs[state])} ${state}`);
+    const active = (state) =>
+      h("a.link", { href: link("runs", { state }) }, `${number(runs[state])} ${state}`);
     return card(
       "Runs by outcome",
       h("span.small", meta(active("running"), runs.queued > 0 && active("queued"))),
@@ -89,8 +90,12 @@ function headline({ runs, since }) {
   return h(
     "section.tiles",
     { "aria-label": "Totals" },
-    tile("Jobs finished", number(runs.succeeded), `of ${plural(ended, "run")} that ended`, { state: "succeeded" }),
-    tile("Rescued by stopline", number(runs.rescued), "of those needed more than one attempt", { rescued: true }),
+    tile("Jobs finished", number(runs.succeeded), `of ${plural(ended, "run")} that ended`, {
+      state: "succeeded",
+    }),
+    tile("Rescued by stopline", number(runs.rescued), "of those needed more than one attempt", {
+      rescued: true,
+    }),
     tile(
       "Tokens used",
       used ? compact(used) : "–",

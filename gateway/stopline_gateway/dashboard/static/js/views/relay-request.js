@@ -18,14 +18,21 @@ export function relayRequest(page) {
 
   function draw() {
     if (story.error?.status === 404)
-      return deadEnd("search", "No such request", story.error.message, h("a.button", { href: link("relay") }, "Show the relay"));
+      return deadEnd(
+        "search",
+        "No such request",
+        story.error.message,
+        h("a.button", { href: link("relay") }, "Show the relay"),
+      );
     return loaded(story, (request) => [
       head(request),
       card(
         "Tries",
         null,
         h("ol.card-body", [
-          request.notes.map((note, place) => row(`note ${place}`, request.at, { mark: "info", content: h("p.soft.wrap", note) })),
+          request.notes.map((note, place) =>
+            row(`note ${place}`, request.at, { mark: "info", content: h("p.soft.wrap", note) }),
+          ),
           request.tries.map((one, place) => row(place, one.at, tryRow(one))),
         ]),
       ),
@@ -39,7 +46,13 @@ export function relayRequest(page) {
 const head = (request) =>
   h(
     ".run-head",
-    h("nav.row.faint.small", { "aria-label": "Breadcrumb" }, h("a.link", { href: link("relay") }, "Relay"), icon("right"), "Request"),
+    h(
+      "nav.row.faint.small",
+      { "aria-label": "Breadcrumb" },
+      h("a.link", { href: link("relay") }, "Relay"),
+      icon("right"),
+      "Request",
+    ),
     h(
       ".run-heading",
       h("h1", request.id),
@@ -47,7 +60,10 @@ const head = (request) =>
         ".row.wraps",
         badge(requestLook(request)),
         meta(
-          ["sent to ", h("a.link", { href: link("relay", { upstream: request.upstream }) }, request.upstream)],
+          [
+            "sent to ",
+            h("a.link", { href: link("relay", { upstream: request.upstream }) }, request.upstream),
+          ],
           request.model && `model ${request.model}`,
           request.caller && `caller ${request.caller}`,
           time(request.at, instant),
@@ -66,13 +82,24 @@ function tryRow({ upstream, key, model, seconds, status, failure, remedy, probe,
       h(
         ".row.level.wraps",
         h("strong", upstream),
-        meta(`key: ${keyName(key)}`, model, status && `HTTP ${status}`, duration(seconds), probe && "a probe", usage && plural(tokens(usage), "token")),
+        meta(
+          `key: ${keyName(key)}`,
+          model,
+          status && `HTTP ${status}`,
+          duration(seconds),
+          probe && "a probe",
+          usage && plural(tokens(usage), "token"),
+        ),
       ),
       failure && [
         h(
           ".row.level.wraps.small",
           labelBadge(failure.label, "neutral"),
-          meta(failure.kind, ["evidence: ", evidence(failure.evidence)], failure.retry_after > 0 && `retry after ${duration(failure.retry_after)}`),
+          meta(
+            failure.kind,
+            ["evidence: ", evidence(failure.evidence)],
+            failure.retry_after > 0 && `retry after ${duration(failure.retry_after)}`,
+          ),
         ),
         excerpt(failure.detail),
       ],

@@ -78,6 +78,9 @@ function skipNotice({ key, model, state, label, detail, since, until, everyone }
 
 export function callersCard(callers) {
   if (!callers.some(({ name }) => name)) return null;
-  const row = (caller) => ({ key: caller.name, cells: [h("p.clip", caller.name || "Others"), ...figureCells(caller)] });
+  const row = (caller) => ({
+    key: caller.name,
+    cells: [h("p.clip", caller.name || "Others"), ...figureCells(caller)],
+  });
   return card("Callers", null, table("Callers", [["Caller"], ...FIGURES], callers.map(row)));
 }

@@ -40,7 +40,8 @@ const split = (counts) => ({
 export function relay(page) {
   const window = () => page.query.window ?? "24h";
   // A caller's token may read its own requests, but not everyone's totals.
-  const report = !page.session.caller && new Resource(page, (signal) => api.relay({ window: window() }, signal));
+  const report =
+    !page.session.caller && new Resource(page, (signal) => api.relay({ window: window() }, signal));
   const stories = new Resource(page, (signal) => {
     const { upstream, outcome, cursor } = page.query;
     return api.relayRequests({ upstream, outcome, cursor }, signal);
@@ -56,7 +57,10 @@ export function relay(page) {
     return card(
       "What callers got",
       tokens(usage) > 0 &&
-        h("span.faint.small", `${compact(usage.input_tokens)} tokens in, ${compact(usage.output_tokens)} out`),
+        h(
+          "span.faint.small",
+          `${compact(usage.input_tokens)} tokens in, ${compact(usage.output_tokens)} out`,
+        ),
       h(
         ".card-body.stack.low",
         figures([{ text: "Requests", value: number(requests.total) }, ...SERIES.toReversed().map(figure)]),
@@ -82,7 +86,10 @@ export function relay(page) {
   }
 
   function storiesCard({ requests, next }) {
-    const outcomes = ["succeeded", "failed", "cut", "gave_up"].map((key) => [key, requestOutcomeLook(key).text]);
+    const outcomes = ["succeeded", "failed", "cut", "gave_up"].map((key) => [
+      key,
+      requestOutcomeLook(key).text,
+    ]);
     const none = blank("check", "No such request", "A request appears here when one of its tries fails.");
     return card(
       "Requests that met a failure",
@@ -111,10 +118,21 @@ export function relay(page) {
           "form.search",
           { onsubmit: lookUp, role: "search" },
           icon("search"),
-          h("input.control", { name: "request", required: true, placeholder: "Request id", "aria-label": "Request id" }),
+          h("input.control", {
+            name: "request",
+            required: true,
+            placeholder: "Request id",
+            "aria-label": "Request id",
+          }),
         ),
         report && [
-          filter(page, "upstream", "Upstream", "All upstreams", (report.data?.upstreams ?? []).map(({ name }) => [name, name])),
+          filter(
+            page,
+            "upstream",
+            "Upstream",
+            "All upstreams",
+            (report.data?.upstreams ?? []).map(({ name }) => [name, name]),
+          ),
           windowPicker(page, window()),
         ],
       ),
@@ -148,7 +166,10 @@ function row(story) {
         h(".row.level.small.phone-only", got, h("span.faint", time(story.at, instant))),
         h("p.faint.small.clip", failure?.detail.slice(0, 300)),
       ),
-      [h("p.clip", story.upstream), h("p.faint.small.clip", [story.model, story.caller].filter(Boolean).join(" · "))],
+      [
+        h("p.clip", story.upstream),
+        h("p.faint.small.clip", [story.model, story.caller].filter(Boolean).join(" · ")),
+      ],
       got,
       count(story.tries.length),
       h("span.faint", time(story.at, instant)),

@@ -42,7 +42,10 @@ function details(run) {
       ["Started", at(run.started_at)],
       ["Ended", at(run.ended_at)],
       ["Session", session && h("span.mono", session)],
-      ["Metadata", metadata.length > 0 && metadata.map((pair) => h("p.mono", listLink({ metadata: pair }, pair)))],
+      [
+        "Metadata",
+        metadata.length > 0 && metadata.map((pair) => h("p.mono", listLink({ metadata: pair }, pair))),
+      ],
     ]),
   );
 }

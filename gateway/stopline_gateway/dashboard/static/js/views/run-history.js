@@ -8,11 +8,13 @@ export class RunHistory {
   #entries = new Map(); // by attempt
 
   take(event) {
+    // A run that probed a held agent in vain goes back to the queue, and numbers its attempts anew.
+    if (event.type === "run.queued") [this.#entries, this.stopSeconds].forEach((map) => map.clear());
     if (event.type === "answer") this.#write(event);
     if (event.tool_call) this.#call(event.tool_call);
     if (event.type === "verdict" && event.failure) this.#judge(event);
     if (event.usage) this.usage = event.usage;
-    if (event.type === "answer" || event.type === "tool.started") this.trouble = null;
+    if (["run.queued", "answer", "tool.started"].includes(event.type)) this.trouble = null;
     if (typeof event.stop_seconds === "number") this.stopSeconds.set(event.attempt, event.stop_seconds);
   }
 
@@ -63,6 +65,6 @@ const gist = ({ failure, source, decision, descendant }) =>
 /** The last `characters` of a text entry, without joining all of it. */
 export function endOf({ pieces }, characters) {
   let first = pieces.length;
-  for (let length = 0; first > 0 && length < characters; ) length += pieces[--first].length;
+  for (let length = 0; first > 0 && length < characters;) length += pieces[--first].length;
   return pieces.slice(first).join("").slice(-characters);
 }

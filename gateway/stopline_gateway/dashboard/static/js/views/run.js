@@ -65,7 +65,8 @@ export function run(page) {
         ".split.run-columns",
         h(
           ".stack",
-          current.state === "queued" && holdNotice(agents.data?.agents.find(({ name }) => name === current.agent)),
+          current.state === "queued" &&
+            holdNotice(agents.data?.agents.find(({ name }) => name === current.agent)),
           outcome(current, history.trouble),
           current.answer ? answerCard(current, copyButton) : null,
           current.attempts.length > 0 && timeline.draw(current),
@@ -89,6 +90,7 @@ export function run(page) {
     draw,
     onChange(change) {
       if (change.run === id) follower.refresh();
+      if (change.record && record.data?.state === "queued") agents.refresh();
       if (change.parent === id) followUps.refresh();
     },
     refresh,

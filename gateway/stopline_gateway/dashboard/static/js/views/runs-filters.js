@@ -60,7 +60,10 @@ export function filterBar(page) {
       );
     // The key makes a new select once a preset has turned into times.
     const props = { key: since, value: custom ? "custom" : "", onchange, "aria-label": "Time" };
-    return [select(options, props, custom && "chosen"), custom && [edge("since", "Created from"), edge("until", "to")]];
+    return [
+      select(options, props, custom && "chosen"),
+      custom && [edge("since", "Created from"), edge("until", "to")],
+    ];
   }
 
   /** `known` has the agents, labels and callers to choose from. */
@@ -114,7 +117,8 @@ function typedFilter(page, name, accept) {
     timer = setTimeout(() => {
       timer = null;
       const value = accept(typed.trim());
-      if (value !== null) go(changed(page, { [name]: value || null }), { replace: Boolean(page.query[name]) });
+      if (value !== null)
+        go(changed(page, { [name]: value || null }), { replace: Boolean(page.query[name]) });
     }, TYPING_PAUSE);
   }
 
@@ -132,7 +136,10 @@ function chips(page) {
   const chip = (text, ...names) =>
     h(
       "a.button.chip",
-      { href: changed(page, Object.fromEntries(names.map((name) => [name, null]))), title: "Remove this filter" },
+      {
+        href: changed(page, Object.fromEntries(names.map((name) => [name, null]))),
+        title: "Remove this filter",
+      },
       h("span.clip", text),
       icon("close"),
     );

@@ -5,7 +5,18 @@ import { h } from "../lib/dom.js";
 import { compact, duration, plural, secondsBetween, tokens } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { link, runLink } from "../lib/router.js";
-import { badge, blank, button, count, labelBadge, loaded, pageHead, stateIcon, table, time } from "../parts/basics.js";
+import {
+  badge,
+  blank,
+  button,
+  count,
+  labelBadge,
+  loaded,
+  pageHead,
+  stateIcon,
+  table,
+  time,
+} from "../parts/basics.js";
 import { pager } from "../parts/controls.js";
 import { BulkResume } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
@@ -56,7 +67,8 @@ export function runs(page) {
     };
   }
 
-  const resumable = () => page.query.state === "failed" && list.data?.runs.some((run) => run.surface === "gateway");
+  const resumable = () =>
+    page.query.state === "failed" && list.data?.runs.some((run) => run.surface === "gateway");
   const filtered = () => Object.keys(filtersOf(page)).length > 0;
 
   function nothing() {
@@ -118,7 +130,11 @@ function row(run) {
   const outcome =
     run.state === "failed" && failure
       ? labelBadge(failure.label)
-      : h("span.row.level", h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text), isRescued(run) && badge({ text: "Rescued", tone: "busy" }));
+      : h(
+          "span.row.level",
+          h("span", { class: `${tone} ${tone === "busy" ? "inked" : "soft"}` }, text),
+          isRescued(run) && badge({ text: "Rescued", tone: "busy" }),
+        );
   const gist = failure?.detail ?? run.answer;
   const where = run.origin?.repository ?? run.caller ?? surfaceName(run.surface);
   return {
