@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -112,12 +113,9 @@ def run(job: Job, simulator: Simulator, cap: float) -> JobResult:
 def _supervised(command: Launch, case: Case, record: Path) -> Launch:
     flags, env = ["--result", str(record), *case.flags], command.env
     if case.second_key:
-        # Each recipe has the key "dummy" in a variable, which for OpenCode holds its whole config.
-        second = {
-            name: value.replace("dummy", "second-key-1")
-            for name, value in env.items()
-            if value == "dummy" or '"dummy"' in value
-        }
+        # The key is in a variable. OpenCode's holds its whole config, with the scenario's `key=` in it.
+        changed = {name: re.sub("(?<!key=)dummy", "second-key-1", value) for name, value in env.items()}
+        second = {name: value for name, value in changed.items() if value != env[name]}
         flags += ["--fallback-env", ",".join(f"{name}=SECOND_{name}" for name in second)]
         env = env | {f"SECOND_{name}": value for name, value in second.items()}
     return command._replace(argv=["stopline", "run", *flags, "--", *command.argv], env=env)
