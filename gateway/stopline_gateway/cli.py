@@ -3,13 +3,17 @@
 import click
 
 from stopline.version import __version__
-from stopline_gateway.commands import cancel, check, runs, serve, why
+from stopline_gateway.commands import agents, cancel, check, resume, runs, serve, why
 
+_COMMANDS = [
+    *(module.command for module in (serve, check, runs, why, cancel)),
+    *(resume.resume, resume.rerun, agents.agents, agents.pause, agents.unpause, agents.reload),
+]
 _with_version = click.version_option(__version__, prog_name="stopline-gateway")
 
 
 @click.group(
-    commands=[_with_version(module.command) for module in (serve, check, runs, why, cancel)],
+    commands=list(map(_with_version, _COMMANDS)),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @_with_version

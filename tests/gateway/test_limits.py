@@ -1,7 +1,10 @@
 """Past each limit on load the answer is a quick refusal, and other runs carry on."""
 
+import resource
 import socket
+import sys
 
+import psutil
 import pytest
 
 from tests.support.gateway import TOKEN, Gateway, until_end_of
@@ -99,3 +102,16 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_can_resume(limited):
     with limited.following(after=head) as events:
         ids = [event["id"] for event in until_end_of(limited.report()["id"], events)]
     assert ids == list(range(head + 1, ids[-1] + 1))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux sets another process's limits")
+def test_out_of_descriptors_runs_wait(tmp_path):
+    with Gateway(tmp_path, '[agents.naps]\ncommand = ["sh", "-c", "sleep 0.2; cat"]') as gateway:
+        gateway.run("naps")
+        gateway.post("/v1/agents/naps/pause")
+        runs = [gateway.submit("naps")["id"] for _ in range(60)]
+        most = psutil.Process(gateway.pid).num_fds() + 50
+        resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, (most, most))
+        gateway.post("/v1/agents/naps/unpause")
+        assert {(run["answer"], len(run["attempts"])) for run in map(gateway.ended, runs)} == {("hello", 1)}

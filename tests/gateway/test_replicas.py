@@ -177,6 +177,42 @@ def test_a_replica_that_shuts_down_hands_its_runs_over_without_the_grace_period(
         assert len(standin.sessions_of(script)) == 1
 
 
+TAKES_TURNS = """
+[agents.{name}]
+command = ["sh", "-c", "mkdir busy || exit 9; sleep 0.05; until [ -e go ]; do sleep 0.02; done; rmdir busy"]
+directory = "{folder}"
+{limit} = 1
+"""
+
+
+@pytest.mark.parametrize(("limit", "agents"), [("concurrency", ["a"]), ("directory_concurrency", ["a", "b"])])
+def test_a_limit_holds_across_replicas_and_through_a_rolling_restart(tmp_path, postgres, limit, agents):
+    config = "".join(TAKES_TURNS.format(name=name, folder=tmp_path, limit=limit) for name in agents)
+    with replicas(tmp_path, config, *[postgres.new_database()] * 2) as (leaving, staying):
+        runs = [gateway.submit(agent)["id"] for gateway in (leaving, staying) * 2 for agent in agents]
+        eventually((tmp_path / "busy").exists)
+        leaving.process.terminate()
+        eventually(lambda: "draining" in leaving.log())
+        runs.append(staying.submit(agents[-1])["id"])
+        (tmp_path / "go").touch()
+        ended = [staying.ended(run) for run in runs]
+    assert {record["state"] for record in ended} == {"succeeded"}
+    assert sorted(ended, key=lambda record: record["started_at"]) == ended
+
+
+def test_a_pause_and_a_reload_reach_every_replica(pair):
+    one, other = pair
+    one.post("/v1/agents/echo/pause")
+    run = other.submit("echo")["id"]
+    for gateway in pair:
+        gateway.config.write_text(gateway.config.read_text() + "[agents.new]\ncommand = ['cat']")
+    one.post("/v1/reload")
+    eventually(lambda: "new" in other.client.get("/v1/agents").text)
+    assert other.record(run)["state"] == "queued"
+    one.post("/v1/agents/echo/unpause")
+    assert other.ended(run)["answer"] == "hello"
+
+
 async def test_a_cancel_that_the_driver_loses_still_lets_a_replica_exit(postgres, monkeypatch):
     listening = asyncio.Event()
 

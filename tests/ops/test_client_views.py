@@ -16,6 +16,10 @@ from stopline.runs.record import (
     Record,
     State,
     Surface,
+    ToolCall,
+    ToolCounts,
+    ToolState,
+    Usage,
 )
 from stopline.verdict import Evidence
 from stopline_gateway.commands.views import explanation, table
@@ -100,6 +104,16 @@ def test_why_gives_the_cause_and_the_remedy_first_and_then_each_attempt():
     ]
 
 
+def test_why_shows_usage_and_the_last_tool_calls():
+    calls = tuple(ToolCall(n, "Bash", f"step {n}", ToolState.SUCCEEDED, 1, at(n), 2.0) for n in range(1, 13))
+    record = run(
+        tool_calls=calls, tool_counts=ToolCounts(12, 12), usage=Usage(5000, 250, 3000, cost_usd=0.25)
+    )
+    lines = plain(explanation(record, [], 100))
+    assert "  Usage     Tokens: 5,000 in, 3,000 of them from the cache, 250 out; $0.2500" in lines
+    assert lines[-11:-9] == ["Tools 12 calls, 12 succeeded; the last 10:", "  Succeeded Bash: step 3 (2s)"]
+
+
 def test_the_table_is_aligned_and_cut_to_the_terminal():
     queued = run(
         id="run_0663fd1b8de1e5c846932f6b",
@@ -124,6 +138,11 @@ def test_no_text_in_a_record_can_steer_the_terminal_or_start_a_line(text):
     record = run(
         **dict.fromkeys(["id", "agent", "prompt", "answer", "advice"], text),
         failure=failure,
+        caller=text,
+        parent=text,
+        metadata={text: text},
+        tool_counts=ToolCounts(1),
+        tool_calls=(ToolCall(1, text, text, text, 1, at(0)),),
         origin=Origin(text, text),
         attempts=(Attempt(1, at(0), at(1), 1, text, OVERLOADED, text),),
         descendants=(Descendant(text, text, DescendantState.UNKNOWN, failure),),

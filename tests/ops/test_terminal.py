@@ -1,4 +1,4 @@
-"""`runs`, `why` and `cancel`, against a real gateway."""
+"""The terminal commands, against a real gateway."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from stopline_gateway.cli import main
 from stopline_gateway.commands import client
 from tests.support.gateway import READ_TOKEN, TOKEN, Gateway
-from tests.support.opencode_plays import fails, retries
+from tests.support.opencode_plays import answers, fails, retries
 from tests.support.opencode_standin import StandIn
 from tests.support.programs import ROOT, eventually, program
 
@@ -98,6 +98,22 @@ def test_a_waiting_run_says_what_for_and_can_be_cancelled(call, gateway, opencod
     assert call("cancel", gateway.succeeded).stdout.startswith("Nothing to cancel")
 
 
+def test_an_operator_pauses_resumes_and_reloads(call, gateway, opencode):
+    script = opencode.script(fails(UNPAID), answers())
+    failed = gateway.ended(gateway.submit("review", script, metadata={"pr": "7"})["id"])["id"]
+    assert "has been paused since" in call("pause", "review").stdout
+    *resumed, total = call("resume", "--metadata", "pr=7").stdout.splitlines()
+    (run,) = listed(call("runs", "--parent", failed))
+    assert (resumed, total) == ([f"{failed} goes on as {run}"], "Resumed 1 run and skipped 0.")
+    assert "paused" in call("why", run).stdout
+    assert call("agents").stdout.startswith("review: 0 running, 1 queued. It has been paused")
+    assert "paused" not in call("unpause", "review").stdout
+    assert gateway.ended(run)["state"] == "succeeded"
+    assert "to follow the parent up" in call("resume", run[-8:], "--prompt", "And?", "--wait").stdout
+    assert json.loads(call("rerun", run, "--wait", "--json").stdout)["state"] == "succeeded"
+    assert call("reload").stdout == "Reloaded: 1 agent, 0 callers, 3 upstreams.\n"
+
+
 def test_colour_is_for_terminals_that_want_it(call):
     assert "\x1b[" in call("why", color=True).stdout
     assert "\x1b[" not in call("why", color=True, NO_COLOR="1").stdout
@@ -129,6 +145,9 @@ def test_a_gateway_that_is_down_is_named(call, closed_port):
         (["runs", "--label", "auth"], {}, "provider-auth"),
         (["why", "no/such run?\x1b[2J\udcff"], {}, "has no run"),
         (["why", "the sheep"], {}, "has no run"),
+        (["resume"], {}, "either a RUN or filters"),
+        (["resume", "ci-job-1"], {}, "ran in CI"),
+        (["pause", "nobody"], {}, "no agent 'nobody'"),
         (["cancel", " "], {}, "RUN is empty"),
         (["cancel", "ci-job"], {}, "fits several runs"),
         (["cancel", "ci-job-1"], {"STOPLINE_TOKEN": None, "STOPLINE_READ_TOKEN": READ_TOKEN}, "refused this"),
@@ -144,7 +163,9 @@ def test_an_error_names_its_cause(call, arguments, environment, cause):
 
 def test_a_terminal_that_lacks_a_character_still_gets_the_rest(gateway):
     environment = {"STOPLINE_TOKEN": TOKEN, "STOPLINE_URL": gateway.url, "PYTHONIOENCODING": "latin-1"}
-    assert b"Pay 2J 5 ?." in subprocess.check_output([program("stopline-gateway"), "why"], env=environment)
+    assert b"Pay 2J 5 ?." in subprocess.check_output(
+        [program("stopline-gateway"), "why", gateway.failed], env=environment
+    )
 
 
 def test_the_commands_load_none_of_the_servers_libraries(gateway):

@@ -1,6 +1,7 @@
 """Asking a gateway about its runs: finding its token and a run, and saying what went wrong."""
 
 import os
+import time
 from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
@@ -14,6 +15,8 @@ from stopline.urls import is_local
 from stopline_gateway.config import defaults
 
 TIMEOUT_SECONDS = 20  # a cancel waits up to ten for the run to end
+_BULK_SECONDS = 600
+_POLL_SECONDS = 0.5
 PAGE = 500
 SHORTEST_PART_OF_AN_ID = 6
 
@@ -27,13 +30,12 @@ class Client:
         token, self._token_source = _find_token(url)
         self.api = GatewayApi(url, token)
 
-    def runs(self, filters: Mapping[str, str | None], limit: int) -> Object:
+    def runs(self, filters: Mapping[str, object], limit: int) -> Object:
         """Up to `limit` runs, newest first, as one page."""
         found: Object = {"runs": [], "next": None}
         while True:
             query = {**filters, "limit": min(PAGE, limit - len(found["runs"])), "cursor": found["next"]}
-            given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
-            page = self._call("GET", f"/v1/runs?{given}")
+            page = self._call("GET", f"/v1/runs?{_query(query)}")
             if not isinstance(page.get("runs"), list):
                 raise click.ClickException(f"{self.api.url} does not answer like a stopline gateway")
             found = {"runs": found["runs"] + list(map(self._readable, page["runs"])), "next": page["next"]}
@@ -63,8 +65,30 @@ class Client:
     def cancel(self, run: str) -> Object:
         return self._record("POST", run, "/cancel")
 
-    def _record(self, method: str, run: str, action: str = "") -> Object:
-        return self._readable(self._call(method, f"/v1/runs/{quote(run, safe='', errors='replace')}{action}"))
+    def start_from(self, run: str, action: str, body: Object, wait: bool) -> Object:
+        """The record of the run that resumes or repeats this one."""
+        record = self._record("POST", run, f"/{action}", body)
+        while wait and not record["ended_at"]:  # not ?wait=true, which would also skip a held queue
+            time.sleep(_POLL_SECONDS)
+            record = self._record("GET", record["id"])
+        return record
+
+    def resume_all(self, filters: Mapping[str, object]) -> Object:
+        return self._call("POST", f"/v1/resume?{_query(filters)}", timeout=_BULK_SECONDS)
+
+    def agents(self) -> list[Object]:
+        return list(self._call("GET", "/v1/agents")["agents"])
+
+    def change_agent(self, agent: str, action: str) -> Object:
+        return self._call("POST", f"/v1/agents/{quote(agent, safe='', errors='replace')}/{action}")
+
+    def reload(self) -> Object:
+        return self._call("POST", "/v1/reload")
+
+    def _record(self, method: str, run: str, action: str = "", body: Object | None = None) -> Object:
+        return self._readable(
+            self._call(method, f"/v1/runs/{quote(run, safe='', errors='replace')}{action}", body)
+        )
 
     def _readable(self, record: Object) -> Object:
         contract = str(record.get("contract"))
@@ -75,9 +99,11 @@ class Client:
             )
         return record
 
-    def _call(self, method: str, path: str) -> Object:
+    def _call(
+        self, method: str, path: str, body: Object | None = None, timeout: float = TIMEOUT_SECONDS
+    ) -> Object:
         try:
-            return self.api.call(method, path, timeout=TIMEOUT_SECONDS)
+            return self.api.call(method, path, body, timeout=timeout)
         except ApiError as error:
             url, reason = self.api.url, one_line(str(error))
             match error.status:
@@ -92,6 +118,10 @@ class Client:
                 case _:
                     reason = f"{url}: {reason}"
             raise click.ClickException(reason) from None
+
+
+def _query(given: Mapping[str, object]) -> str:
+    return urlencode({name: value for name, value in given.items() if value}, doseq=True, errors="replace")
 
 
 def _find_token(url: str) -> tuple[str, str]:

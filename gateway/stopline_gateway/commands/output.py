@@ -2,12 +2,19 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable
 
 import click
 
 from stopline.json_values import Object
+
+_WIDEST = 110
+
+
+def terminal_width() -> int:
+    return min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
 
 
 def show(lines: Iterable[str]) -> None:

@@ -1,17 +1,19 @@
-"""Records as lines for a terminal. Every text in a record is another program's, and passes `_plain`."""
+"""Records as lines for a terminal. Every text in a record is another program's, and passes `plain`."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 import click
 
 from stopline.durations import format_duration
+from stopline.jobs.log_lines import counted
 from stopline.json_values import Object
-from stopline.runs.record import Decision, DescendantState, EndedBy, State
+from stopline.runs.record import Decision, DescendantState, EndedBy, Reason, State
 from stopline.verdict import Evidence, Label
+from stopline_gateway.commands.wording import age, cause, cut, local_time, plain, took, when
 
 STDERR_LINES = 8
+TOOL_CALLS = 10
 WIDE = 120
 _MARGIN = 12
 _COLOURS: dict[str, str] = {State.SUCCEEDED: "green", State.FAILED: "red", State.RUNNING: "cyan"}
@@ -25,10 +27,25 @@ _DECISIONS: dict[str, str] = {
     Decision.WAIT: "wait for the agent to recover",
     Decision.STOP: "stop, with no further attempt",
     Decision.RETRY: "retry from the start",
-    Decision.RESUME: "resume the session, as a tool had run",
+    Decision.RESUME: "resume the session",
     Decision.RESTART: "restart in a fresh session",
+    Decision.FALL_BACK: "fall back",
     Decision.GIVE_UP: "give up",
     Decision.ABORT_DESCENDANT: "abort the descendant alone",
+}
+_REASONS: dict[str, str] = {
+    Reason.DOUBT: "to see whether the failure would last",
+    Reason.ANNOUNCED_WAIT: "after the wait that the provider announced",
+    Reason.STALL: "after a stall",
+    Reason.OUTPUT_LIMIT: "to go on with an answer that reached the output limit",
+    Reason.LOOP: "to break a loop",
+    Reason.TOOL_TIMEOUT: "after a tool hung",
+    Reason.VERIFY: "because the check of the work failed",
+    Reason.OVERFLOW: "after the context overflowed",
+    Reason.FALLBACK: "as a fallback",
+    Reason.INTERRUPTED: "after a crash or a restart of the gateway",
+    Reason.CONTINUED: "to finish the parent's job",
+    Reason.FOLLOW_UP: "to follow the parent up",
 }
 _ENDINGS: dict[str, str] = {
     EndedBy.AGENT: "the agent",
@@ -49,68 +66,101 @@ def table(runs: Sequence[Object], width: int | None) -> Iterator[str]:
         cells = [cell.ljust(size) for cell, size in zip(row, widths, strict=False)]
         if row[2] in _COLOURS:
             cells[2] = click.style(cells[2], fg=_COLOURS[row[2]])
-        line = "  ".join([*cells, _cut(row[-1], room) if room >= 12 else ""]).rstrip()
+        line = "  ".join([*cells, cut(row[-1], room) if room >= 12 else ""]).rstrip()
         yield click.style(line, bold=True) if row is rows[0] else line
 
 
-def explanation(run: Object, waiting_on: Sequence[Object], width: int) -> Iterator[str]:
+def explanation(run: Object, waiting_on: Sequence[Object], width: int, queue: str = "") -> Iterator[str]:
     """The outcome and what to do first, then how it came about."""
     # Words stay whole, so that a link can be followed.
     wrapper = textwrap.TextWrapper(max(width - _MARGIN, 30), break_long_words=False, break_on_hyphens=False)
-    for name, text in _sections(run, waiting_on):
+    for name, text in _sections(run, waiting_on, queue):
         if name is None:
             yield text
             continue
-        for number, line in enumerate(wrapper.wrap(_plain(text))):
+        for number, line in enumerate(wrapper.wrap(plain(text))):
             yield click.style(f"  {'' if number else name}".ljust(_MARGIN), dim=True) + line
 
 
 def title(run: Object) -> str:
-    state = click.style(_plain(run["state"]), fg=_COLOURS.get(run["state"]), bold=True)
-    took = f" {'after' if run['ended_at'] else 'for'} {_took(run)}" if run["started_at"] else ""
-    return f"{_plain(run['id'])} {state}{took}"
+    state = click.style(plain(run["state"]), fg=_COLOURS.get(run["state"]), bold=True)
+    lasted = f" {'after' if run['ended_at'] else 'for'} {took(run)}" if run["started_at"] else ""
+    return f"{plain(run['id'])} {state}{lasted}"
 
 
-def _sections(run: Object, waiting_on: Sequence[Object]) -> Iterator[tuple[str | None, str]]:
+def _sections(run: Object, waiting_on: Sequence[Object], queue: str) -> Iterator[tuple[str | None, str]]:
     """Named fields of raw text; a field without a name is a finished line."""
     yield None, title(run)
     if run["failure"]:
-        yield "Cause", _cause(run["failure"])
+        yield "Cause", cause(run["failure"])
     yield "Next", run["advice"] or ""
+    yield "Resets", local_time(run["resets_at"]) if run.get("resets_at") and run["failure"] else ""
+    yield "Queue", queue
     yield None, ""
     yield "Agent", f"{run['agent']}, run by the {run['surface']}"
+    yield "Caller", run.get("caller") or ""
+    yield "Parent", run.get("parent") or ""
+    yield "Metadata", ", ".join(f"{key}={value}" for key, value in run.get("metadata", {}).items())
     yield "CI job", " ".join(filter(None, (run["origin"] or {}).values()))
-    yield "Created", _when(run["created_at"])
+    yield "Created", when(run["created_at"])
     if run["ended_at"]:
-        yield "Ended", f"{_when(run['ended_at'])}, by {_ENDINGS.get(run['ended_by'], run['ended_by'])}"
-    yield "Prompt", _cut(_plain(run["prompt"] or ""), 200)
-    yield "Answer", _cut(_plain(run["answer"] or ""), 400)
+        yield "Ended", f"{when(run['ended_at'])}, by {_ENDINGS.get(run['ended_by'], run['ended_by'])}"
+    yield "Prompt", cut(plain(run["prompt"] or ""), 200)
+    yield "Answer", cut(plain(run["answer"] or ""), 400)
+    yield "Usage", _usage(run.get("usage") or {})
     for attempt in run["attempts"]:
         yield from _attempt(attempt, run["failure"])
     for event in waiting_on:
-        yield "Reported", f"{_age(event['at'])} ago: {_cause(event['failure'])}"
+        yield "Reported", f"{age(event['at'])} ago: {cause(event['failure'])}"
         yield "Verdict", _verdict(event["failure"])
         yield "Decision", _decision(event["decision"])
+    yield from _tool_calls(run)
     yield from _descendants(run["descendants"])
 
 
-def _attempt(attempt: Object, cause: Object | None) -> Iterator[tuple[str | None, str]]:
+def _attempt(attempt: Object, outcome_of_run: Object | None) -> Iterator[tuple[str | None, str]]:
     failure, decision = attempt["failure"], attempt["decision"]
     outcome = "failed after" if failure else "succeeded after" if attempt["ended_at"] else "running for"
     if failure and failure["label"] == Label.CANCELLED:
         outcome = "cancelled after"
     code = "" if attempt["exit_code"] is None else f", exit code {attempt['exit_code']}"
     yield None, ""
-    yield None, click.style(f"Attempt {attempt['number']}", bold=True) + f" {outcome} {_took(attempt)}{code}"
+    yield None, click.style(f"Attempt {attempt['number']}", bold=True) + f" {outcome} {took(attempt)}{code}"
+    if attempt.get("reason") not in (None, Reason.START, Reason.FAILURE):
+        yield "Made", _REASONS.get(attempt["reason"], attempt["reason"])
+    changed: Object = attempt.get("changed") or {}
+    yield "Using", " and ".join(str(name) for name in changed.values() if name)
     if failure:
-        yield "Cause", f"{failure['label']}, as above" if failure == cause else _cause(failure)
+        yield "Cause", f"{failure['label']}, as above" if failure == outcome_of_run else cause(failure)
         yield "Verdict", _verdict(failure)
     if failure and decision:
         wait = f", after {format_duration(attempt['wait'])}" if attempt["wait"] else ""
         yield "Decision", _decision(decision) + wait
-    stderr = [line for line in attempt["stderr"].splitlines() if _plain(line)] if failure else []
+    stderr = [line for line in attempt["stderr"].splitlines() if plain(line)] if failure else []
     for number, line in enumerate(stderr[-STDERR_LINES:]):
         yield "" if number else "Stderr", line
+
+
+def _usage(usage: Object) -> str:
+    kinds = {"input": "in", "cache_read": "of them from the cache", "output": "out"}
+    known = {words: usage.get(f"{kind}_tokens") for kind, words in kinds.items()}
+    tokens = ", ".join(f"{number:,} {words}" for words, number in known.items() if number is not None)
+    cost = f"${usage['cost_usd']:.4f}" if usage.get("cost_usd") else ""
+    return "; ".join(filter(None, (tokens and f"Tokens: {tokens}", cost)))
+
+
+def _tool_calls(run: Object) -> Iterator[tuple[str | None, str]]:
+    counts, calls = dict(run.get("tool_counts") or {}), run.get("tool_calls", [])[-TOOL_CALLS:]
+    if not (total := counts.pop("total", 0)):
+        return
+    outcomes = "".join(f", {number:,} {plain(state)}" for state, number in counts.items() if number)
+    shown = f"; the last {len(calls)}:" if total > len(calls) else ""
+    yield None, ""
+    yield None, click.style("Tools", bold=True) + f" {counted(total, 'call')}{outcomes}{shown}"
+    for call in calls:
+        seconds = "" if call["seconds"] is None else f" ({format_duration(call['seconds'])})"
+        state = "Stopped" if call["state"] == "interrupted" else plain(call["state"]).capitalize()
+        yield state, cut(plain(f"{call['name']}: {call['input']}"), 200) + seconds
 
 
 def _descendants(descendants: Sequence[Object]) -> Iterator[tuple[str | None, str]]:
@@ -121,13 +171,8 @@ def _descendants(descendants: Sequence[Object]) -> Iterator[tuple[str | None, st
     yield None, ""
     yield None, click.style("Descendants", bold=True) + f" {succeeded} of {len(descendants)} succeeded"
     for each in unfinished:
-        cause = f": {_cause(each['failure'])}" if each["failure"] else ""
-        yield _plain(each["state"]).capitalize(), f"{each['title'] or each['id']}{cause}"
-
-
-def _cause(failure: Object) -> str:
-    stated = f" (agent stated: {failure['agent_stated']})" if failure.get("agent_stated") else ""
-    return f"{failure['label']}: {failure['detail']}{stated}"
+        why = f": {cause(each['failure'])}" if each["failure"] else ""
+        yield plain(each["state"]).capitalize(), f"{each['title'] or each['id']}{why}"
 
 
 def _verdict(failure: Object) -> str:
@@ -147,35 +192,7 @@ def _decision(decision: str) -> str:
 def _row(run: Object) -> list[str]:
     failure = run["failure"] or {}
     about = failure.get("detail") or run["prompt"] or (run["origin"] or {}).get("repository") or ""
-    agent = _cut(_plain(run["agent"]), 24)
-    took = _took(run) if run["started_at"] else "-"
-    cells = [run["id"], agent, run["state"], _age(run["created_at"]), took, failure.get("label", "-"), about]
-    return [_plain(cell) for cell in cells]
-
-
-def _when(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S %Z} ({_age(moment)} ago)"
-
-
-def _age(moment: str) -> str:
-    return format_duration(round(_seconds(moment, None)))
-
-
-def _took(span: Object) -> str:
-    return format_duration(_seconds(span["started_at"], span["ended_at"]))
-
-
-def _seconds(start: str, end: str | None) -> float:
-    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
-    return max(0, (until - datetime.fromisoformat(start)).total_seconds())  # two machines' clocks differ
-
-
-def _cut(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[: room - 1]}…"
-
-
-def _plain(text: str) -> str:
-    """Without colour codes, line breaks or anything else that a terminal would obey."""
-    if not text.isprintable():
-        text = "".join(letter if letter.isprintable() else " " for letter in click.unstyle(text))
-    return " ".join(text.split())
+    agent = cut(plain(run["agent"]), 24)
+    lasted = took(run) if run["started_at"] else "-"
+    cells = [run["id"], agent, run["state"], age(run["created_at"]), lasted, failure.get("label", "-"), about]
+    return [plain(cell) for cell in cells]

@@ -1,7 +1,6 @@
 """`stopline-gateway why`."""
 
-import shutil
-import time
+import os
 from contextlib import suppress
 
 import click
@@ -11,16 +10,18 @@ from stopline.gateway_api import GatewayApi
 from stopline.json_values import Object
 from stopline.runs.events import EventType
 from stopline.runs.record import State
-from stopline.urls import is_local
+from stopline.sse import FrameTooLargeError, read_events
+from stopline.urls import is_local, proxy_for
 from stopline_gateway.commands.client import Client
 from stopline_gateway.commands.options import json_option, url_option
-from stopline_gateway.commands.output import show, show_json
+from stopline_gateway.commands.output import show, show_json, terminal_width
 from stopline_gateway.commands.request_story import story_lines
 from stopline_gateway.commands.views import explanation
+from stopline_gateway.commands.wording import why_runs_wait
 
-WIDEST = 110
 QUIET_SECONDS = 0.3
-LISTEN_SECONDS = 1.5
+LISTEN_SECONDS = 3
+_OUTDATES_A_VERDICT = (EventType.ANSWER, EventType.TOOL_STARTED, EventType.ATTEMPT_ENDED)
 
 
 @click.command("why")
@@ -47,30 +48,40 @@ def command(run: str | None, as_json: bool, url: str) -> None:
     if as_json:
         show_json(record)
         return
-    waiting_on = _last_verdict(client.api, record) if record["state"] == State.RUNNING else []
-    show(explanation(record, waiting_on, min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)))
+    waiting_on: list[Object] = []
+    queue = ""
+    if record["state"] == State.RUNNING:
+        import asyncio
+
+        waiting_on = asyncio.run(_last_verdict(client.api, record))
+    elif record["state"] == State.QUEUED:
+        queue = "".join(why_runs_wait(agent) for agent in client.agents() if agent["name"] == record["agent"])
+    show(explanation(record, waiting_on, terminal_width(), queue))
 
 
-def _last_verdict(api: GatewayApi, record: Object) -> list[Object]:
+async def _last_verdict(api: GatewayApi, record: Object) -> list[Object]:
     """What an open attempt last reported, which only its events hold. Their stream has no end to wait for."""
-    import httpx
-    from httpx_sse import connect_sse
+    import asyncio
+
+    import aiohttp
 
     found: list[Object] = []
-    give_up = time.monotonic() + LISTEN_SECONDS
-    timeout = httpx.Timeout(LISTEN_SECONDS, read=QUIET_SECONDS)
     url = f"{api.url}/v1/runs/{record['id']}/events"
-    with (
-        suppress(httpx.HTTPError, ImportError),  # the latter for a SOCKS proxy in the environment
-        httpx.Client(headers=api.headers, timeout=timeout, trust_env=not is_local(api.url)) as http,
-        connect_sse(http, "GET", url) as stream,
-    ):
-        for event in stream.iter_sse():
-            if event.event == EventType.VERDICT:
-                verdict = orjson.loads(event.data)
-                found = found if verdict.get("descendant") else [verdict]
-            elif event.event in (EventType.ANSWER, EventType.ATTEMPT_ENDED):
-                found = []
-            if time.monotonic() > give_up:
-                break
+    proxy = None if is_local(api.url) else proxy_for(api.url, os.environ)
+    try:
+        async with (
+            asyncio.timeout(LISTEN_SECONDS),
+            aiohttp.ClientSession(headers=api.headers) as http,
+            http.get(url, proxy=proxy, allow_redirects=False) as response,
+        ):
+            events = read_events(response.content.iter_any())
+            with suppress(TimeoutError, StopAsyncIteration):
+                while event := await asyncio.wait_for(anext(events), QUIET_SECONDS):
+                    if event.name == EventType.VERDICT:
+                        verdict = orjson.loads(event.data)
+                        found = found if verdict.get("descendant") else [verdict]
+                    elif event.name in _OUTDATES_A_VERDICT:
+                        found = []
+    except (TimeoutError, aiohttp.ClientError, FrameTooLargeError):
+        return []  # what was read so far may be long past
     return found

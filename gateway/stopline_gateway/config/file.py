@@ -37,7 +37,7 @@ from stopline_gateway.errors import StartupError, describe_faults
 MEBIBYTE = 1024 * 1024
 _TOP_LEVEL_KEYS = {"database", "allowed_hosts", "retention", "drain", "adopt_after"}
 _OPENCODE_KEYS = {"model", "password_env", "username"}
-_COMMAND_KEYS = {"tap", "env", "pass_env", "fallback_env"}
+_COMMAND_KEYS = {"tap", "env", "pass_env"}
 
 
 def _zero_or(written: Any, parse: ValidatorFunctionWrapHandler) -> Any:

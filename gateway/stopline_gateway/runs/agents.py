@@ -5,17 +5,16 @@ import contextlib
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote
 
 from stopline.agents.command import Invocation, invocation
 from stopline.agents.console import Console
 from stopline.agents.opencode.api import OpenCodeError
 from stopline.agents.opencode.server import OpenCodeServer
-from stopline.agents.opencode.server_agent import OpenCodeAgent, split_model
+from stopline.agents.opencode.server_agent import OpenCodeAgent, check_fallbacks
 from stopline.agents.sessions import session_is_here
 from stopline.agents.verify import verifier
 from stopline.jobs.values import fallback_values
@@ -61,8 +60,7 @@ class ConfiguredServer(ConfiguredAgent):
         super().__init__(config, environment)
         self._server = server
         self._agent = OpenCodeAgent(server, model=config.model, agent=config.agent)
-        for model in config.fallback_model:
-            split_model(model)
+        check_fallbacks(config.fallback_env, config.fallback_model)
 
     @property
     def connected(self) -> bool:
@@ -72,19 +70,12 @@ class ConfiguredServer(ConfiguredAgent):
         return contextlib.nullcontext(self._agent)
 
     async def has_session(self, session: str) -> bool:
-        return await self._ask_about("GET", session)
+        with _unavailable_on(OpenCodeError):
+            return await self._server.has_session(session)
 
     async def delete_session(self, session: str) -> None:
-        await self._ask_about("DELETE", session)
-
-    async def _ask_about(self, method: str, session: str) -> bool:
-        try:
-            await self._server.api.request(method, f"/session/{quote(session, safe='')}")
-        except OpenCodeError as error:
-            if error.status != 404:
-                raise AgentUnavailableError(str(error)) from None
-            return False
-        return True
+        with _unavailable_on(OpenCodeError):
+            await self._server.delete_session(session)
 
     async def trouble(self) -> str | None:
         try:
@@ -124,10 +115,8 @@ class ConfiguredCommand(ConfiguredAgent):
             await agent.close()
 
     async def has_session(self, session: str) -> bool:
-        try:
+        with _unavailable_on(OSError):
             return await asyncio.to_thread(session_is_here, session, self._invocation())
-        except OSError as error:
-            raise AgentUnavailableError(f"cannot look for the session: {error}") from None
 
     async def trouble(self) -> str | None:
         return await asyncio.to_thread(self._missing)
@@ -140,6 +129,14 @@ class ConfiguredCommand(ConfiguredAgent):
             advice = ": give each argument as a string of its own" if " " in program else ""
             return f"{program} is not a program that can be run here{advice}"
         return None
+
+
+@contextlib.contextmanager
+def _unavailable_on(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise AgentUnavailableError(str(error)) from None
 
 
 class AgentOpener(contextlib.AsyncExitStack):
