@@ -224,7 +224,7 @@ async def test_a_cancel_that_the_driver_loses_still_lets_a_replica_exit(postgres
         yield psycopg.Notify("stopline", "", 0)
 
     monkeypatch.setattr(psycopg.AsyncConnection, "notifies", loses_one_cancel)
-    attending = asyncio.create_task(backend_for(postgres.new_database()).attend(1, lambda _: None))
+    attending = asyncio.create_task(backend_for(postgres.new_database()).attend(1, lambda *_: None))
     await listening.wait()
     attending.cancel()
     await asyncio.wait([attending], timeout=20)

@@ -182,9 +182,8 @@ async def _start(
         raise Problem(422, "this Idempotency-Key was already used for another request")
 
     status = 202
-    fresh = isinstance(outcome, Record) and gateway.runner.unfinished(run)
     # A gateway that stops first answers 202: the run goes on, and a 503 would invite a second one.
-    if wait and (final := await gateway.journal.final_record(run, surely_unfinished=fresh)):
+    if wait and (final := await gateway.journal.final_record(run, gateway.runner.carrier(run))):
         record, status = final.encode(), _status_of(orjson.loads(final))
     response = json_response(record, status)
     response.headers["Location"] = f"/v1/runs/{run}"

@@ -127,7 +127,7 @@ def _attempt(attempt: Object, outcome_of_run: Object | None) -> Iterator[tuple[s
     yield None, ""
     yield None, click.style(f"Attempt {attempt['number']}", bold=True) + f" {outcome} {took(attempt)}{code}"
     if attempt.get("reason") not in (None, Reason.START, Reason.FAILURE):
-        yield "Made", _REASONS.get(attempt["reason"], attempt["reason"])
+        yield "Made", _REASONS.get(attempt["reason"]) or str(attempt["reason"])
     changed: Object = attempt.get("changed") or {}
     yield "Using", " and ".join(str(name) for name in changed.values() if name)
     if failure:

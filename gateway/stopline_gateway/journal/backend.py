@@ -36,10 +36,10 @@ class Backend(Protocol):
     def give_back_space(self) -> None:
         """Return to the disk what pruning has freed."""
 
-    def announce(self, connection: Connection, news: News) -> None:
+    def announce(self, connection: Connection, news: News, last_event: int = 0) -> None:
         """Tell the replicas, once this transaction commits."""
 
     def living_owners(self, connection: Connection) -> set[int]: ...
 
-    async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
-        """Mark `owner` as alive and pass on the news, for as long as there can be any."""
+    async def attend(self, owner: int, hear: Callable[[News, int], None]) -> None:
+        """Mark `owner` as alive and pass on the news, each with the last event's id or 0."""

@@ -64,7 +64,7 @@ class Feed:
 
     @property
     def idle(self) -> bool:
-        return not self._subscriptions and not self._endings
+        return not self._subscriptions
 
     @contextlib.contextmanager
     def subscribe(self, topic: Topic, after: int, disconnect: Callable[[], None]) -> Iterator[Subscription]:

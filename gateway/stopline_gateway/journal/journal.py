@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
@@ -44,6 +44,7 @@ class Journal:
         self._failure: str | None = None
         self._backlog = Backlog()
         self._batch: list[Entry] = []
+        self._distant_waiters: set[object] = set()  # for the ends of runs that another replica may carry
         self._unanswered: Appended | None = None  # sent to commit, with no word on how that went
 
     @property
@@ -88,11 +89,19 @@ class Journal:
             raise entry.refusal
         return entry.refusal or entry.started
 
-    async def final_record(self, run: str, *, surely_unfinished: bool = False) -> str | None:
-        """Wait for a run's end, on any replica. `None` if this gateway stops first."""
-        with self.feed.ending(run) as ending:
-            if surely_unfinished:
-                return await ending
+    async def final_record(self, run: str, carrier: asyncio.Task[None] | None = None) -> str | None:
+        """Wait for a run's end, on any replica. `None` if this gateway stops first.
+
+        `carrier` is the task that has the run here, if its end is still to be written.
+        """
+        with self.feed.ending(run) as ending, contextlib.ExitStack() as stack:
+            if carrier:
+                either: list[asyncio.Future[Any]] = [ending, carrier]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                if ending.done():
+                    return ending.result()
+            self._distant_waiters.add(ending)
+            stack.callback(self._distant_waiters.remove, ending)
             with contextlib.suppress(JournalUnavailableError):
                 standing = await self.read(partial(queries.standing_of, run=run))
                 if standing and standing.final:
@@ -103,12 +112,25 @@ class Journal:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_writing())
             tasks.create_task(self._keep_following())
-            tasks.create_task(
-                self.database.backend.attend(self.replica.owner, lambda news: self.news[news].set())
-            )
+            tasks.create_task(self.database.backend.attend(self.replica.owner, self._hear))
             while True:
                 await asyncio.sleep(_HEARTBEAT)
                 self.feed.heartbeat()
+
+    @property
+    def _following(self) -> bool:
+        """Reading the other replicas' events costs more than all other coordination, so it needs a reason."""
+        return bool(self._distant_waiters) or not self.feed.idle
+
+    def _hear(self, news: News, last_event: int) -> None:
+        if not last_event or (self._following and last_event > self.feed.head):
+            self.news[news].set()
+        else:
+            self._skip_to(last_event)
+
+    def _skip_to(self, last_event: int) -> None:
+        if not self._batch:  # whose events may be among those, and are still to be published
+            self.feed.head = max(last_event, self.feed.head)
 
     async def _keep_following(self) -> None:
         """Publish what other replicas commit."""
@@ -116,13 +138,12 @@ class Journal:
             await self.news[News.EVENTS].wait()
             self.news[News.EVENTS].clear()
             with contextlib.suppress(JournalUnavailableError):
-                if self.feed.idle:
-                    head = await self.read(queries.last_event)
-                    if self.feed.idle:
-                        self.feed.head = max(head, self.feed.head)
-                        continue
-                while page := await self.read(partial(queries.events_after, after=self.feed.head)):
+                head = await self.read(queries.last_event)
+                while self._following and self.feed.head < head:
+                    page = await self.read(partial(queries.events_after, after=self.feed.head))
                     self.feed.publish(page)
+                    self.feed.head = self.feed.head if page else max(head, self.feed.head)  # they were pruned
+                self._skip_to(head)
 
     async def _keep_writing(self) -> None:
         while True:
@@ -156,7 +177,7 @@ class Journal:
             return self._unanswered
         self._unanswered = None
         appended = append(connection, last_event, self._batch, self.replica)
-        self.database.backend.announce(connection, News.EVENTS)
+        self.database.backend.announce(connection, News.EVENTS, last_event + len(appended.written))
         self._unanswered = appended
         return appended
 
@@ -177,8 +198,12 @@ class Journal:
         for run in appended.lost:
             self.on_lost(run)
         rows = list(appended.written.values())
-        if rows and rows[0].id <= self.feed.head + 1:  # else `_keep_following` reads the gap first
+        if rows and not self._following:
+            self._skip_to(rows[0].id - 1)
+        if rows and rows[0].id <= self.feed.head + 1:
             self.feed.publish(rows)
+        elif rows:  # the gap before them must be read first
+            self.news[News.EVENTS].set()
         for entry in appended.written:
             _call(self.listeners, entry.event)
         for entry in batch:

@@ -74,13 +74,13 @@ class Postgres:
 
     make_room = give_back_space = reserve_room
 
-    def announce(self, connection: Connection, news: News) -> None:
-        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{news}'")
+    def announce(self, connection: Connection, news: News, last_event: int = 0) -> None:
+        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, '{news} {last_event:d}'")
 
     def living_owners(self, connection: Connection) -> set[int]:
         return set(connection.scalars(_LIVING_OWNERS))
 
-    async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
+    async def attend(self, owner: int, hear: Callable[[News, int], None]) -> None:
         while not _cancelled():
             with contextlib.suppress(psycopg.Error, OSError):  # the writer is the one to report an outage
                 connection = await psycopg.AsyncConnection.connect(self._conninfo, autocommit=True)
@@ -91,7 +91,7 @@ class Postgres:
             await asyncio.sleep(_RECONNECT_PAUSE)
 
     async def _hold(
-        self, connection: psycopg.AsyncConnection[Any], owner: int, hear: Callable[[News], None]
+        self, connection: psycopg.AsyncConnection[Any], owner: int, hear: Callable[[News, int], None]
     ) -> None:
         await connection.execute(f"SET idle_session_timeout = {_SILENCE_MS}")
         await connection.execute(f"LISTEN {_CHANNEL}")
@@ -99,10 +99,11 @@ class Postgres:
         await connection.execute("SELECT pg_advisory_lock_shared(%s::int, %s::int)", (_OWNER_LOCKS, owner))
         while not _cancelled():
             for news in News:  # whatever was said while we did not listen
-                hear(news)
+                hear(news, 0)
             async for notice in connection.notifies(timeout=_HEARTBEAT):
                 with contextlib.suppress(ValueError):  # a later version may have more to say
-                    hear(News(notice.payload))
+                    news_name, last_event = notice.payload.split()
+                    hear(News(news_name), int(last_event))
             await connection.execute("SELECT 1")
 
 

@@ -95,11 +95,11 @@ class Sqlite:
             if before:
                 connection.execute("PRAGMA wal_checkpoint")
 
-    def announce(self, connection: Connection, news: News) -> None:
+    def announce(self, connection: Connection, news: News, last_event: int = 0) -> None:
         """There is no one to tell."""
 
     def living_owners(self, connection: Connection) -> set[int]:
         return set()
 
-    async def attend(self, owner: int, hear: Callable[[News], None]) -> None:
+    async def attend(self, owner: int, hear: Callable[[News, int], None]) -> None:
         """Holding the file is proof enough that its former owners are dead."""

@@ -72,9 +72,10 @@ class Runner:
     def busy(self) -> int:
         return len(self._active) + len(self._admitting)
 
-    def unfinished(self, name: str) -> bool:
-        """Whether it is here, and its end is still to be written."""
-        return name in self._active and not self._active[name].run.ending
+    def carrier(self, name: str) -> asyncio.Task[None] | None:
+        """The run's task, if it is here and its end is still to be written."""
+        active = self._active.get(name)
+        return active.task if active and not active.run.ending else None
 
     def carried(self) -> set[str]:
         return set(self._active)
@@ -138,7 +139,7 @@ class Runner:
 
     def let_go(self, name: str) -> None:
         """Stop acting on a run without ending it, because it is another replica's to carry."""
-        if self.unfinished(name) and not (task := self._active[name].task).cancelling():
+        if (task := self.carrier(name)) and not task.cancelling():
             log.info("run.released", extra=fields(run=name))
             task.cancel()
 
