@@ -38,7 +38,7 @@ tell(type="result", subtype="error_during_execution", is_error=True)
 def cpu_of_run(folder, job, *flags):
     """Seconds of CPU that stopline used, without those of the agent."""
     with tempfile.TemporaryDirectory() as home:
-        script = "import atexit, time; atexit.register(lambda: print(time.process_time()));"
+        script = "import atexit, time; atexit.register(lambda: print(str(), time.process_time()));"
         script += "from stopline_action.cli import main; main()"
         argv = [
             sys.executable,

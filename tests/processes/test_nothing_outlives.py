@@ -46,6 +46,27 @@ def test_nothing_outlives_a_killed_stopline(kill):
     assert eventually(lambda: all(map(gone, pids)))
 
 
+def test_a_killed_program_takes_its_unfinished_runs_along_and_nothing_else(tmp_path):
+    script = f"""
+        import asyncio, os, signal, stopline, subprocess, sys
+        async def main():
+            hangs = ["sh", "-c", "echo $$ >> pids; {DAEMON} >> pids; sleep 99"]
+            runs = [asyncio.create_task(stopline.arun(hangs, directory=sys.argv[1])) for _ in range(5)]
+            await stopline.arun(["true"])
+            print(subprocess.Popen(["sleep", "99"], stdout=subprocess.DEVNULL).pid, flush=True)
+            await asyncio.gather(*runs)
+        asyncio.run(main())
+    """
+    with python(script, tmp_path) as program_:
+        own_child = psutil.Process(int(program_.stdout.readline()))
+        pids = tmp_path / "pids"
+        eventually(lambda: pids.exists() and len(pids.read_text().split()) == 10)
+        program_.kill()
+    assert eventually(lambda: all(gone(int(pid)) for pid in pids.read_text().split()))
+    assert not gone(own_child.pid)
+    own_child.kill()
+
+
 def test_what_a_nested_run_left_is_ended_by_the_outer_one(tmp_path):
     """`codex login` may leave a browser running, and its own stopline lets it."""
     (fake := tmp_path / "codex").write_text("#!/bin/sh\nsleep 99 >&- 2>&- &\necho $!\n")

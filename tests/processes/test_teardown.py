@@ -105,8 +105,6 @@ async def test_leftovers_are_found_by_their_run_and_no_other_runs_are_touched():
 
 
 async def test_a_process_leaves_no_descriptor_or_task_behind():
-    async with started("true")[0]:  # the guard's pipe stays open
-        pass
     before = psutil.Process().num_fds(), len(asyncio.all_tasks())
     async with started("echo hi; sleep 600")[0]:
         pass

@@ -5,7 +5,6 @@ commands that it was told of, and then has Python look for their descendants. A 
 millisecond, so a healthy run pays nothing for a second interpreter.
 """
 
-import atexit
 import os
 import subprocess
 import sys
@@ -53,15 +52,10 @@ class Guard:
 
     def release(self, mark: int) -> None:
         with self._lock, suppress(OSError):
-            if self._targets.pop(mark, None):
+            if self._targets.pop(mark, None) and self._targets:
                 self._send(f"{mark}\n")
-
-    def close(self) -> None:
-        if (shell := self._shell) and shell.stdin:
-            self._shell = None
-            shell.stdin.close()
-            with suppress(subprocess.TimeoutExpired):
-                shell.wait(5)
+            elif not self._targets:  # a program that runs no agent has no child of ours
+                self._dismiss()
 
     def forget(self) -> None:
         """In a forked child, whose copy of the pipe would hide its parent's death."""
@@ -70,13 +64,18 @@ class Guard:
             self._shell.poll()
         self._lock, self._shell, self._targets = threading.Lock(), None, {}
 
+    def _dismiss(self) -> None:
+        if shell := self._shell:
+            self._shell = None
+            with shell:
+                shell.kill()
+
     def _send(self, line: str) -> None:
         if self._shell and self._shell.stdin:
             with suppress(BrokenPipeError):
                 if self._shell.stdin.write(line.encode()):
                     return
-            self._shell.kill()  # it has died, or has stopped reading
-            self.close()
+            self._dismiss()  # it has died, or has stopped reading
         self._shell = shell = _start_shell()
         if shell.stdin:
             shell.stdin.write("".join(f"{mark} {to}\n" for mark, to in self._targets.items()).encode())
@@ -106,5 +105,4 @@ def _start_shell() -> "subprocess.Popen[bytes]":
 
 
 GUARD = Guard()
-atexit.register(GUARD.close)
 os.register_at_fork(after_in_child=GUARD.forget)

@@ -17,7 +17,6 @@ from stopline.jobs.state.copies import SessionCopies
 from stopline.jobs.state.folder import StateFolder
 from stopline.jobs.state.saved import DamagedError, SavedState
 from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
-from stopline.processes.process_tree import kill_leftovers
 from stopline.processes.tasks import to_the_end
 from stopline.processes.threads import in_thread
 from stopline.redaction import Redactor
@@ -97,8 +96,6 @@ class StateKeeper:
             saved = await in_thread(self._folder.read)
             if not (saved and saved.worked and await self._is_of_this_job(saved)):
                 return None
-            if not saved.record.state.final:
-                await kill_leftovers(saved.record.id)
             note = await to_the_end(asyncio.to_thread(self._put_back, saved))
         except DamagedError as error:
             raise ValueError(
