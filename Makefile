@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OPENCODE := tests/agents/opencode/node_modules/.installed
 CLIS := tests/agents/clis/node_modules/.installed
+AGENT_SDK := tests/agents/claude/node_modules/.installed
 
 .PHONY: demo test quick lint install
 
@@ -20,7 +21,7 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/.installed $(OPENCODE) $(CLIS)
+install: .venv/.installed $(OPENCODE) $(CLIS) $(AGENT_SDK)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

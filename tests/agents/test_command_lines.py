@@ -125,7 +125,6 @@ def test_a_resumed_attempt_keeps_the_options_and_loses_the_prompt(command, resum
     "command",
     [
         "claude -p hi --no-session-persistence",
-        "claude -p --input-format stream-json --output-format stream-json --verbose",
         "claude -p --new-flag 'a prompt or a value'",
         "codex exec --ephemeral hi",
         "codex exec review --uncommitted",

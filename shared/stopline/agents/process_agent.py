@@ -7,7 +7,7 @@ from stopline.agents.dialect import Dialect, Printout
 from stopline.agents.plain_output import TextOutput
 from stopline.agents.spec import AgentSpec, Command
 from stopline.agents.tap import tapped
-from stopline.processes.process import NotStartedError, Process
+from stopline.processes.process import Feed, NotStartedError, Process
 from stopline.processes.process_tree import kill_leftovers
 from stopline.processes.tasks import first_of
 from stopline.runs import observations as seen
@@ -103,7 +103,7 @@ class ProcessAgent:
             run=turn.run,
             environment=command.environment,
             directory=command.directory,
-            stdin=None if turn.resume else console.stdin(turn, replayed=command.replays_stdin),
+            stdin=self.input_for(command, turn),
             stdout=None if on_terminal else self._stdout,
             stderr=None if on_terminal else self._stderr,
             terminal=console.terminal,
@@ -111,6 +111,9 @@ class ProcessAgent:
             pass_descriptors=console.attached,
             grace=self.spec.stop_grace,
         )
+
+    def input_for(self, command: Command, turn: Turn) -> bytes | Feed:
+        return None if turn.resume else command.console.stdin(turn, replayed=command.replays_stdin)
 
     async def _stdout(self, chunk: bytes) -> None:
         assert self._output

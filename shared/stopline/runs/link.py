@@ -8,9 +8,9 @@ from stopline.runs import observations as seen
 from stopline.runs.attempt import Ruling
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
-from stopline.runs.record import Decision, Failure
+from stopline.runs.record import Decision, Failure, ToolState
 from stopline.runs.recorder import Recorder
-from stopline.runs.seam import AbortDescendant, Agent, Stop
+from stopline.runs.seam import AbortDescendant, Agent, Exit, Stop
 from stopline.runs.state import RunState
 
 
@@ -36,11 +36,29 @@ class AttemptLink:
     def earlier_answer(self) -> str:
         return self._state.earlier_answer
 
+    @property
+    def failure(self) -> Failure | None:
+        return self._recorder.record.failure
+
+    def would_go_on(self, report: seen.FailureReported | None) -> bool:
+        from copy import deepcopy
+
+        state, now = deepcopy(self._state), self._clock.now()
+        if report:
+            state.observe(report, now, time.time())
+        return state.end_attempt(Exit(code=0), now).wait is not None
+
     def observe(self, observation: seen.Observation) -> None:
         if self._closed:
             return
         now, recorder = self._clock.now(), self._recorder
         self._state.traits = self._agent.traits
+        if (
+            self._state.stopping
+            and isinstance(observation, seen.ToolEnded)
+            and observation.state is ToolState.FAILED
+        ):
+            observation = observation._replace(state=ToolState.INTERRUPTED)  # it was we who killed it
         ruling = self._state.observe(observation, now, time.time())
         match observation:
             case seen.Progress(text, None) if text:

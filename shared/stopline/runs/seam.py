@@ -5,8 +5,8 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from stopline.runs.observations import Observation
-from stopline.runs.record import Usage
+from stopline.runs.observations import FailureReported, Observation
+from stopline.runs.record import Failure, Usage
 
 
 class Traits(NamedTuple):
@@ -71,6 +71,13 @@ class Link(Protocol):
 
         It becomes empty once this attempt calls a tool, so read it when the turn ends.
         """
+
+    @property
+    def failure(self) -> Failure | None:
+        """The run's own, redacted, once the run has ended."""
+
+    def would_go_on(self, report: FailureReported | None) -> bool:
+        """Whether another attempt would follow if the agent made this last report and left now."""
 
     def observe(self, observation: Observation) -> None: ...
 

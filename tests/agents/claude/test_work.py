@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stopline.agents.claude.dialect import ClaudeDialect
 from stopline.agents.claude.sessions import ClaudeSessionFiles, used_by_last_process
 from stopline.agents.claude.tap_route import why_no_tap
 from stopline.agents.command_line import Form
@@ -159,6 +160,16 @@ def test_the_output_limit_is_known_but_a_full_context_window_is_an_overflow():
 def test_half_an_answer_is_no_success_although_claude_says_so(events, stop_reason, label):
     done = result("Half", terminal_reason="completed", stop_reason=stop_reason)
     assert replay("claude", INIT, *calls("Bash"), *events, done).label == label
+
+
+def test_a_hook_that_blocks_the_request_to_continue_leaves_the_job_failed():
+    blocked = result("Blocked.", num_turns=0, prompt_ending={"kind": "blocked_by_hook"})
+    assert replay("claude", INIT, blocked).label is None  # the user's own prompt, as without stopline
+    told = []
+    dialect = ClaudeDialect(told.append, None)
+    dialect.results.resumes = True
+    dialect.event(blocked, ())
+    assert (type(told[-1]), dialect.results.whole(blocked)["is_error"]) == (seen.TurnFailed, True)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ class ClaudeAgent(ProcessAgent):
         self.totals.add(duration_ms=round(seconds * 1000))
 
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
-        self.dialect.totals, self.dialect.names_stop_reasons = self.totals, self._names_stop_reasons
+        self.dialect.results.totals, self.dialect.names_stop_reasons = self.totals, self._names_stop_reasons
+        self.dialect.results.resumes = turn.resume is not None
         ended = await super().run_process(command, turn, link)
         self._names_stop_reasons = self.dialect.names_stop_reasons
         if rest := self._lines.rest():
@@ -100,9 +101,9 @@ class ClaudeAgent(ProcessAgent):
     def read_line(self, line: bytes) -> bytes | None:
         """Gives the line to print if it is a result, which must count earlier attempts too."""
         assert self._output
-        results = self.dialect.results
+        results = self.dialect.results.count
         self._output.stdout(line)
-        if self.dialect.results == results or not isinstance(result := parse_json(line), dict):
+        if self.dialect.results.count == results or not isinstance(result := parse_json(line), dict):
             return None
-        whole = self.dialect.whole_result(result)
+        whole = self.dialect.results.whole(result)
         return line if whole is result else as_line(whole)

@@ -28,6 +28,7 @@ SUBCOMMANDS = """accept-program agents attach auth auto-mode config doctor gatew
     mcp plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade"""
 NO_JOB = ("-h", "--help", "-v", "--version", "--bg", "--background", "--desktop", "--cloud", "--init-only")
 SESSION_OPTIONS = ("-r", "--resume", "-c", "--continue", "--session-id", "--fork-session", "--from-pr")
+FORK_POINT = ("--resume-session-at", "--resume-drops-turn")
 FORMS = {"text": Form.TEXT, "json": Form.OBJECT}
 PARTIAL = "--include-partial-messages"
 
@@ -49,7 +50,8 @@ class ClaudeCommandLine(CommandLine):
 
     @property
     def traits(self) -> Traits:
-        return STREAMING if self.form is not Form.EVENTS or self.options.has(PARTIAL) else WHOLE_MESSAGES
+        streams = self.form is not Form.EVENTS or self.converses or self.options.has(PARTIAL)
+        return STREAMING if streams else WHOLE_MESSAGES
 
     @property
     def converses(self) -> bool:
@@ -59,7 +61,7 @@ class ClaudeCommandLine(CommandLine):
     @property
     def resumable(self) -> bool:
         elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
-        return super().resumable and not (self.converses or elsewhere)
+        return (self.converses or super().resumable) and not elsewhere
 
     def with_model(self, model: str) -> Self:
         """Claude refuses to fall back from a model to itself."""
@@ -90,12 +92,13 @@ class ClaudeCommandLine(CommandLine):
         return options.words()
 
     def resumed(self, session: str, prompt: str) -> list[str]:
-        options = self._on_events().without(*SESSION_OPTIONS, "--resume-session-at", positionals=False)
-        return [prompt, *options.plus("--resume", session).words()]
+        options = self._on_events().without(*SESSION_OPTIONS, *FORK_POINT, positionals=False)
+        words = options.plus("--resume", session).words()
+        return words if self.converses else [prompt, *words]
 
     def _on_events(self) -> Options:
         options = self.options if self.options.has("-p", "--print") else self.options.plus("-p")
-        if self.form is Form.EVENTS:
-            return options
+        if self.form is Form.EVENTS:  # a conversation's lines are sorted anyway, so ours can be left out
+            return options.replacing([PARTIAL], PARTIAL) if self.converses else options
         options = options.replacing(["--output-format"], "--output-format", "stream-json")
         return options.replacing(["--verbose"], "--verbose").replacing([PARTIAL], PARTIAL)

@@ -1,14 +1,12 @@
 """Claude Code: `claude -p`, on its `stream-json` events (checked against 2.1.358)."""
 
 from collections.abc import Iterable
-from json import dumps
 
 from stopline.agents.claude import errors
-from stopline.agents.claude.answer import ASKS_FOR_THE_REST, Answer
-from stopline.agents.claude.command_line import ClaudeCommandLine
-from stopline.agents.claude.printing import Printer, own_reason
+from stopline.agents.claude.answer import ASKS_FOR_THE_REST
+from stopline.agents.claude.printing import Printer
+from stopline.agents.claude.results import Results
 from stopline.agents.claude.tools import ToolCalls
-from stopline.agents.claude.totals import Totals
 from stopline.agents.claude.usage import Responses
 from stopline.agents.claude.waits import Waits
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, Form
@@ -16,8 +14,6 @@ from stopline.agents.dialect import Dialect, Event, Printout
 from stopline.json_values import object_at, objects_in, status_at, text_at
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
-
-_OWN_ENDINGS = ("aborted_streaming", "aborted_tools", "max_turns", "budget_exhausted")
 
 
 class ClaudeDialect(Dialect):
@@ -29,35 +25,22 @@ class ClaudeDialect(Dialect):
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
         self.session = ""
-        self.totals = Totals()
         self.responses = Responses(self.say)
+        self.results = Results(self)
         self.waits = Waits(self.say)
-        self.results = 0
-        self.answered = False  # the last result is a whole answer
         self.names_stop_reasons = False  # the provider does, so a response without one is not whole
-        self.unsettled: seen.FailureReported | None = None  # why a conversation's last turn failed
         self._tools = ToolCalls(self.say)
-        self._answer = Answer()
-        self._answer_start = ""  # what the last result lacks
         self._printer = Printer(printout, form)
         self._in_turn = False
         self._in_step = False  # a streamed response has begun, and has given no stop reason
         self._streamed = False  # the current response's text was told as deltas
         self._message: str | None = None  # the id of the root's last message
         self._stop_reason = ""
-        self._cause: Event = {}  # the last message that Claude wrote in place of the model's
-        self._reset: Event = {}
         self._compacting = False
-        self._called_a_tool = False  # in this turn
-        self._structured = False
 
     @property
     def hides_progress(self) -> bool:
         return self._compacting or self.waits.subagents_work or self._tools.subagents_work
-
-    @property
-    def _converses(self) -> bool:
-        return isinstance(self.command_line, ClaudeCommandLine) and self.command_line.converses
 
     def opens(self, event: Event) -> bool:
         kind = event.get("type")
@@ -83,25 +66,19 @@ class ClaudeDialect(Dialect):
             case "user":
                 self._user(event, parent)
             case "rate_limit_event":
-                self._reset = errors.plan_reset(event)
+                self.results.reset = errors.plan_reset(event)
             case "result":
                 self._result(event)
-                event = self.whole_result(event)
+                event = self.results.whole(event)
         self._printer.event(event, line)
-
-    def whole_result(self, result: Event) -> Event:
-        """The result just read, with its answer's earlier parts and the counts of earlier attempts."""
-        if self._answer_start and isinstance(text := result.get("result"), str):
-            result = result | {"result": self._answer_start + text}
-        return self.totals.whole(result)
 
     def end(self, code: int | None) -> None:
         self.responses.end()
-        self.totals.add(usage=self.responses.root_counts)
+        self.results.totals.add(usage=self.responses.root_counts)
         if self._in_turn:  # even if an earlier turn of this process finished
             self.say(seen.TurnFailed())
-        elif self.unsettled:
-            self.say(self.unsettled)
+        elif self.results.unsettled:
+            self.say(self.results.unsettled)
         self._printer.end()
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
@@ -148,7 +125,7 @@ class ClaudeDialect(Dialect):
             self.say(seen.StepCut())
 
     def _wake(self) -> None:
-        self._in_turn, self._stop_reason, self.unsettled = True, "", None
+        self._in_turn, self._stop_reason, self.results.unsettled = True, "", None
         self.waits.end_all()
 
     def _system(self, event: Event) -> None:
@@ -156,7 +133,7 @@ class ClaudeDialect(Dialect):
         self._tools.system(event)
         match event.get("subtype"):
             case "init":  # each turn begins with one
-                if self.results:
+                if self.results.count:
                     self.progress()
                 if (session := text_at(event, "session_id")) not in ("", self.session):
                     self.session = session
@@ -174,7 +151,7 @@ class ClaudeDialect(Dialect):
                 self._compacting = not self._compacting
                 self.progress()
             case "compact_boundary":
-                self._cause = {}
+                self.results.cause = {}
                 self.progress()
             case "task_progress" | "thinking_tokens":
                 self.progress()
@@ -187,10 +164,10 @@ class ClaudeDialect(Dialect):
         if event.get("error") or event.get("is_api_error_message"):
             # Only the result is final: Claude may yet compact, or ask for the rest of a long answer.
             cause = {**event, "result": text}
-            self._cause = self._cause if parent else cause
-            if parent or not _at_the_output_limit(cause):
+            self.results.cause = self.results.cause if parent else cause
+            if parent or not errors.at_the_output_limit(cause):
                 source = seen.Source.ERROR if parent else seen.Source.WARNING
-                report = errors.failure_report(cause, {}, self._reset)
+                report = errors.failure_report(cause, {}, self.results.reset)
                 self.say(report._replace(source=source, descendant=parent))
             return
         if event.get("aborted"):
@@ -205,19 +182,19 @@ class ClaudeDialect(Dialect):
 
     def _root_block(self, message: Event, text: str, *, calls_a_tool: bool) -> None:
         self._wake()
-        self._cause, self._reset = {}, {}
+        self.results.cause, self.results.reset = {}, {}
         reason = text_at(message, "stop_reason")
         if self._message != (name := text_at(message, "id")):
             self._message = name
-            self._answer.response_began()
-            self.totals.add(num_turns=1)
+            self.results.answer.response_began()
+            self.results.totals.add(num_turns=1)
         if text.strip() or not text:
             self.progress("" if self._streamed and not reason else text)
-        self._answer.wrote(text)
+        self.results.answer.wrote(text)
         self.responses.root_block(message)
         if calls_a_tool:
-            self._called_a_tool = True
-            self._answer.tool_called()
+            self.results.called_a_tool = True
+            self.results.answer.tool_called()
         # Without partial messages, a block of text does not show that its response will end properly.
         if reason or (calls_a_tool and not self._in_step):
             self._finish_step(reason)
@@ -232,9 +209,9 @@ class ClaudeDialect(Dialect):
                 and not parent
                 and text_at(block, "text").startswith(ASKS_FOR_THE_REST)
             ):
-                self._answer.cut_off()
+                self.results.answer.cut_off()
         if event.get("hook_feedback") and not parent:
-            self._answer.hook_objected()
+            self.results.answer.hook_objected()
             self.say(seen.StepFinished())
             self.waits.end_all()
 
@@ -250,78 +227,15 @@ class ClaudeDialect(Dialect):
                 "tool_use_id": call.get("id"),
                 "tool_input": call.get("input"),
             }
-            self.totals.add(permission_denials=[denial])
+            self.results.totals.add(permission_denials=[denial])
 
     def _result(self, event: Event) -> None:
-        unfinished = self._in_step and self.names_stop_reasons and not event.get("stop_reason")
-        self._in_turn = self._in_step = self.answered = False
+        unfinished = self._in_step and self.names_stop_reasons
+        self._in_turn = self._in_step = False
         self.responses.result(event)
-        self.totals.add(usage=object_at(event, "usage"))
-        self.totals.result_seen(event)
-        self.waits.turn_ended(self._converses)
-        text = text_at(event, "result")
-        # Claude may call a turn complete although its last response was not.
-        completed = event.get("terminal_reason") == "completed"
-        failed = event.get("subtype") != "success" or event.get("is_error") or (completed and self._cause)
-        if _at_the_output_limit(self._cause):
-            self._answer.cut_off()
-            self.say(seen.OutputLimitReached(self._answer.start))
-        elif not failed and event.get("stop_reason") == "max_tokens":
-            self.say(seen.OutputLimitReached(self._answer.start + text))
-        elif completed and not failed and (unfinished or event.get("stop_reason") == "pause_turn"):
-            self.say(seen.StepCut())
-            self.say(seen.TurnFailed())
-        elif failed or event.get("stop_reason") == "refusal":
-            self._answer.turn_ended()
-            self._fail(event, text)
-        else:
-            self._succeed(event, text)
-        # Text output gets the parts of earlier attempts as it is printed.
-        earlier = "" if self.results or self.form is Form.TEXT else self.earlier_answer()
-        self._answer_start = earlier + self._answer.start + ("\n\n" if failed and self._answer.start else "")
-        self.results += 1
-        self._answer.turn_ended()
-        self._cause, self._called_a_tool = {}, False
-
-    def _fail(self, result: Event, text: str) -> None:
-        reason = text_at(result, "terminal_reason")
-        from_provider = result.get("stop_reason") == "refusal" or status_at(result, "api_error_status")
-        if (
-            from_provider
-            or reason in ("api_error", *errors.OVERFLOWS)
-            or errors.is_own_error(text)
-            or (self._cause and reason not in _OWN_ENDINGS)
-        ):
-            report = errors.failure_report(result, self._cause, self._reset)
-            if self._converses:  # the caller may yet mend it, as by choosing another model
-                self.unsettled, report = report, report._replace(source=seen.Source.WARNING)
-            self.say(report)
-        self.say(seen.TurnFailed(own_reason(result), text or None))
-
-    def _succeed(self, result: Event, text: str) -> None:
-        if (structured := result.get("structured_output")) is not None:
-            self._structured = True
-            text = text or dumps(structured, ensure_ascii=False, separators=(",", ":"))
-        said = self._answer.turn_finished(text, replaces=self._converses)
-        answer = self._answer.text
-        if result.get("num_turns") == 0:  # a slash command, or a prompt that a hook blocked
-            self.finish(answer or None)
-        elif self.command_line and self.command_line.options.has("--json-schema") and not self._structured:
-            self.say(seen.TurnFailed("the model gave none of the output that --json-schema asks for", text))
-        elif text_at(result, "terminal_reason") not in (
-            "",
-            "completed",
-        ):  # a hook ended it, and has the last word
-            self.finish(answer or None)
-        else:
-            empty = not (said.strip() or answer.strip()) and result.get("stop_reason") != "tool_use"
-            self.answered = bool(said.strip())
-            self.finish(answer, ended_empty=empty and self._called_a_tool)
-
-
-def _at_the_output_limit(cause: Event) -> bool:
-    """The same code also stands for a full context window, which a resume would not mend."""
-    return cause.get("error") == "max_output_tokens" and "context window" not in text_at(cause, "result")
+        self.results.totals.result_seen(event)
+        self.waits.turn_ended(self.results.converses)
+        self.results.judge(event, unfinished=unfinished)
 
 
 def _holds_something(delta: Event) -> bool:

@@ -98,6 +98,11 @@ def failure_report(event: Event, cause: Event, reset: Event) -> seen.FailureRepo
     return seen.FailureReported(payload | reset if limited else payload, status=status)
 
 
+def at_the_output_limit(cause: Event) -> bool:
+    """The same code also stands for a full context window, which a resume would not mend."""
+    return cause.get("error") == "max_output_tokens" and "context window" not in text_at(cause, "result")
+
+
 def plan_reset(event: Event) -> Event:
     """When a spent plan resets: by Claude's clock if it gives that, so a saved log reads as it ran."""
     limit = object_at(event, "rate_limit_info")

@@ -1,8 +1,11 @@
 """What earlier attempts add to Claude Code's own result, which counts only its own process."""
 
+from functools import reduce
 from typing import Any
 
+from stopline.agents.claude.usage import COUNTS
 from stopline.agents.dialect import Event
+from stopline.json_values import object_at
 
 _KEPT_BY_A_SESSION = ("total_cost_usd", "modelUsage", "duration_api_ms")
 _NO_COUNTS = ("contextWindow", "maxOutputTokens")
@@ -24,7 +27,15 @@ class Totals:
         whole: Event = _sum(result, self.earlier) if self.earlier else result
         return whole
 
+    def so_far(self) -> Event:
+        """Every count that a result must have, for a turn that ends without one of Claude's."""
+        none = dict.fromkeys(("duration_ms", "duration_api_ms", "num_turns", "total_cost_usd"), 0)
+        empty = {"usage": dict.fromkeys(COUNTS, 0), "modelUsage": {}, "permission_denials": []}
+        counts: Event = reduce(_sum, (none | empty, self.earlier, self._attempt, self._session))
+        return counts
+
     def result_seen(self, result: Event) -> None:
+        self.add(usage=object_at(result, "usage"))
         self._session = {name: result[name] for name in _KEPT_BY_A_SESSION if name in result}
 
     def result_delivered(self) -> None:

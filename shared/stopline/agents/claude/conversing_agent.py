@@ -1,0 +1,181 @@
+"""Claude Code whose caller sends it messages as it runs, as the Agent SDK does."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+
+from stopline.agents.claude.agent import ClaudeAgent
+from stopline.agents.claude.command_line import PARTIAL
+from stopline.agents.claude.conversation import Conversation, Phase
+from stopline.agents.claude.lines import Lines
+from stopline.agents.command_line import CommandLine
+from stopline.agents.dialect import Event
+from stopline.agents.spec import AgentSpec, Command
+from stopline.processes.process import READ_SIZE, Feed, NotStartedError, Process
+from stopline.processes.tasks import first_of
+from stopline.processes.threads import in_thread
+from stopline.runs import observations as seen
+from stopline.runs.messages import CONTINUE
+from stopline.runs.seam import Exit, Link, Stop, Turn
+
+NO_SESSION = "cannot go on with the conversation, because Claude Code keeps no session of its earlier turns"
+_PARTIAL_LINES = (b'{"type":"stream_event"', b'{"type":"system","subtype":"status","status":"requesting"')
+
+
+class ConversingAgent(ClaudeAgent):
+    line: CommandLine
+
+    def __init__(self, spec: AgentSpec, command: Command, line: CommandLine) -> None:
+        super().__init__(spec, command, line)
+        self._conversation = Conversation(self._failed_result)
+        self._hides_partials = not line.options.has(PARTIAL)
+        self._reader: asyncio.Task[None] | None = None  # an interrupt may come between two attempts too
+        self._link: Link | None = None
+        self._has_input = asyncio.Event()
+        self._withheld = asyncio.Event()
+        self._stopped = False  # the last process, by us
+        self._result_at = 0.0
+
+    @property
+    def input_is_closed(self) -> bool:
+        return self._conversation.input_ended and not self._conversation.has_waiting_messages
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        conversation, self._link = self._conversation, link
+        if not self._reader:
+            stdin = None if turn.resume and turn.prompt else self.command.console.stdin(turn)
+            self._reader = asyncio.create_task(self._read_caller(stdin))
+        if not turn.resume and conversation.session and self.line.resumable:  # its caller knows that id
+            turn = turn._replace(resume=conversation.session, prompt=CONTINUE)
+        if not turn.resume and conversation.turns:
+            return NotStartedError(NO_SESSION).exit
+        return await super().attempt(turn, link)
+
+    async def close(self) -> None:
+        if self._reader:
+            self._reader.cancel()
+            await asyncio.wait([self._reader])
+        if self._stopped and self._link and (failure := self._link.failure):
+            reason = "api_error" if failure.kind else "aborted_streaming"
+            self._conversation.end_turn(reason, f"stopline: {failure.label}: {failure.detail}")
+        self._conversation.close()
+        await self._pass_on()
+        await super().close()
+
+    def attempt_took(self, seconds: float) -> None:
+        super().attempt_took(min(seconds, time.monotonic() - self._result_at))
+
+    async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
+        conversation = self._conversation
+        self._withheld.clear()
+        conversation.process_began(
+            turn.prompt if turn.resume else None, keep_its_model=turn.model is not None
+        )
+        if conversation.input_ended:
+            self.dialect.waits.input_closed()
+        elif not (conversation.turn_is_open or conversation.has_waiting_messages):
+            self.dialect.waits.await_caller()
+        try:
+            return await super().run_process(command, turn, link)
+        finally:
+            self._stopped = conversation.phase is Phase.ABSENT
+            conversation.process_ended(by_itself=not self._stopped)
+            await self._pass_on()
+
+    def input_for(self, command: Command, turn: Turn) -> Feed:
+        return self._input()
+
+    async def until_ended(self, process: Process, link: Link) -> Stop | None:
+        stop: Stop | None = Stop(finished=True)  # a withheld turn is over, and is judged as it ended
+        ended = super().until_ended
+
+        async def wait() -> None:
+            nonlocal stop
+            stop = await ended(process, link)
+
+        await first_of(wait(), self._withheld.wait())
+        if stop:
+            self._conversation.phase = Phase.ABSENT
+        return stop
+
+    async def _end_output(self, ended: Exit, stopped: bool) -> None:
+        if stopped or ended.code or self.dialect.results.count or self._conversation.turn_is_open:
+            await super()._end_output(ended, stopped)
+        elif self._conversation.interrupted:
+            self.dialect.say(seen.TurnFailed("its caller interrupted the last turn"))
+        else:  # the caller sent no message, as one does that only asks which models there are
+            self.dialect.finish(None)
+
+    @property
+    def edits_events(self) -> bool:
+        return True
+
+    async def take_lines(self, lines: list[bytes]) -> None:
+        conversation = self._conversation
+        for line in lines:
+            # After a withheld turn it may begin the next, which is then for the next process to do.
+            result = None if self._withheld.is_set() else self.read_line(line)
+            if result and self._resumes():
+                conversation.withhold(result)
+                self._withheld.set()
+            elif not (self._hides_partials and line.startswith(_PARTIAL_LINES)):
+                conversation.claude_wrote(result or line)
+                if result and not conversation.turn_is_open:
+                    self.totals.result_delivered()
+                    self._result_at = time.monotonic()
+        await self._pass_on()
+
+    def _resumes(self) -> bool:
+        """A failed turn that stopline would not go on with is the caller's, who may send another message."""
+        conversation = self._conversation
+        if self.dialect.results.answered or conversation.interrupted or conversation.phase is Phase.ABSENT:
+            return False
+        assert self._link
+        possible = self.line.resumable or not conversation.turns
+        return possible and self._link.would_go_on(self.dialect.results.unsettled)
+
+    def _failed_result(self, reason: str, error: str) -> Event:
+        counts = self.totals.so_far()
+        self.totals.result_delivered()
+        ending = {"is_error": True, "stop_reason": None, "terminal_reason": reason, "errors": [error]}
+        return {"type": "result", "subtype": "error_during_execution"} | ending | counts
+
+    async def _pass_on(self) -> None:
+        self._has_input.set()
+        await self.command.console.stdout.write(self._conversation.for_caller())
+
+    async def _read_caller(self, stdin: bytes | Feed) -> None:
+        lines = Lines()
+        try:
+            async for chunk in _chunks(stdin):
+                for line in lines.add(chunk):
+                    self._conversation.caller_wrote(line)
+                await self._pass_on()
+            if rest := lines.rest():
+                self._conversation.caller_wrote(rest)
+        finally:
+            self._conversation.input_ended = True
+            self._has_input.set()
+        if self.dialect:
+            self.dialect.waits.input_closed()
+        await self._pass_on()
+
+    async def _input(self) -> AsyncIterator[bytes]:
+        while not self._conversation.input_is_spent:
+            self._has_input.clear()
+            if lines := self._conversation.for_claude():
+                yield lines
+            else:
+                await self._has_input.wait()
+
+
+async def _chunks(stdin: bytes | Feed) -> AsyncIterator[bytes]:
+    if isinstance(stdin, bytes):
+        yield stdin
+    elif isinstance(stdin, int):  # a file or a terminal
+        while chunk := await in_thread(lambda: os.read(stdin, READ_SIZE)):
+            yield chunk
+    elif stdin:
+        async for chunk in stdin:
+            yield chunk
