@@ -51,7 +51,7 @@ _MORE = [
     _once("pings", flags=_STALL),
     _once("hung_tool", flags=_TOOL_TIMEOUT),
     Case("cycle", "loop,at=3,cycle=3"),
-    Case("bad-arguments", "bad_arguments,at=3,times=15"),
+    Case("bad-arguments", "bad_call_loop,at=3"),
     Case("output-limit-twice", "output_limit,at=answer,times=2"),
     _once("cut_after_call"),
     *map(_once, _ERRORS + _CUTS),

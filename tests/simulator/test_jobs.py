@@ -87,6 +87,13 @@ def test_a_loop_goes_round_until_the_model_is_told(name, when_told):
     assert client.ask().name == when_told
 
 
+def test_bad_calls_end_when_the_model_is_told():
+    client = Client("job-1+bad_call_loop")
+    assert client.trail(2) == "bad_call_loop:1 bad_call_loop:1"
+    client.said.append("That is a loop.")
+    assert client.trail(1) == "tool_call:1"
+
+
 def test_an_answer_goes_on_from_the_part_that_the_conversation_holds():
     client = Client("output_limit")
     client.said.append(client.ask().script.text)

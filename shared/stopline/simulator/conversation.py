@@ -13,6 +13,8 @@ _STEP = re.compile(r"sh \./tool\.sh ([0-9]{1,7})")
 _PART = re.compile(r"Part ([0-9]{1,7}) of the answer\.")
 _REPEATED_COMMAND = "echo again-"
 _REPEAT = re.compile(_REPEATED_COMMAND + "([0-9]{1,7})")
+_BAD_ARGUMENT = "no_such_argument"
+_FIRST_REPEAT = re.compile(f"{_REPEATED_COMMAND}|{_BAD_ARGUMENT}")
 _TOLD_OF_A_LOOP = re.compile(r"\bloop|\brepeat|\bsame (?:tool )?call", re.IGNORECASE)
 # Each shell tool, with the name of its command's argument and what else it needs.
 _SHELL_TOOLS: dict[str, tuple[str, Object]] = {
@@ -61,8 +63,9 @@ class Conversation:
 
     @property
     def was_told_of_its_loop(self) -> bool:
-        since_first_repeat = orjson.dumps(self.messages).decode().partition(_REPEATED_COMMAND)[2]
-        return bool(_TOLD_OF_A_LOOP.search(since_first_repeat))
+        messages = orjson.dumps(self.messages).decode()
+        first = _FIRST_REPEAT.search(messages)
+        return bool(first and _TOLD_OF_A_LOOP.search(messages, first.end()))
 
     def next_part(self) -> str:
         """The piece of a long answer that follows those in the conversation."""
@@ -89,6 +92,10 @@ class Conversation:
     def repeated_call(self, cycle: int) -> RequestedCall | None:
         last = int((_REPEAT.findall(self._text) or [0])[-1])
         return self.shell_call(f"{_REPEATED_COMMAND}{last % cycle + 1}")
+
+    def bad_call(self) -> RequestedCall | None:
+        call = self.shell_call("")
+        return call and call._replace(arguments={_BAD_ARGUMENT: 1})
 
     def shell_call(self, command: str) -> RequestedCall | None:
         """None if the agent offers no shell."""

@@ -47,7 +47,7 @@ def choose(scenario: Scenario, asked: Asked, log: RequestLog) -> Served:
     for position, fault in enumerate(scenario.faults):
         if not fault.applies(step, asked.key, asked.model):
             continue
-        if fault.name == "loop" and conversation.was_told_of_its_loop:
+        if fault.name in ("loop", "bad_call_loop") and conversation.was_told_of_its_loop:
             continue
         plays, first_at = log.count_play(
             (asked.tag, position, step if fault.at == EACH_STEP else 0), asked.now
@@ -73,9 +73,8 @@ def _compose(fault: PlannedFault, conversation: Conversation, healthy: Script, l
             return healthy._replace(ending=ScriptEnd.CLOSE)
         case "hung_tool":
             call = conversation.shell_call("tail -f /dev/null")
-        case "bad_arguments":
-            call = conversation.shell_call("")
-            call = call and call._replace(arguments={"no_such_argument": 1})
+        case "bad_arguments" | "bad_call_loop":
+            call = conversation.bad_call()
         case _:
             call = conversation.repeated_call(fault.cycle)
     return Script(call=call) if call else healthy

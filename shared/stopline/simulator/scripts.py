@@ -119,6 +119,7 @@ COMPOSED = {
     "loop": "asks for the same tool call again, until a message says that it is repeating itself",
     "endless_loop": "asks for the same tool call again, whatever it is told",
     "bad_arguments": "asks for a tool call whose arguments the tool does not take",
+    "bad_call_loop": "asks for such a call again, until a message says that it is repeating itself",
     "hung_tool": "has the agent run a command that never ends",
     "cut_after_call": "streams the step's tool call, then ends the response with no last frame",
     "payload": "sends the response that was stored under `id`",
