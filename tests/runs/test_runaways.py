@@ -120,6 +120,13 @@ def test_a_tool_that_outlasts_its_time_is_named_in_a_resume(fields, limit, stopp
     assert ("deploy" in agent.turns[-1].prompt) == stopped
 
 
+def test_a_tool_timeout_names_each_call_of_a_batch_that_is_still_open():
+    batch = [seen.SessionKnown("s"), seen.ToolStarted("1", name="build"), seen.ToolStarted("2", name="serve")]
+    agent = Scripted(attempts([*batch, FOR_EVER], answers()))
+    supervise(agent, tool_timeout=5)
+    assert "build, or of serve" in agent.turns[-1].prompt
+
+
 def test_a_second_tool_timeout_ends_the_run():
     ran = supervise(Scripted(attempts(call(seconds=FOR_EVER))), tool_timeout=5)
     assert (ran.label, ran.reasons) == ("timed-out", ["tool_timeout"])

@@ -58,6 +58,11 @@ class Tools:
         """The open call whose time runs out first."""
         return min(self._open.values(), key=lambda call: call.since + call.timeout, default=None)
 
+    def started_with(self, call: OpenCall) -> list[str]:
+        """Names the open calls of about that age. Some agents report a batch only once it has all ended."""
+        batch = [other.started for other in self._open.values() if abs(other.since - call.since) < 1]
+        return [(each.name or "a tool") + (f" ({each.input})" if each.input else "") for each in batch]
+
     def assume_ran(self) -> None:
         self._ran = True
 

@@ -335,12 +335,8 @@ class Watcher:
         if failing and now >= self._wake_at:
             return self._end_on(replace(provider_failure(failing), retry_after=None), None, now)
         if (call := self.work.tools.due) and now >= self._tool_due_at:
-            what = (
-                f"{call.started.name or 'a tool'} ({call.started.input})"
-                if call.started.input
-                else call.started.name
-            )
-            detail = f"the tool timeout of {format_duration(call.timeout)} ended a call of {what or 'a tool'}"
+            calls = ", or of ".join(self.work.tools.started_with(call))
+            detail = f"the tool timeout of {format_duration(call.timeout)} ended a call of {calls}"
             again, self.work.tools.timed_out = self.work.tools.timed_out, True
             return self.end_runaway(own_failure(Label.TIMED_OUT, detail), Reason.TOOL_TIMEOUT, again=again)
         again = attempt.turn_over or bool(self.history.streak and self.history.streak.stalls)

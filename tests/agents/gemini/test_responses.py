@@ -8,6 +8,7 @@ from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.agents.command_line import Form
 from stopline.agents.gemini.dialect import GeminiDialect
 from stopline.agents.gemini.stats import Stats
+from stopline.agents.gemini.tools import ToolCalls
 from stopline.runs import observations as seen
 from stopline.runs.record import Usage
 
@@ -130,3 +131,20 @@ def test_the_session_file_gives_a_commands_exit_code_and_whole_result(order):
 def test_a_tool_that_is_not_allowed_is_refused(name, error, state):
     gemini = Gemini(USE | {"tool_name": name}, RESULT | {"status": "error", "error": {"type": error}})
     assert [call.state for call in gemini.of(seen.ToolEnded)] == [state]
+
+
+def test_a_call_that_a_stop_cancelled_is_interrupted():
+    assert [call.state for call in Gemini(USE, saved("cancelled"), RESULT).of(seen.ToolEnded)] == [
+        "interrupted"
+    ]
+
+
+def test_a_subagents_calls_are_told_once_and_it_ends_with_the_call_that_started_it():
+    told = []
+    calls = ToolCalls(told.append)
+    calls.start(USE | {"tool_name": "invoke_agent"})
+    for status in ("scheduled", "success", "success"):
+        calls.saved_by_subagent("kid", saved(status))
+    calls.end(RESULT)
+    kinds = [seen.DescendantStarted, seen.ToolStarted, seen.ToolEnded, seen.DescendantEnded]
+    assert [type(observation) for observation in told if observation.descendant == "kid"] == kinds

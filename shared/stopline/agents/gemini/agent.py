@@ -12,6 +12,7 @@ from stopline.agents.gemini.recording import recording
 from stopline.agents.gemini.sessions import restore_erased_turn, session_file
 from stopline.agents.gemini.settings import has_model_hook, is_sandboxed, turn_limit
 from stopline.agents.gemini.stats import Stats
+from stopline.agents.gemini.tools import ToolCalls
 from stopline.agents.growing_file import FileReadingAgent, GrowingFile
 from stopline.agents.spec import AgentSpec, Command
 from stopline.patterns import compiled
@@ -32,7 +33,7 @@ class GeminiAgent(FileReadingAgent):
         self._stats = Stats()
         self._records = True
         self._responses: GrowingFile | None = None
-        self._session: GrowingFile | None = None
+        self._session: _SessionReader | None = None
         self._in_container = bool(line and sys.platform != "darwin" and is_sandboxed(line.options, command))
         self._refused_to_record = False
 
@@ -86,10 +87,7 @@ class GeminiAgent(FileReadingAgent):
     def read_files(self) -> bool:
         records = self._responses.read() if self._responses else None
         self.dialect.records(records or ())
-        messages = self._session.read() if self._session else None
-        for message in messages or ():
-            self.dialect.calls.saved(message)
-        return records is not None or messages is not None
+        return bool(self._session and self._session.read(self.dialect.calls)) or records is not None
 
     async def _stdout(self, chunk: bytes) -> None:
         session = self.dialect.session
@@ -111,10 +109,32 @@ def _session_file(session: str, command: Command) -> Path | None:
     return None
 
 
-def _follow(session: str, command: Command) -> GrowingFile | None:
+class _SessionReader:
+    """Reads what is added to a session's file, and the files of the subagents that it starts."""
+
+    def __init__(self, file: Path, session: str) -> None:
+        self._own = GrowingFile(file, file.stat().st_size)
+        self._folder = file.with_name(session)
+        self._earlier = set(self._folder.glob("*.jsonl"))
+        self._subagents: dict[Path, GrowingFile] = {}
+
+    def read(self, calls: ToolCalls) -> bool:
+        messages = self._own.read()
+        for message in messages or ():
+            calls.saved(message)
+        grew = messages is not None
+        for path in set(self._folder.glob("*.jsonl")) - self._earlier:
+            messages = self._subagents.setdefault(path, GrowingFile(path)).read()
+            for message in messages or ():
+                calls.saved_by_subagent(path.stem, message)
+            grew |= messages is not None
+        return grew
+
+
+def _follow(session: str, command: Command) -> _SessionReader | None:
     with suppress(OSError):
         if file := _session_file(session, command):
-            return GrowingFile(file, file.stat().st_size)
+            return _SessionReader(file, session)
     return None
 
 

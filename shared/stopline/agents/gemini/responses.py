@@ -34,7 +34,7 @@ def response_in(record: Event) -> ModelResponse | None:
     counts = filter(None, (object_at(chunk, "usageMetadata") for chunk in reversed(chunks)))
     return ModelResponse(
         streamed,
-        next(reasons, ""),
+        next(reasons, "").upper().removesuffix("FINISH_REASON_UNSPECIFIED"),
         any(text_at(part, "text").strip() for part in parts if not part.get("thought")),
         any("functionCall" in part for part in parts),
         _usage(next(counts, {})),

@@ -1,4 +1,4 @@
-"""Gemini CLI's tool calls, as its events and its session file show them (checked against 0.72.0)."""
+"""Gemini CLI's tool calls, as its events and its session files show them (checked against 0.72.0)."""
 
 from stopline.agents.dialect import Event
 from stopline.agents.tool_calls import input_line, json_hash
@@ -7,12 +7,12 @@ from stopline.patterns import compiled
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
-SHELL = "run_shell_command"
-MAY_RUN_LONG = (SHELL, "invoke_agent")  # a subagent prints no events, so it counts as a long tool
+SHELL, SUBAGENT = "run_shell_command", "invoke_agent"
 # Unless the user has allowed them, a headless Gemini does not even register these.
 NEED_APPROVAL = (SHELL, "write_file", "replace", "web_fetch")
 PROCESS_GROUP = r"\nProcess Group PGID: \d{1,10}"
 BAD_EXIT = r"\n(?:Exit Code|Signal): \S{1,20}(?:\n(?:Background PIDs|Process Group|</)[^\n]*)*\Z"
+SAVED_STATES = {"error": ToolState.FAILED, "cancelled": ToolState.INTERRUPTED}
 
 
 class ToolCalls:
@@ -25,18 +25,18 @@ class ToolCalls:
         self._say = say
         self.open: dict[str, str] = {}  # their names, by their ids
         self.count = 0
-        self._saved: dict[str, tuple[bool, int] | None] = {}  # whether each exited badly, and its result
+        self._saved: dict[str, seen.ToolEnded | None] = {}  # `None` while it runs
         self._waiting: dict[str, seen.ToolEnded] = {}
+        self._subagents: dict[str, dict[str, bool]] = {}  # each one's calls, and whether they have ended
 
     def start(self, event: Event) -> None:
         self.end_waiting()
-        name, arguments = text_at(event, "tool_name"), object_at(event, "parameters")
-        call, shown = text_at(event, "tool_id"), input_line(arguments)
-        self.open[call] = name
-        self.count += 1
-        self._say(
-            seen.ToolStarted(call, False, None, name, shown, json_hash(arguments), name in MAY_RUN_LONG)
+        started = _started(
+            text_at(event, "tool_id"), text_at(event, "tool_name"), object_at(event, "parameters")
         )
+        self.open[started.call] = started.name
+        self.count += 1
+        self._say(started)
 
     def end(self, event: Event) -> None:
         call, error = text_at(event, "tool_id"), object_at(event, "error")
@@ -45,6 +45,10 @@ class ToolCalls:
             state = ToolState.REFUSED
         else:
             state = ToolState.SUCCEEDED if event.get("status") == "success" else ToolState.FAILED
+        if name == SUBAGENT:  # the results of one response's calls come together, once all have ended
+            for subagent in self._subagents:
+                self._say(seen.DescendantEnded(subagent, state is not ToolState.SUCCEEDED))
+            self._subagents.clear()
         result = json_hash([event.get("output"), error]) if error or name == SHELL else None
         self._waiting[call] = seen.ToolEnded(call, None, state, result)
         if call not in self._saved or self._saved[call]:
@@ -53,11 +57,24 @@ class ToolCalls:
     def saved(self, message: Event) -> None:
         """A record of the session file. A message is written again each time that its calls change."""
         for record in objects_in(message.get("toolCalls")):
-            call, result = text_at(record, "id"), objects_in(record.get("result"))
-            is_scheduled = record.get("status") == "scheduled"
-            self._saved[call] = None if is_scheduled else _outcome(text_at(record, "name"), result)
-            if call in self._waiting and not is_scheduled:
+            call = text_at(record, "id")
+            self._saved[call] = _ended(record)
+            if call in self._waiting and self._saved[call]:
                 self._tell(call)
+
+    def saved_by_subagent(self, subagent: str, message: Event) -> None:
+        """A subagent prints no events, but has a session file of its own."""
+        for record in objects_in(message.get("toolCalls")):
+            if subagent not in self._subagents:
+                self._say(seen.DescendantStarted(subagent))
+            calls, call = self._subagents.setdefault(subagent, {}), text_at(record, "id")
+            if call not in calls:
+                calls[call] = False
+                started = _started(call, text_at(record, "name"), object_at(record, "args"))
+                self._say(started._replace(descendant=subagent))
+            if not calls[call] and (ended := _ended(record)):
+                calls[call] = True
+                self._say(ended._replace(descendant=subagent))
 
     def end_waiting(self) -> None:
         for call in list(self._waiting):
@@ -65,15 +82,27 @@ class ToolCalls:
 
     def _tell(self, call: str) -> None:
         ended = self._waiting.pop(call)
-        if outcome := self._saved.pop(call, None):
-            bad_exit, result = outcome
-            ended = ended._replace(state=ToolState.FAILED if bad_exit else ended.state, result_hash=result)
+        if saved := self._saved.pop(call, None):
+            ended = saved._replace(state=ended.state) if ended.state is ToolState.REFUSED else saved
         self._say(ended)
 
 
-def _outcome(name: str, parts: list[Event]) -> tuple[bool, int]:
-    """A part's `functionResponse` also holds the call's id, which is left out."""
+def _started(call: str, name: str, arguments: Event) -> seen.ToolStarted:
+    may_run_long = name in (SHELL, SUBAGENT)  # a subagent's text does not show, so it can't be watched
+    return seen.ToolStarted(
+        call, False, None, name, input_line(arguments), json_hash(arguments), may_run_long
+    )
+
+
+def _ended(record: Event) -> seen.ToolEnded | None:
+    """From a session file. A part's `functionResponse` also holds the call's id, which is left out."""
+    if (status := text_at(record, "status")) == "scheduled":
+        return None
+    call, state = text_at(record, "id"), SAVED_STATES.get(status, ToolState.SUCCEEDED)
+    parts = objects_in(record.get("result"))
     responses = [object_at(object_at(part, "functionResponse"), "response") or part for part in parts]
-    if name != SHELL or not (output := "".join(text_at(response, "output") for response in responses)):
-        return False, json_hash(responses)
-    return bool(compiled(BAD_EXIT).search(output[-500:])), hash(compiled(PROCESS_GROUP).sub("", output))
+    if record.get("name") != SHELL or not (output := "".join(text_at(each, "output") for each in responses)):
+        return seen.ToolEnded(call, None, state, json_hash(responses))
+    if state is ToolState.SUCCEEDED and compiled(BAD_EXIT).search(output[-500:]):
+        state = ToolState.FAILED
+    return seen.ToolEnded(call, None, state, hash(compiled(PROCESS_GROUP).sub("", output)))
