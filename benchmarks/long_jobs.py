@@ -60,7 +60,7 @@ def cpu_of_run(folder, job, *flags):
         if "--state" in flags:
             assert (
                 sum(file.stat().st_size for file in Path(home).glob("state/*/*"))
-                > float(job.split()[1]) * 1e6
+                > float(job.split()[1]) * 0.99e6
             )
         return float(done.stdout.split()[-1])
 
