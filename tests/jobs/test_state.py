@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import action
+from tests.support import opencode_plays as plays
 from tests.support.agents import AGENTS, launch
 from tests.support.jobs import once_each, step_runs, write_tool
+from tests.support.opencode_standin import StandIn
 from tests.support.programs import eventually
 
 pytestmark = pytest.mark.slow
@@ -60,6 +62,19 @@ def test_a_killed_run_goes_on_and_a_second_run_meanwhile_is_refused(simulator, t
     killed.finish()
     assert machine("claude", url, tmp_path / "b", state).finish().code == 0
     assert step_runs(tmp_path / "b/work") == {3: 1, 4: 1}
+
+
+def test_a_servers_session_goes_on_where_it_is(tmp_path):
+    spent = {"name": "APIError", "data": {"statusCode": 402, "message": "No credit."}}
+    with StandIn() as standin:
+        flags = ["--state", tmp_path, "--opencode", standin.url, "--attempts", "1"]
+        flags += [
+            "--prompt",
+            standin.script(plays.in_turn(plays.uses_tool(), plays.fails(spent)), plays.answers()),
+        ]
+        assert [action.run(*flags).code for _ in range(2)] == [69, 0]
+        (first, _), (second, words) = standin.prompts
+    assert (second, "Continue" in words) == (first, True)
 
 
 def saved_whole(state):

@@ -106,6 +106,17 @@ def test_when_all_have_failed_the_run_returns_to_the_first_that_could_pass():
     assert "by the other" in own.turns[-1].prompt
 
 
+def test_an_agent_that_starts_afresh_after_anothers_work_still_gets_the_prompt():
+    async def read_prompt():
+        return "From stdin."
+
+    own = Scripted(attempts([error(500)], [error(500)], [error(500)], answers()))
+    other = Scripted(attempts([*call("by the other"), error(402)]), session="t")
+    supervise(own, Plan(fallback_agents={"other": other}, read_prompt=read_prompt), prompt=None)
+    assert own.turns[-1].prompt.startswith("From stdin.")
+    assert "by the other" in own.turns[-1].prompt
+
+
 def test_a_reset_is_slept_through_once_the_fallbacks_have_failed():
     def play(turn):
         return (

@@ -63,15 +63,16 @@ class Prompts:
             if calls:
                 self._unheard = f"{self._unheard or messages.CONTINUE}\n\n{messages.work_so_far(calls)}"
             return self._unheard or messages.CONTINUE, session
+        earlier = self._earlier if self.builds_on_tools else None
+        agents = {a.changed and a.changed.agent for a in record.attempts} | {agent}
+        takes_over = earlier or (record.tools_ran and len(agents) > 1)
         prompt = self._prompt
-        if agent and prompt is None and self._plan.read_prompt:
+        # What we say takes the place of a command's stdin, which may have held its prompt.
+        if self._plan.read_prompt and (agent or (takes_over and prompt is None)):
             prompt = await self._plan.read_prompt()
         if self._restarted:
             prompt = f"{messages.RESTARTED}\n\n{prompt}"
-        earlier = self._earlier if self.builds_on_tools else None
-        if not record.tools_ran and not earlier:
-            return prompt, None
-        if not (earlier or len({a.changed and a.changed.agent for a in record.attempts} | {agent}) > 1):
+        if not takes_over:
             return prompt, None
         done = (*(earlier.tool_calls if earlier else ()), *record.tool_calls)
         return f"{prompt or ''}\n\n{messages.work_so_far(done)}".lstrip(), None
