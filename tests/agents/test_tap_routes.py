@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from stopline.agents.spec import Command
+from stopline.agents.tap import harmed_agents
 from tests.support.action import run
 
 SCRIPT = """
@@ -43,6 +45,14 @@ def test_the_tap_labels_a_script_that_hides_its_error(simulator):
     env = {"OPENAI_BASE_URL": f"{simulator.url('quota')}/v1", "OPENAI_API_KEY": "dummy"}
     done = run("--tap", "--", sys.executable, "-c", SCRIPT, env=env)
     assert (done.code, "no traffic" in done.stderr) == (69, False)
+
+
+def test_an_agent_that_a_script_ran_through_the_tap_to_its_harm_is_named():
+    direct = Command(["./script.sh"], [], None, {}, True, None)
+    assert list(harmed_agents({"claude-cli"}, direct)) == ["claude"]
+    assert list(harmed_agents({"Anthropic"}, direct)) == []
+    elsewhere = direct._replace(environment={"ANTHROPIC_BASE_URL": "https://llm.example"})
+    assert list(harmed_agents({"claude-cli"}, elsewhere)) == []
 
 
 @pytest.mark.slow

@@ -1,12 +1,17 @@
 """`--tap`: sending a command's provider traffic through a private relay."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager
 
+from stopline.agents.catalog import AGENTS, spec_of
 from stopline.agents.spec import AgentSpec, Command, Route
 from stopline.runs.observations import Observe
 
 NO_TRAFFIC = "the tap saw no traffic: the agent sent no request, or its own config names the provider"
+HARMED = (
+    "{name} ran through the tap, and so without any settings that your organisation's server holds for it. "
+    "Add --agent {name} to prevent that"
+)
 
 
 class Tapped:
@@ -31,6 +36,15 @@ async def tapped(spec: AgentSpec, command: Command, observe: Observe) -> AsyncIt
         if not tap.requests:
             result.detail = NO_TRAFFIC
             await command.console.say(NO_TRAFFIC)
+        for name in harmed_agents(tap.clients, command):
+            await command.console.say(HARMED.format(name=name))
+
+
+def harmed_agents(clients: Collection[str], command: Command) -> Iterator[str]:
+    """The agents that a script ran through the tap, and that `--agent` would have kept out of it."""
+    for name in AGENTS:
+        if f"{name}-cli" in clients and (why_not := spec_of(name).why_no_tap) and why_not(command):
+            yield name
 
 
 def routed(spec: AgentSpec, command: Command, route: Route) -> Command:

@@ -41,6 +41,7 @@ class Tap:
 
     def __init__(self, engine: Engine, observe: Observe, environment: Mapping[str, str]) -> None:
         self.requests = 0
+        self.clients: set[str] = set()  # the first word of each User-Agent
         self.origin = ""
         self._engine = engine
         self._observe = observe
@@ -75,6 +76,8 @@ class Tap:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             await self._engine.admit(inbound)
             self.requests += 1
+            if len(self.clients) < 100:
+                self.clients.add(request.headers.get("user-agent", "").partition("/")[0][:100])
             transfer = Transfer(inbound, upstream, TryLimits(), self)
             transfer.verbatim, transfer.tell = True, self._report
             await self._engine.run(transfer, as_tapped(inbound, upstream))

@@ -1,6 +1,7 @@
 """The real Agent SDKs, which start the real Claude Code through `stopline-claude`."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 from tests.support.agents import launch
 from tests.support.jobs import once_each, step_runs, write_tool
-from tests.support.programs import program
+from tests.support.programs import ROOT, program
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
@@ -19,15 +20,20 @@ STEPS = ["sh ./tool.sh 1", "sh ./tool.sh 2"]
 FAULT = "server,at=2,times=1"
 
 
-@pytest.fixture(params=["python", "typescript"])
-def play(request, simulator, tmp_path):
+@pytest.fixture(params=["python", "js"])
+def language(request):
     if request.param == "python":
         pytest.importorskip("claude_agent_sdk")
     elif not (HERE / "node_modules").exists():
         pytest.skip("the TypeScript Agent SDK is not installed; `make install` does it")
+    return request.param
+
+
+@pytest.fixture
+def play(language, simulator, tmp_path):
     argv = {
         "python": [sys.executable, HERE / "sdk_program.py"],
-        "typescript": [program("node"), HERE / "sdk_program.mjs"],
+        "js": [program("node"), HERE / "sdk_program.mjs"],
     }
 
     def play_plan(scenario, env=None, retries=False, **plan):
@@ -35,7 +41,7 @@ def play(request, simulator, tmp_path):
         job = launch("claude", url, tmp_path, retries=retries)
         write_tool(job.cwd)
         ours = {"STOPLINE_CLAUDE": program("claude"), "STOPLINE_RESULT": str(result), **(env or {})}
-        words = [*argv[request.param], json.dumps({"program": program("stopline-claude"), **plan})]
+        words = [*argv[language], json.dumps({"program": program("stopline-claude"), **plan})]
         done = subprocess.run(
             words, env=job.env | ours, cwd=job.cwd, capture_output=True, text=True, timeout=120
         )
@@ -121,3 +127,13 @@ def test_a_run_that_stopline_ends_has_a_result_that_says_why(play):
     assert seen.answers == [None]
     assert "stopline: provider-auth" in seen.results[0]["errors"][0]
     assert "provider-auth" in seen.error
+
+
+def test_the_guides_program_runs(language, simulator, tmp_path):
+    guide = (ROOT / "docs/guides/python.md").read_text().partition("Agent SDK\n")[2]
+    job = launch("claude", simulator.url("ok"), tmp_path)
+    (job.cwd / "node_modules").symlink_to(HERE / "node_modules")
+    source = re.search(rf"(?s)```{language}\n(.*?)```", guide)[1]
+    argv = {"python": [sys.executable, "-c"], "js": [program("node"), "--input-type=module", "-e"]}[language]
+    assert subprocess.check_output([*argv, source], env=job.env, cwd=job.cwd, text=True) == f"{ANSWER}\n"
+    assert json.loads((job.cwd / "run.json").read_text())["state"] == "succeeded"
