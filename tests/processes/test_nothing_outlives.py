@@ -152,6 +152,22 @@ async def test_commands_that_stop_together_share_their_searches(monkeypatch):
     assert len(searches) < 60  # each asks for at least three
 
 
+async def test_a_command_does_no_more_work_while_its_tree_is_searched(monkeypatch):
+    read, held = ending._ProcessTable, []
+
+    def search():
+        if not held:
+            held.append(eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED, timeout=10))
+        return read()
+
+    monkeypatch.setattr(ending, "_ProcessTable", search)
+    printed = asyncio.Queue()
+    argv = ["sh", "-c", "trap 'exit 3' TERM; echo $$; while :; do :; done"]
+    async with Process(argv, run="r", environment=os.environ, stdout=printed.put, stderr=None) as process:
+        pid = int(await printed.get())
+    assert (held, process.exit().code) == ([True], 3)
+
+
 async def test_a_command_can_be_stopped_without_sigterm():
     script = "trap 'echo erased; exit' TERM; echo ready; while :; do sleep 0.05; done"
     assert await stop_together(script, 1, grace=0) == [b"ready\n"]

@@ -49,22 +49,24 @@ class ProcessTree:
 
     async def end(self, grace: float = GRACE) -> None:
         """SIGTERM, then SIGKILL for what is left after `grace` seconds; with 0, SIGKILL alone."""
+        # A search takes tens of milliseconds, in which an agent could start another tool.
+        self._signal_group(signal.SIGSTOP)
         give_up = time.monotonic() + SEARCH_PATIENCE
         while self._leader is not None or not nobody_has(self._mark, unrelated=GUARD):
             try:
                 await _end(range(self._mark, self._mark + 1), self._leader, self._session, grace)
                 break
             except (OSError, RuntimeError):  # no descriptor or no thread to search with
-                self._kill_group()  # which frees the command's own
+                self._signal_group(signal.SIGKILL)  # which frees the command's own
                 if time.monotonic() > give_up:
                     raise
                 await asyncio.sleep(0.05)
         self.release()
 
-    def _kill_group(self) -> None:
+    def _signal_group(self, number: int) -> None:
         if self._leader:
             with suppress(OSError):
-                os.kill(-self._leader if self._session else self._leader, signal.SIGKILL)
+                os.kill(-self._leader if self._session else self._leader, number)
 
 
 async def kill_leftovers(run_id: str) -> None:
