@@ -1,9 +1,16 @@
-"""The dashboard in real Chromium: load time against the journal's size, and an open tab's memory."""
+"""The dashboard in real Chromium: load time against the journal's size and a run's, and a tab's memory.
 
+`python -m benchmarks.dashboard 1000000` takes a journal of that many runs as the large one.
+"""
+
+import asyncio
 import contextlib
 import itertools
+import sys
 import tempfile
+import threading
 import time
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -16,19 +23,26 @@ from tests.support.seeding import seed
 
 SMALL, LARGE = 1_000, 100_000
 DAYS = 7
+_YESTERDAY = f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
 VIEWS = {  # each with what shows once it has loaded
     "Overview, 24 hours": ("", ".plot"),
     "Overview, 7 days (every run)": ("?window=7d", ".plot"),
     "Runs": ("runs", "tbody tr"),
     "Runs, by label": ("runs?label=provider-auth", "tbody tr"),
+    "Runs, failed in the last day": (f"runs?state=failed&ended_since={_YESTERDAY}", "tbody tr"),
     "Runs, a search that finds nothing": ("runs?q=nowhere", ".blank"),
 }
 REQUESTS = ("/v1/summary?window=24h", "/v1/summary?window=7d", "/v1/runs")
+CALLS = (1_000, 10_000)
 LOAD_SECONDS = 20
 RUNS_A_SECOND = 20
 
-# Notes when a selector first matches, on the page's own clock.
+# Notes when a selector first matches, on the page's own clock, and the longest task of 50 ms or more.
 _STOPWATCH = """
+window.longestTask = 0;
+new PerformanceObserver((tasks) => {
+  longestTask = Math.max(longestTask, ...tasks.getEntries().map((task) => task.duration));
+}).observe({ type: "longtask" });
 window.shownAt = (selector) => new Promise((resolve) => {
   const look = () => {
     if (document.querySelector(selector)) resolve(performance.now());
@@ -39,16 +53,17 @@ window.shownAt = (selector) => new Promise((resolve) => {
 """
 
 
-def main() -> None:
+def main(large=LARGE) -> None:
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        load_times(Path(scratch), browser)
+        load_times(Path(scratch), browser, large)
+        long_runs(Path(scratch), browser)
         open_tab(Path(scratch), browser)
 
 
-def load_times(folder, browser):
+def load_times(folder, browser, large):
     with contextlib.ExitStack() as stack:
         gateways, pages = {}, {}
-        for size in (SMALL, LARGE):
+        for size in (SMALL, large):
             gateway = Gateway(folder / str(size))
             seed(gateway.database, runs=size, days=DAYS)
             gateways[size] = stack.enter_context(gateway)
@@ -66,12 +81,51 @@ def load_times(folder, browser):
 
         def row(name, measure, *arguments, goal="≤ 2"):
             taken = medians({size: partial(measure, size, *arguments) for size in gateways}, rounds=7)
-            return name, taken[SMALL], taken[LARGE], taken[LARGE] / taken[SMALL], goal
+            return name, taken[SMALL], taken[large], taken[large] / taken[SMALL], goal
 
         rows = [row(name, load, *view) for name, view in VIEWS.items()]
         rows += [row(f"`GET {path}` alone", request, path, goal="") for path in REQUESTS]
-    columns = ["From navigation to data on the page", f"{SMALL:,} runs (ms)", f"{LARGE:,} runs (ms)"]
+    columns = ["From navigation to data on the page", f"{SMALL:,} runs (ms)", f"{large:,} runs (ms)"]
     print_table(f"Dashboard: load time, runs spread over {DAYS} days", [*columns, "Ratio", "Goal"], rows)
+
+
+def long_runs(folder, browser):
+    with StandIn() as opencode:
+        config = f'[agents.review]\nopencode = "{opencode.url}"\nmodel = "mock/model"'
+        with Gateway(folder / "long", config) as gateway:
+            rows = [(calls, *long_run(browser, gateway, opencode, calls)) for calls in CALLS]
+    columns = ["Tool calls", "Tab's CPU, live (ms)", "Longest task, live (ms)", "Load, afterwards (ms)"]
+    print_table(
+        "Dashboard: the page of a long run (goal: in proportion)", [*columns, "Longest task (ms)"], rows
+    )
+
+
+def long_run(browser, gateway, opencode, calls):
+    watched = threading.Event()
+
+    async def work(session):
+        await plays.waits(watched)(session)
+        for number in range(calls):
+            await plays.uses_tool(command=f"pytest tests/test_{number}.py")(session)
+            await asyncio.sleep(0.002)
+        await plays.answers()(session)
+
+    run = gateway.submit("review", opencode.script(work))["id"]
+    with tab(browser, gateway.url) as page:
+        page.add_init_script(_STOPWATCH)
+        page.goto(f"/?token={TOKEN}#/runs/{run}")
+        settle(page)
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.evaluate("longestTask = 0")
+        watched.set()
+        gateway.ended(run)
+        page.locator(".answer:not(.prompt)").wait_for()
+        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        live = 1000 * metrics["TaskDuration"], page.evaluate("longestTask")
+        page.reload(wait_until="commit")
+        loaded = page.evaluate("(selector) => shownAt(selector)", ".entry:last-child .agent-text")
+        return *live, float(loaded), page.evaluate("longestTask")
 
 
 def open_tab(folder, browser):
@@ -119,4 +173,4 @@ def footprint(page):
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.support.gateway import Gateway, bearer
+from tests.support.jobs import write_tool
 from tests.support.opencode_real import PASSWORD, OpenCode
 from tests.support.simulator import Simulator
 
@@ -24,12 +25,16 @@ class Scene(NamedTuple):
     inactivity: str = "1m"
 
 
+STEPS = 4
+RESCUED = Scene("rescued", f"job-{STEPS}+auth,at=3,times=1", "rejects the key once, in mid-job", "succeeded")
+HELD = Scene("spent-plan", "usage_limit", "says the plan resets in 5 hours", "provider-quota-exceeded")
 SCENES = (
     Scene("healthy", "ok", "answers", "succeeded"),
     Scene("decoy", "decoy_quota", 'answers "Usage limit reached…"', "succeeded"),
     Scene("overloaded-once", "overloaded-x1", "is overloaded once", "succeeded"),
+    RESCUED,
     Scene("bad-key", "auth", "rejects the key", "provider-auth"),
-    Scene("spent-plan", "usage_limit", "says the plan resets in 5 hours", "provider-quota-exceeded"),
+    HELD,
     Scene("cut-streams", "truncated", "cuts every stream short", "provider-unavailable"),
     Scene("silent", "stall", "goes silent (inactivity limit: 4s)", "timed-out", inactivity="4s"),
 )
@@ -64,6 +69,7 @@ def open_stage() -> Iterator[Stage]:
             for surface in SURFACES
         }
         opencode = stack.enter_context(OpenCode(folder / "opencode", providers))
+        write_tool(opencode.directory)
         keys = {
             "OPENCODE_SERVER_PASSWORD": PASSWORD,
             "DEMO_API_KEY": "not-a-real-key",

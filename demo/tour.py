@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
-from demo.stage import SCENES, SURFACES, TOKEN, Scene, Stage, model
+from demo.stage import HELD, RESCUED, SCENES, STEPS, SURFACES, TOKEN, Scene, Stage, model
 from stopline.durations import format_duration
 from tests.support.action import Action
+from tests.support.jobs import step_runs
 from tests.support.opencode_real import PASSWORD
+from tests.support.programs import eventually
 
 PROMPT = "What is the answer?"
 _ROW = "{:<36}{:<9}{:<25}{:>8}{:>8}{:>6}"
@@ -51,7 +53,31 @@ def tour(stage: Stage) -> bool:
                 click.secho(f"  expected {scene.expected}: {json.dumps(record['failure'])}", fg="red")
         if failure := by_gateway["failure"]:
             click.secho("  ↳ " + textwrap.shorten(failure["detail"], 88, placeholder="…"), dim=True)
+        elif scene is RESCUED:
+            all_right &= _tell_of_rescue(stage, by_gateway)
+    _show_held_job(stage)
     return all_right
+
+
+def _tell_of_rescue(stage: Stage, record: dict[str, Any]) -> bool:
+    """Whether each tool ran once on each surface, by the log that the tools themselves write."""
+    once = step_runs(stage.opencode.directory) == dict.fromkeys(range(1, STEPS + 1), len(SURFACES))
+    calls = (
+        f"{record['tool_counts']['total']} tool calls, {'each made once' if once else 'NOT each made once'}"
+    )
+    click.secho(f"  ↳ The key had worked before, so stopline resumed the session: {calls}", dim=True)
+    return once
+
+
+def _show_held_job(stage: Stage) -> None:
+    """The tour has spent this agent's plan, so its next job waits instead of failing."""
+    held = eventually(lambda: stage.gateway.agent(HELD.agent)["held"])
+    job = stage.gateway.submit(HELD.agent, "Finish this when the plan resets")
+    until = datetime.fromisoformat(held["until"]).astimezone()
+    click.echo(
+        f"\nOne more job for the spent plan is {job['state']}, not failed: "
+        f"the gateway holds it until the plan resets, at {until:%H:%M}."
+    )
 
 
 def _took(record: dict[str, Any]) -> str:

@@ -20,13 +20,21 @@ from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.entries import Opening, run_entry
 from tests.support.browser import chromium, settle, tab
 from tests.support.gateway import TOKEN, Gateway
+from tests.support.jobs import write_tool
 from tests.support.opencode_real import PASSWORD, OpenCode
 from tests.support.simulator import Simulator
 
 PICTURE = Path(__file__).with_name("dashboard.png")
 KEYS = {"OPENCODE_SERVER_PASSWORD": PASSWORD, "DUMMY_KEY": "not-a-real-key"}
 
-HISTORY = {"ok": 930, "truncated": 24, "stall": 11, "overflow": 7, "bad_request": 4, "auth": 3}  # weights
+HISTORY = {  # each with its scenario and its weight
+    "finished": ("job-4", 890),
+    "rescued": ("job-4+auth,at=3,times=1", 55),
+    "cut": ("truncated", 8),
+    "silent": ("stall", 6),
+    "overflow": ("overflow", 5),
+    "rejected": ("bad_request", 3),
+}
 PROVIDERS = {"anthropic": "usage_limit", "bedrock": "ok", "vertex": "pings"}  # with their scenarios
 AGENTS = {"review": "anthropic", "triage": "bedrock", "fix": "vertex"}
 UPSTREAMS = {"main": "usage_limit", "backup": "ok"}
@@ -41,17 +49,17 @@ def agent_tables(opencode, providers, limits=""):
 
 
 def sample_records(folder, opencode):
-    names = {scenario: scenario for scenario in HISTORY}
-    with Gateway(folder, agent_tables(opencode, names, 'attempts = 1\ninactivity = "20s"'), KEYS) as gateway:
+    names = {name: name for name in HISTORY}
+    with Gateway(folder, agent_tables(opencode, names, 'inactivity = "20s"'), KEYS) as gateway:
         return [RECORD.validate_json(to_json(gateway.run(name, "Review the pull request"))) for name in names]
 
 
 def past_day(samples):
-    """Copies of the samples: most of them by day, a bad hour among them, and the last half hour healthy."""
+    """Copies of the samples: most by day, with an hour of many rescues and a healthy last half hour."""
     chance, now = random.Random(1), datetime.now(UTC)
     for minute in range(24 * 60, 0, -1):
-        weights = [*HISTORY.values()]
-        weights[1] *= 16 if 9 * 60 < minute < 10.5 * 60 else 1
+        weights = [weight for _, weight in HISTORY.values()]
+        weights[1] *= 12 if 9 * 60 < minute < 10.5 * 60 else 1
         for number in range(round(chance.uniform(0, 3 + 2 * math.cos((minute - 240) / 229)))):
             sample = chance.choices(samples, weights)[0] if minute > 30 else samples[0]
             shift = now - timedelta(minutes=minute) - sample.ended_at
@@ -74,12 +82,14 @@ def journal(url, records):
 
 
 def make_traffic(gateway):
-    for number in range(4120, 4132):
+    for number in range(4120, 4123):
         gateway.run("review", f"Review pull request {number}")
+    for number in range(4123, 4132):  # these are held
+        gateway.submit("review", f"Review pull request {number}")
     gateway.run("triage", "Label the new issues")
     for prompt in ("Fix the flaky checkout test", "Update the lock file"):
         gateway.submit("fix", prompt)
-    request = {"model": "model", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
+    request = {"model": "large", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
     gateway.client.post("/relay/main/v1/messages", json=request).raise_for_status()
 
 
@@ -97,9 +107,10 @@ def photograph(gateway):
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Simulator() as simulator:
         folder = Path(scratch)
-        scenarios = {scenario: scenario for scenario in HISTORY} | PROVIDERS
+        scenarios = {name: scenario for name, (scenario, _) in HISTORY.items()} | PROVIDERS
         providers = {name: ("anthropic", simulator.url(scenario)) for name, scenario in scenarios.items()}
         with OpenCode(folder / "opencode", providers) as opencode:
+            write_tool(opencode.directory)
             config = agent_tables(opencode, AGENTS)
             for name, scenario in UPSTREAMS.items():
                 config += (

@@ -52,7 +52,7 @@ def cells(page, upstream, part):
 
 def test_each_upstream_key_and_model_says_how_it_stands_and_where_its_requests_went(page, requests):
     visit(page, "relay")
-    totals = "Requests7Served0By a fallback4Other0Gave up0Cut0Error3"
+    totals = "Requests7Served directly0By a fallback4Other0Gave up0Cut0Error3"
     expect(region(page, "What callers got")).to_contain_text(totals)
     for part in (
         "All",

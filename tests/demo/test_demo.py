@@ -35,6 +35,8 @@ def test_the_demo_shows_both_surfaces_then_serves_traffic_until_interrupted(tmp_
                 "action",
                 "gateway",
             ]
+        assert "4 tool calls, each made once" in printed
+        assert "is queued, not failed" in printed
         assert "It stops in 2m" in printed
 
         link = httpx.URL(next(word for word in printed.split() if "?token=" in word))
@@ -44,6 +46,11 @@ def test_the_demo_shows_both_surfaces_then_serves_traffic_until_interrupted(tmp_
             assert "text/html" in browser.get(link).raise_for_status().headers["content-type"]
             assert eventually(lambda: browser.get("/v1/runs?agent=slow-writer").json()["runs"])
             assert eventually(lambda: browser.get("/v1/relay/events").json()["events"])
+            summary = browser.get("/v1/summary").json()
+            assert summary["runs"]["rescued"] >= 2
+            assert [agent["queued"] > 0 for agent in summary["agents"] if agent["name"] == "spent-plan"] == [
+                True
+            ]
             assert browser.get("/v1/runs?surface=action").json()["runs"]
 
         started = demo.children(recursive=True)

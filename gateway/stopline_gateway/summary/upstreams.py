@@ -19,7 +19,7 @@ _REMEDY_FIELDS: dict[str, str] = {
 
 
 def upstream_alarms(row: UpstreamRow) -> list[Alarm]:
-    """What binds only one caller, such as its own bad key, is not the upstream's fault."""
+    """A caller's own bad key or header is not the upstream's fault."""
     return [
         Alarm(
             subject="upstream",
@@ -35,7 +35,7 @@ def upstream_alarms(row: UpstreamRow) -> list[Alarm]:
             advice=label_advice(skip.label),
         )
         for skip in row.skips
-        if skip.everyone and (skip.stop or skip.failures >= FAILURES_IN_A_ROW)
+        if not skip.callers_fault and (skip.stop or skip.failures >= FAILURES_IN_A_ROW)
     ]
 
 
@@ -67,6 +67,6 @@ def upstream_summaries(
 def _level(row: UpstreamRow) -> HealthLevel:
     if upstream_alarms(row):
         return HealthLevel.FAILING
-    if any(skip.everyone for skip in row.skips):
+    if any(not skip.callers_fault for skip in row.skips):
         return HealthLevel.DEGRADED
     return HealthLevel.IDLE if row.state is Availability.IDLE else HealthLevel.HEALTHY

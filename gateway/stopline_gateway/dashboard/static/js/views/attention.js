@@ -5,7 +5,7 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { dayAndClock, duration, millis, now, plural } from "../lib/format.js";
 import { link, runLink } from "../lib/router.js";
-import { button, commandError, emblem, labelBadge, meta, time } from "../parts/basics.js";
+import { button, commandError, emblem, meta, time } from "../parts/basics.js";
 import { BulkResume, holdText } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
 import { labelTitle } from "../parts/words.js";
@@ -29,10 +29,7 @@ export function attention(page, refresh) {
       ...(surface === "action" && { repository: repository ?? "" }),
     };
     return row([subject, surface, name, repository, alarm.key, alarm.model, label].join(), {
-      title: [
-        title(alarm),
-        label && labelTitle(label) !== label && h("span.row.wide-only", labelBadge(label)),
-      ],
+      title: title(alarm),
       facts: label && facts(alarm, filters),
       text: [
         h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
@@ -108,7 +105,7 @@ const row = (key, { title, facts, text, actions }) =>
   h(
     "li.alarm",
     { key },
-    h(".alarm-text", h(".row.wraps", title), facts),
+    h(".alarm-text", title, facts),
     h(".alarm-text", text),
     h(".row.wraps.alarm-actions", actions),
   );

@@ -6,6 +6,7 @@ import { card, count, excerpt, meta, status, table, time } from "../parts/basics
 import { icon } from "../parts/icons.js";
 import { availabilityLook, keyName, labelTitle, unserved } from "../parts/words.js";
 
+const OTHER_MODELS = "other"; // callers choose the names, so only those that have answered get a row
 const FIGURES = [
   ["Requests", "number count-column wide-only"],
   ["Elsewhere", "number count-column phone-last"],
@@ -35,14 +36,16 @@ export function upstreamCard(upstream) {
     key: `${kind} ${text}`,
     cells: [
       h("p.clip", { title: text }, kind && h("span.faint.part-kind", kind), kind ? text : h("strong", text)),
-      status(availabilityLook(part.state)),
+      kind === "model" && part.name === OTHER_MODELS ? count(0) : status(availabilityLook(part.state)),
       ...figureCells(part),
     ],
   });
   const rows = [
     row("", "All", upstream),
     ...keys.map((key) => row("key", keyName(key.name), key)),
-    ...models.filter((model) => model.name).map((model) => row("model", model.name, model)),
+    ...models.map((model) =>
+      row("model", model.name === OTHER_MODELS ? "others, or none that answered" : model.name, model),
+    ),
   ];
   return card(
     `Upstream ${name}`,
@@ -52,13 +55,23 @@ export function upstreamCard(upstream) {
   );
 }
 
-function skipNotice({ key, model, state, label, detail, since, until, everyone }) {
+function skipNotice({
+  key,
+  model,
+  state,
+  label,
+  detail,
+  since,
+  until,
+  everyone,
+  callers_fault: callersFault,
+}) {
   const seconds = Math.ceil((millis(until) - now()) / 1000);
   const next = seconds > 0 ? `next probe in ${duration(seconds)}` : "the next request probes it";
   return h(
     ".notice",
-    { class: everyone ? "warn" : "neutral" },
-    icon(everyone ? "alert" : "info"),
+    { class: callersFault ? "neutral" : "warn" },
+    icon(callersFault ? "info" : "alert"),
     h(
       ".verdict-text",
       h(

@@ -15,11 +15,11 @@ import { callersCard, upstreamCard } from "./relay-tables.js";
 // What callers suffered sits on the baseline, where its heights can be compared.
 const SERIES = [
   { key: "failed", text: "Error", tone: "bad" },
-  { key: "cut", text: "Cut", tone: "bad" },
+  { key: "cut", text: "Cut", tone: "bad pale" },
   { key: "gave_up", text: "Gave up", tone: "warn" },
   { key: "other", text: "Other", tone: "neutral" },
   { key: "diverted", text: "By a fallback", tone: "busy" },
-  { key: "direct", text: "Served", tone: "good" },
+  { key: "direct", text: "Served directly", tone: "good" },
 ];
 const COLUMNS = [
   ["Request"],
@@ -82,7 +82,8 @@ export function relay(page) {
     }
     const chosen = data.upstreams.filter(({ name }) => name === page.query.upstream);
     if (page.query.upstream) return chosen.map(upstreamCard);
-    return [totals(data), data.upstreams.map(upstreamCard), callersCard(data.callers)];
+    const troubledFirst = data.upstreams.toSorted((one, other) => !one.skips.length - !other.skips.length);
+    return [totals(data), troubledFirst.map(upstreamCard), callersCard(data.callers)];
   }
 
   function storiesCard({ requests, next }) {

@@ -97,6 +97,7 @@ const same = (one, other) => one.label === other?.label && one.detail === other.
 
 function heading(attempt, run, stoppedIn) {
   const { text, tone, icon: name } = attemptLook(attempt, run);
+  const why = reasonWords(attempt.reason);
   const used = tokens(attempt.usage);
   return h(
     "summary.row",
@@ -104,7 +105,7 @@ function heading(attempt, run, stoppedIn) {
     h(
       ".row.level.wraps",
       h("strong", `Attempt ${attempt.number}`),
-      attempt.reason && h("span.soft", reasonWords(attempt.reason)),
+      why && h("span.soft", why),
       choiceWords(attempt.changed).map((choice) => badge({ text: choice, tone: "busy" })),
       meta(
         duration(secondsBetween(attempt.started_at, attempt.ended_at ?? run.ended_at)),

@@ -94,7 +94,14 @@ export function filterBar(page) {
         ),
         (callers.length > 0 || page.query.caller) && filter(page, "caller", "Caller", "Any caller", callers),
         time,
-        h("span.select", metadata.input({ placeholder: "Metadata key=value", "aria-label": "Metadata" })),
+        h(
+          "span.select",
+          metadata.input({
+            placeholder: "key=value",
+            title: "Metadata, as key=value",
+            "aria-label": "Metadata",
+          }),
+        ),
       ),
       further.some(Boolean) && h(".filters", further),
       page.query.q && h("p.faint.small", SEARCHED),
