@@ -8,7 +8,7 @@ import sys
 import click
 import psutil
 
-NAMES = ("jobs", "relay", "stopping", "rule", "action", "long_jobs", "gateway", "dashboard")
+NAMES = ("jobs", "relay", "stopping", "rule", "action", "long_jobs", "gateway", "gateway_scale", "dashboard")
 
 
 @click.command()

@@ -182,3 +182,36 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: stopline}
             exp_annotations: {summary: Prometheus cannot scrape any gateway, runbook: "docs/metrics.md#stoplinegatewaydown"}
+
+  - name: a held or paused agent fires once for all replicas, and only while runs wait
+    interval: 1m
+    input_series:
+      - {series: 'stopline_agent_held{agent="fix", instance="a"}', values: 1x70}
+      - {series: 'stopline_agent_held{agent="fix", instance="b"}', values: 1x70}
+      - {series: 'stopline_runs_queued{agent="fix", instance="a"}', values: 9x70}
+      - {series: 'stopline_runs_queued{agent="fix", instance="b"}', values: 0x70}
+      - {series: 'stopline_agent_held{agent="idle", instance="a"}', values: 1x70}
+      - {series: 'stopline_agent_paused{agent="idle", instance="a"}', values: 1x70}
+      - {series: 'stopline_runs_queued{agent="idle", instance="a"}', values: 0x70}
+      - {series: 'stopline_agent_paused{agent="review", instance="a"}', values: 1x70}
+      - {series: 'stopline_runs_queued{agent="review", instance="a"}', values: 2x70}
+      - {series: 'stopline_reload_failing{instance="a"}', values: 1x70}
+      - {series: 'stopline_reload_failing{instance="b"}', values: 1x2 0x67}
+    alert_rule_test:
+      - {alertname: StoplineQueueHeld, eval_time: 4m}
+      - alertname: StoplineQueueHeld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, agent: fix}
+            exp_annotations: {summary: "The runs of fix wait for a key, a quota or a model", runbook: "docs/metrics.md#stoplinequeueheld"}
+      - {alertname: StoplineAgentPaused, eval_time: 59m}
+      - alertname: StoplineAgentPaused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: review}
+            exp_annotations: {summary: review has been paused for an hour with runs waiting, runbook: "docs/metrics.md#stoplineagentpaused"}
+      - alertname: StoplineReloadFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a refused its new config, and would not start with it", runbook: "docs/metrics.md#stoplinereloadfailed"}

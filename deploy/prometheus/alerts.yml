@@ -82,6 +82,30 @@ groups:
 
   - name: stopline-gateway
     rules:
+      - alert: StoplineQueueHeld
+        expr: max by (agent) (stopline_agent_held) == 1 and sum by (agent) (stopline_runs_queued) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The runs of {{ $labels.agent }} wait for a key, a quota or a model
+          runbook: docs/metrics.md#stoplinequeueheld
+
+      - alert: StoplineAgentPaused
+        expr: max by (agent) (stopline_agent_paused) == 1 and sum by (agent) (stopline_runs_queued) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} has been paused for an hour with runs waiting"
+          runbook: docs/metrics.md#stoplineagentpaused
+
+      - alert: StoplineReloadFailed
+        expr: stopline_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new config, and would not start with it"
+          runbook: docs/metrics.md#stoplinereloadfailed
+
       - alert: StoplineJournalFailing
         expr: stopline_journal_failing == 1
         for: 1m

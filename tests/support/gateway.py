@@ -224,6 +224,12 @@ def until_end_of(run, events):
     raise AssertionError(f"the stream closed before {run} ended")
 
 
+def command_config(name, job):
+    """The table of an agent that runs `job`, which `tests.support.agents.launch` gave."""
+    env = ", ".join(f"{variable} = {json.dumps(value)}" for variable, value in job.env.items())
+    return f'[agents.{name}]\ncommand = {json.dumps(job.argv)}\ndirectory = "{job.cwd}"\nenv = {{ {env} }}\n'
+
+
 def agents_config(opencode_url):
     """An OpenCode agent, and commands that echo, fail, hang, time out and show their environment."""
     return f"""

@@ -73,7 +73,11 @@ class _Readings(Collector):
         running, queue = runner.running(), runner.queues.of
         readings: tuple[tuple[str, str, Callable[[str], float | None]], ...] = (
             ("runs_active", "Runs that this replica is supervising.", lambda name: running[name]),
-            ("runs_queued", "Runs in the queue that all replicas share.", lambda name: queue(name).waiting),
+            (
+                "runs_queued",
+                "Queued runs; one replica reports them.",
+                lambda name: queue(name).waiting if runner.queues.reports else 0,
+            ),
             ("agent_held", "1 while its queue is held.", lambda name: bool(queue(name).hold)),
             ("agent_paused", "1 while it is paused.", lambda name: bool(queue(name).paused_at)),
             (

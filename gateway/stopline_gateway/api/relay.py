@@ -7,10 +7,11 @@ from functools import partial
 
 import orjson
 from aiohttp import web
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from stopline.relay.events import RequestOutcome
 from stopline_gateway.access.tokens import Permission
+from stopline_gateway.api.filters import Time
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query
@@ -29,7 +30,7 @@ class StoriesQuery(Input):
     upstream: str | None = Field(None, pattern=NO_NUL, description="The one that the caller named.")
     caller: str | None = Field(None, pattern=NO_NUL)
     outcome: RequestOutcome | None = None
-    since: AwareDatetime | None = None
+    since: Time | None = None
     limit: int = Field(50, ge=1, le=500)
     cursor: str | None = Field(None, pattern=rf"^[0-9]{{1,18}}\.{_ID}$", description="A page's `next`.")
 

@@ -69,6 +69,7 @@ class Dispatcher:
         found, queues, due = await journal.read(self._survey)
         if changes == runner.queues.changes:
             runner.queues.known = queues
+        runner.queues.reports = min(found.living, default=journal.replica.owner) == journal.replica.owner
         if carried - runner.carried() and any(queue.waiting for queue in queues.values()):
             journal.news[News.JOBS].set()  # a run ended during the read, and its place may be free
         for run in carried - found.mine:

@@ -46,14 +46,14 @@ class RunMetrics:
             registry, "tool_calls", "Tool calls that ended.", "surface", "agent", "state"
         )
         self._tokens = counter(
-            registry, "tokens", "Tokens used by runs that ended.", "surface", "agent", "kind"
+            registry, "tokens", "Tokens used by runs that ended.", "surface", "agent", "type"
         )
         self._cost = counter(registry, "cost_usd", "Cost, where an agent reports it.", "surface", "agent")
         self._rescued = counter(
             registry, "runs_rescued", "Runs that succeeded after more than one attempt.", "surface", "agent"
         )
         self._caller_runs = counter(registry, "caller_runs", "Callers' runs that ended.", "caller", "state")
-        self._caller_tokens = counter(registry, "caller_tokens", "Tokens of callers' runs.", "caller", "kind")
+        self._caller_tokens = counter(registry, "caller_tokens", "Tokens of callers' runs.", "caller", "type")
         for surface in Surface:
             self._duration.labels(surface)
             for decision in Decision:

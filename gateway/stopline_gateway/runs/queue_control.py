@@ -24,6 +24,7 @@ class QueueControl:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.known: Mapping[str, AgentQueue] = {}  # as last read; the journal has the final word
+        self.reports = True  # one replica alone gives the queues' lengths as metrics, so that sums are true
         self.changes = 0  # made here, so that a slower read does not overwrite them
 
     def of(self, agent: str) -> AgentQueue:
