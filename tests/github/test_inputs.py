@@ -153,7 +153,7 @@ def test_the_runners_cancel_reaches_stopline(tmp_path, in_container):
             eventually(lambda: (tmp_path / "pid").exists() or process.poll() is not None)
             if in_container and sys.platform == "linux":  # no signal comes, and the next step runs
                 variables = {"PATH": PATH, "GITHUB_ACTION_PATH": str(ROOT / "action")}
-                variables |= dict.fromkeys(STOP["env"], f"{venv}/{tmp_path.name}.pid")
+                variables |= {"STOPLINE_INPUT_PID_FILE": f"{venv}/{tmp_path.name}.pid"}
                 subprocess.run(["bash", "-c", STOP["run"]], env=variables, check=True)
             else:
                 process.send_signal(signal.SIGINT)  # to the step's first process alone

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stopline.jobs.library import RunOptions
-from stopline.jobs.options import FLAGS, JobOptions, Purpose, options_in_environment, read_options
+from stopline.jobs.options import FLAGS, FlagGroup, JobOptions, options_in_environment, read_options
 from stopline.jobs.values import command_words
 from stopline.runs.limits import Limits
 from stopline_action.cli import main
@@ -90,11 +90,11 @@ def test_an_option_that_cannot_work_is_refused_before_anything_runs(arguments, c
 def test_the_help_groups_the_flags_by_purpose():
     text = CliRunner().invoke(main, ["run", "--help"]).output
     order = [
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "--patience",
-        Purpose.FALLBACKS,
+        FlagGroup.FALLBACKS,
         "--fallback-env",
-        Purpose.LIMITS,
+        FlagGroup.LIMITS,
         "--max-tokens",
     ]
     places = [text.index(word) for word in order]

@@ -6,18 +6,18 @@ from typing import TextIO
 
 import click
 
-from stopline.jobs.options import FLAGS, Purpose, as_flag, read_options
+from stopline.jobs.options import FLAGS, FlagGroup, as_flag, read_options
 from stopline_action.run import NotRunError, run
 
 
 class _GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*Purpose, "Other")}
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*FlagGroup, "Other")}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 name = parameter.name or ""
-                other = Purpose.SERVER if name.startswith("prompt") else "Other"
-                sections[FLAGS[name].purpose if name in FLAGS else other].append(row)
+                other = FlagGroup.SERVER if name.startswith("prompt") else "Other"
+                sections[FLAGS[name].group if name in FLAGS else other].append(row)
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=24)

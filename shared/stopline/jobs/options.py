@@ -11,7 +11,7 @@ from stopline.runs.limits import Limits
 REPORT_TOKEN = "STOPLINE_REPORT_TOKEN"
 
 
-class Purpose(StrEnum):
+class FlagGroup(StrEnum):
     FINISHING = "Finishing the job"
     FALLBACKS = "Fallbacks, tried in this order; each may be given more than once"
     LIMITS = "Hard limits"
@@ -21,106 +21,108 @@ class Purpose(StrEnum):
 
 
 class Flag(NamedTuple):
-    purpose: Purpose
+    group: FlagGroup
     metavar: str | None  # a switch has none
     parse: Callable[[Any], object]  # takes text or a Python value, and raises ValueError
     help: str
 
     @property
     def repeated(self) -> bool:
-        return self.purpose is Purpose.FALLBACKS
+        return self.group is FlagGroup.FALLBACKS
 
 
 FLAGS = {
     "patience": Flag(
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "TIME",
         values.duration,
         "How long to wait for a failing provider without progress. If given, it holds from the start, so 6h"
         " sleeps through a plan's reset.  [default: 15m, once the run has worked]",
     ),
     "stall": Flag(
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "TIME",
         values.duration,
         "Stop and resume an agent that makes no progress for this long.  [default: 15m; 60m for an agent "
         "that reports only whole messages; none with --inactivity]",
     ),
     "tool_timeout": Flag(
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "TIME",
         values.duration,
         "Stop a tool that takes longer, and resume the agent.  [default: none for a shell command or a "
         "subagent, else 2h]",
     ),
     "verify": Flag(
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "COMMAND",
         values.command_words,
         "Run this after a finished turn. If it fails, resume the agent with its output, up to 3 times.",
     ),
     "state": Flag(
-        Purpose.FINISHING,
+        FlagGroup.FINISHING,
         "DIR",
         values.path,
         "Keep the session in this folder, so that the same command can go on later, on any machine.",
     ),
     "fallback_env": Flag(
-        Purpose.FALLBACKS,
+        FlagGroup.FALLBACKS,
         "VAR=OTHER_VAR[,...]",
         values.variables,
         "Go on in the same session with VAR set to the value of OTHER_VAR, such as a second key.",
     ),
     "fallback_model": Flag(
-        Purpose.FALLBACKS, "NAME", values.plain_name, "Go on in the same session on this model."
+        FlagGroup.FALLBACKS, "NAME", values.plain_name, "Go on in the same session on this model."
     ),
     "fallback_command": Flag(
-        Purpose.FALLBACKS,
+        FlagGroup.FALLBACKS,
         "COMMAND",
         values.command_words,
         "Hand the job to another agent, such as 'codex exec'.",
     ),
     "attempts": Flag(
-        Purpose.LIMITS,
+        FlagGroup.LIMITS,
         "N",
         values.attempts,
         "Give up after this many attempts.  [default: 3 until the run has worked; 1 for a text command]",
     ),
-    "inactivity": Flag(Purpose.LIMITS, "TIME", values.duration, "Give up after this long without progress."),
+    "inactivity": Flag(
+        FlagGroup.LIMITS, "TIME", values.duration, "Give up after this long without progress."
+    ),
     "deadline": Flag(
-        Purpose.LIMITS, "TIME", values.duration, "Give up after this long in all, such as 90s or 1h30m."
+        FlagGroup.LIMITS, "TIME", values.duration, "Give up after this long in all, such as 90s or 1h30m."
     ),
     "max_tokens": Flag(
-        Purpose.LIMITS, "N", values.count, "Give up once input and output tokens add up to more than this."
+        FlagGroup.LIMITS, "N", values.count, "Give up once input and output tokens add up to more than this."
     ),
-    "result": Flag(Purpose.OUTPUT, "FILE", values.path, "Write the record, as JSON."),
+    "result": Flag(FlagGroup.OUTPUT, "FILE", values.path, "Write the record, as JSON."),
     "report_to": Flag(
-        Purpose.OUTPUT,
+        FlagGroup.OUTPUT,
         "URL",
         values.gateway_address,
         "Send the record to a gateway, with the token in STOPLINE_REPORT_TOKEN.",
     ),
-    "quiet": Flag(Purpose.OUTPUT, None, values.switch, "Print only stopline's own lines on stderr."),
+    "quiet": Flag(FlagGroup.OUTPUT, None, values.switch, "Print only stopline's own lines on stderr."),
     "agent": Flag(
-        Purpose.AGENT,
+        FlagGroup.AGENT,
         "NAME",
         values.as_text,
         "The agent behind a wrapper script, such as claude, or 'text' for none. With --opencode: one of "
         "that server's agents.",
     ),
     "directory": Flag(
-        Purpose.AGENT,
+        FlagGroup.AGENT,
         "PATH",
         values.as_text,
         "Where the agent works.  [default: here; with --opencode, the server's own directory]",
     ),
     "tap": Flag(
-        Purpose.AGENT, None, values.switch, "Also watch the command's provider traffic, through a relay."
+        FlagGroup.AGENT, None, values.switch, "Also watch the command's provider traffic, through a relay."
     ),
-    "opencode": Flag(Purpose.SERVER, "URL", values.as_text, "The server's address."),
-    "model": Flag(Purpose.SERVER, "PROVIDER/MODEL", values.as_text, "The model.  [default: the server's]"),
+    "opencode": Flag(FlagGroup.SERVER, "URL", values.as_text, "The server's address."),
+    "model": Flag(FlagGroup.SERVER, "PROVIDER/MODEL", values.as_text, "The model.  [default: the server's]"),
     "restart_on_overflow": Flag(
-        Purpose.SERVER,
+        FlagGroup.SERVER,
         None,
         values.switch,
         "If compaction fails after a context overflow, start once more in a fresh session.",
