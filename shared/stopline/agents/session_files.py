@@ -25,6 +25,7 @@ class SessionFiles(Protocol):
         """The session's files as they stand, by names of the agent's choice, such as relative paths.
 
         It is called about once a second while the agent works, and less often if it is slow.
+        Of a `.jsonl` file that has only grown, only the new lines are copied.
         """
 
     def destination(self, session: str, name: str, place: Place) -> Path:

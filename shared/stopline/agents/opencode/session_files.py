@@ -3,9 +3,10 @@
 import contextlib
 import json
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from stopline.agents.opencode.command_line import OpenCodeCommandLine
 from stopline.agents.session_files import Place
@@ -14,24 +15,33 @@ from stopline.json_values import Object
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-NAME = "session.json"
+NAME = "session.jsonl"
 COMMAND_SECONDS = 180
+SETTLED_MS = 100  # a row that changed just now may change again under the same time
+
+Row: TypeAlias = tuple[str, Object | None]  # a deleted one is `None`
 
 
 class OpenCodeSessionFiles:
+    """The session is kept as a log of `[ID, ROW]` lines, so that a step costs only what it changed."""
+
     def find(self, session: str, place: Place) -> Mapping[str, Path]:
         """`opencode export` takes seconds, in which more tools run, so we read the database if we can."""
         import sqlite3
 
-        file = place.scratch / f"exported-{NAME}"
-        with file.open("wb") as output:
-            try:
-                with contextlib.closing(sqlite3.connect(_database(place), uri=True)) as database:
-                    database.row_factory = sqlite3.Row
-                    output.write(json.dumps(_exported(database, session)).encode())
-            except (sqlite3.Error, LookupError, ValueError):  # another release channel, or another schema
-                _run(place, "export", session, stdout=output)
-        return {NAME: file}
+        log, index = place.scratch / f"{session}.jsonl", place.scratch / f"{session}.index"
+        logged = json.loads(index.read_bytes()) if index.exists() else {}
+        index.unlink(missing_ok=True)  # if this fails halfway, the next call starts the log again
+        try:
+            with contextlib.closing(sqlite3.connect(_database(place), uri=True)) as database:
+                database.row_factory = sqlite3.Row
+                _write(log, "a" if logged else "w", _changes(database, session, logged))
+            draft = index.with_suffix(".draft")
+            draft.write_text(json.dumps(logged))
+            draft.replace(index)
+        except (sqlite3.Error, LookupError, ValueError):  # another release channel, or another schema
+            _write(log, "w", _exported(session, place))
+        return {NAME: log}
 
     def destination(self, session: str, name: str, place: Place) -> Path:
         if name != NAME:
@@ -39,7 +49,13 @@ class OpenCodeSessionFiles:
         return place.scratch / NAME
 
     def load(self, session: str, place: Place) -> None:
-        _run(place, "import", str(place.scratch / NAME))
+        try:
+            with (place.scratch / NAME).open("rb") as log:
+                export = _as_export(session, dict(map(json.loads, log)))
+        except (ValueError, LookupError, TypeError):
+            raise OSError("the saved file is not an OpenCode session") from None
+        (file := place.scratch / "import.json").write_text(json.dumps(export))
+        _run(place, "import", str(file))
 
 
 def _database(place: Place) -> str:
@@ -49,21 +65,55 @@ def _database(place: Place) -> str:
     return f"{path.as_uri()}?mode=ro"
 
 
-def _exported(database: "Connection", session: str) -> Object:
+def _write(log: Path, mode: str, rows: Iterable[Row]) -> None:
+    with log.open(mode) as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def _changes(database: "Connection", session: str, logged: dict[str, int | None]) -> Iterator[Row]:
+    """`logged` says which version of each row the log has, and is brought up to date."""
+    settled = time.time() * 1000 - SETTLED_MS
     database.execute("BEGIN")  # one snapshot for all three tables
     [row] = database.execute("SELECT * FROM session WHERE id = ?", [session])
     info = {key: row[key] for key in ("id", "slug", "title", "version", "agent") if row[key] is not None}
     info |= {key: json.loads(row[key]) for key in ("model", "permission") if row[key]}
     info["time"] = {"created": row["time_created"], "updated": row["time_updated"]}
-    messages: dict[str, Object] = {}
-    query = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id"
-    for name, data in database.execute(query, [session]):
-        messages[name] = {"info": {**json.loads(data), "id": name, "sessionID": session}, "parts": []}
-    query = "SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id"
-    for name, message, data in database.execute(query, [session]):
-        part = {**json.loads(data), "id": name, "sessionID": session, "messageID": message}
-        messages[message]["parts"].append(part)
-    return {"info": info, "messages": list(messages.values())}
+    versions = {session: row["time_updated"]}
+    if logged.get(session) != versions[session]:
+        yield session, info
+    for table in ("message", "part"):
+        query = f"SELECT id, time_updated FROM {table} WHERE session_id = ?"
+        for name, updated in database.execute(query, [session]).fetchall():
+            versions[name] = updated
+            if logged.get(name) != updated:
+                [row] = database.execute(f"SELECT * FROM {table} WHERE id = ?", [name])
+                owner = {"messageID": row["message_id"]} if table == "part" else {}
+                yield name, {**json.loads(row["data"]), "id": name, "sessionID": session, **owner}
+    yield from ((name, None) for name in logged.keys() - versions.keys())
+    logged.clear()
+    logged |= {name: updated if updated < settled else None for name, updated in versions.items()}
+
+
+def _exported(session: str, place: Place) -> list[Row]:
+    with (place.scratch / "export.json").open("w+b") as file:
+        _run(place, "export", session, stdout=file)
+        file.seek(0)
+        try:
+            export = json.load(file)
+            items = [item for message in export["messages"] for item in (message["info"], *message["parts"])]
+            return [(item["id"], item) for item in (export["info"], *items)]
+        except (ValueError, LookupError, TypeError):
+            raise OSError("`opencode export` printed no session") from None
+
+
+def _as_export(session: str, rows: dict[str, Object | None]) -> Object:
+    info = rows.pop(session)
+    items = [item for _, item in sorted(rows.items()) if item]
+    in_order = sorted((i for i in items if "messageID" not in i), key=lambda item: item["time"]["created"])
+    parts: dict[str, list[Object]] = {message["id"]: [] for message in in_order}
+    for part in items:
+        parts.get(part.get("messageID", ""), []).append(part)
+    return {"info": info, "messages": [{"info": item, "parts": parts[item["id"]]} for item in in_order]}
 
 
 def _run(place: Place, *words: str, stdout: IO[bytes] | int = subprocess.DEVNULL) -> None:
