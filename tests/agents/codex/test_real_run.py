@@ -37,15 +37,19 @@ def run(job, *flags, **variables):
     return Action(*flags, "--", *job.argv, env=job.env | variables, cwd=job.cwd).finish()
 
 
-def test_a_job_outlasts_a_spent_key_a_spin_and_the_output_limit(simulator, tmp_path):
-    faults = "quota,at=2,key=dummy+bad_arguments,at=3,times=12+output_limit,at=answer,times=1"
+def test_a_job_outlasts_a_spent_key_a_loop_and_the_output_limit(simulator, tmp_path):
+    faults = "quota,at=2,key=dummy+loop,at=3+output_limit,at=answer,times=1"
     job = job_for(simulator, f"job-3+{faults}", tmp_path, "-o", "answer.txt")
     done = run(job, "--fallback-env", "MOCK_KEY=SECOND", SECOND="another-dummy-key")
     whole = f"Part 1 of the answer. {ANSWER}"
     assert (done.code, done.stdout, step_runs(job.cwd)) == (0, whole, once_each(3))
     assert (job.cwd / "answer.txt").read_text() == whole.rstrip()
-    assert done.record["tool_counts"]["succeeded"] == 3
-    assert done.record["tool_counts"]["failed"] >= 10  # Codex prints no event for these
+
+
+def test_a_spin_on_bad_arguments_is_seen_though_it_prints_no_event(simulator, tmp_path):
+    done = run(job_for(simulator, "job-1+bad_arguments", tmp_path))
+    assert (done.record["failure"]["label"], len(done.record["attempts"])) == ("agent-looped", 2)
+    assert done.record["tool_counts"]["succeeded"] == 0
 
 
 def test_a_session_goes_on_in_another_home_and_directory(simulator, tmp_path):

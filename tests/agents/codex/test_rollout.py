@@ -138,6 +138,7 @@ def ended(output, logged=True):
         ('exec_command failed: CreateProcess { message: "Rejected(\\"approval', True, "refused"),
         ("approval request failed", False, "refused"),
         ("Wall time: 3.1 seconds\naborted by user", False, "interrupted"),
+        ("aborted before dispatch", False, "interrupted"),
         (script("completed", '{"exit_code":2,"output":""}'), True, "failed"),
         (script("failed", "Script error:\nCommand blocked by PreToolUse hook: no"), False, "refused"),
     ],

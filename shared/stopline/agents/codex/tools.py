@@ -25,7 +25,7 @@ REFUSAL = (
     r"|[\w ]{1,30} rejected by user|[\w ]{1,20} blocked by PreToolUse hook|MCP tool call requires approval)"
 )
 FAILURE = r"Script failed|failed to parse |unsupported [\w ]{0,20}call|[\w ]{1,30} failed\b"
-ABORTED = r"(?:Wall time.*\n)?aborted by user"
+ABORTED = r"(?:Wall time.*\n)?aborted (?:by user|before dispatch)"
 SANDBOX_WORDS = r"(?i)read-only file system|operation not permitted|permission denied"
 HEADER_SIZE = 300  # Codex's own lines stand before a tool's output
 ITEM_STATES = {"failed": ToolState.FAILED, "declined": ToolState.REFUSED}
