@@ -8,7 +8,18 @@ import sys
 import click
 import psutil
 
-NAMES = ("jobs", "relay", "stopping", "rule", "action", "long_jobs", "gateway", "gateway_scale", "dashboard")
+NAMES = (
+    "jobs",
+    "relay",
+    "stopping",
+    "opencode",
+    "rule",
+    "action",
+    "long_jobs",
+    "gateway",
+    "gateway_scale",
+    "dashboard",
+)
 
 
 @click.command()

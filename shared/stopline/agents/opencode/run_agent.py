@@ -5,6 +5,7 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator
+from importlib import import_module
 from pathlib import Path
 
 from stopline.agents.opencode.api import OpenCodeError
@@ -227,7 +228,9 @@ class _AttachedAttempt:
         await self._unwritten.join()
 
     async def _follow_server(self) -> None:
-        self._server.api.open()  # loads aiohttp, while there is a server to wait for anyway
+        # Load what talks to the server and what stops it now, while we must wait for it anyway.
+        self._server.api.open()
+        import_module("stopline.processes.ending")
         await self._listening.wait()
         self._server.subscribe()
         await self._server.await_events()  # only events can name the session, so polling will not do
