@@ -27,7 +27,7 @@ FAULTS = [
     ("opencode", "usage_limit"),
     ("opencode", "truncated", "--attempts=1"),
 ]
-ROUNDS = {"claude": 7, "codex": 7, "gemini": 3, "opencode": 3}
+ROUNDS = 7
 
 
 def supervised(job, *flags):
@@ -76,7 +76,7 @@ def healthy(simulator, folder, agent):
 
     job = launch(agent, simulator.url("ok"), folder / agent)
     ways = {"bare": job, "stopline": supervised(job)}
-    taken = medians({way: partial(seconds, partial(answer, ways[way])) for way in ways}, ROUNDS[agent])
+    taken = medians({way: partial(seconds, partial(answer, ways[way])) for way in ways}, ROUNDS)
     return (
         agent,
         taken["bare"],

@@ -1,4 +1,4 @@
-"""The four real agents, through a real gateway's relay to the simulator."""
+"""The real agents, through a real gateway's relay to the simulator."""
 
 import pytest
 

@@ -104,7 +104,7 @@ class PermissionRefused(NamedTuple):
 
 
 class LoopReported(NamedTuple):
-    """The agent's own guard has ended its turn for repeating itself, before ours would have."""
+    """The agent's own guard has ended a loop before ours would have, and never told the model of it."""
 
     detail: str
 
