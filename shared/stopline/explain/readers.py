@@ -40,17 +40,23 @@ def recognise(text: bytes) -> tuple[str, int] | None:
     json = b"{" in text and any(b"\n" + start in lines for start in (*JSON_STARTS, b"data:"))
     for signs in (events, plain) if json else (plain,):
         if found := _at_a_line_start("|".join(signs.values())).search(lines):
-            at = found.start()
-            matches = {name: _at_a_line_start(sign).match(lines, at) for name, sign in signs.items()}
-            # One agent may copy another's events, and then has the longer sign.
-            return max(matches, key=lambda name: match.end() if (match := matches[name]) else 0), at
+            name = _longest(signs, lines, found.start())
+            return (name, found.start()) if name else None
     for name, dialect in dialects.items():
         if dialect.mid_line_sign and (found := re.search(dialect.mid_line_sign.encode(), text)):
             return name, found.start()
     if json and (found := re.search(rb'(?m)^\{ ?"(?!type")[^\n]*"type":[^\n]*', text)):
         line = _in_the_usual_order(parse_json(found[0]))
-        return next(((name, found.start()) for name, sign in events.items() if re.match(sign, line)), None)
+        name = _longest(events, b"\n" + line.encode(), 0)
+        return (name, found.start()) if name else None
     return None
+
+
+def _longest(signs: dict[str, str], lines: bytes, at: int) -> str | None:
+    """Whose sign starts the line after `at`. An agent that copies another's events has the longer sign."""
+    matches = {name: _at_a_line_start(sign).match(lines, at) for name, sign in signs.items()}
+    ends = {name: match.end() for name, match in matches.items() if match}
+    return max(ends, key=ends.__getitem__, default=None)
 
 
 def _in_the_usual_order(event: object) -> str:
@@ -58,7 +64,7 @@ def _in_the_usual_order(event: object) -> str:
     if not isinstance(event, dict):
         return ""
     first = ("type", "timestamp", *(key for key in event if key.startswith("session")))
-    return dumps({key: event[key] for key in first if key in event})
+    return dumps({key: event[key] for key in first if key in event} | event)
 
 
 def _at_a_line_start(sign: str) -> re.Pattern[bytes]:
