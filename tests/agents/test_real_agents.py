@@ -42,7 +42,8 @@ def outline(stdout, form):
     if form == "object":
         fields = json.loads(stdout)
         return list(fields), fields.get("result") or fields["response"]
-    return [json.loads(line)["type"] for line in stdout.splitlines()]
+    events = json.loads(stdout) if form == "array" else map(json.loads, stdout.splitlines())
+    return [event["type"] for event in events]
 
 
 @pytest.mark.parametrize("agent", AGENTS)
