@@ -40,7 +40,7 @@ _AFTERWARDS = {
 def command(file: IO[bytes], agent: str | None, exit_code: int | None, as_json: bool) -> None:
     """Say what went wrong in a saved log, and where stopline would have stopped.
 
-    FILE (- for stdin) is the output of Claude Code, Codex, Gemini CLI or `opencode run` in any of
+    FILE (- for stdin) is the output of Claude Code, Codex, Gemini CLI, Qwen Code or `opencode run` in any of
     their formats, a CI job's log that holds one, or a capture of an OpenCode server's events.
     """
     try:

@@ -19,6 +19,7 @@ AGENTS = {
     "codex": "@openai/codex",
     "gemini": "@google/gemini-cli",
     "opencode": "opencode-ai",
+    "qwen": "@qwen-code/qwen-code",
 }
 
 # Programs that run the command after them, and their own options that take the next word.

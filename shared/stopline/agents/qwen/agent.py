@@ -1,0 +1,44 @@
+"""Runs Qwen Code, and reads its request log beside its events."""
+
+import time
+
+from stopline.agents.command_line import CommandLine
+from stopline.agents.growing_file import FileReadingAgent
+from stopline.agents.qwen.command_line import QwenCommandLine
+from stopline.agents.qwen.dialect import QwenDialect
+from stopline.agents.qwen.request_log import RequestLog, logging_requests
+from stopline.agents.qwen.totals import Totals
+from stopline.agents.qwen.traces import last_finish_reason, tracing
+from stopline.agents.spec import AgentSpec, Command
+from stopline.runs.seam import Exit, Link, Turn
+
+
+class QwenAgent(FileReadingAgent):
+    dialect: QwenDialect
+    _log: RequestLog
+
+    def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
+        super().__init__(spec, command, line)
+        self._totals = Totals()
+
+    async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
+        self.dialect.totals = totals = self._totals
+        if turn.resume:
+            line = QwenCommandLine(command.arguments)
+            words = line.with_budgets_less(turns=totals.turns, calls=totals.calls, seconds=totals.seconds)
+            command = command._replace(arguments=words)
+        began = time.monotonic()
+        with logging_requests(command, wrapped=not self.line) as (logged, self._log):
+            traced, traces = tracing(logged, self._log.folder / "traces.json", wrapped=not self.line)
+            ended = await super().run_process(traced, turn, link)
+            if traces:
+                self.dialect.traced_reason = last_finish_reason(traces, self.dialect.session)
+        totals.seconds += time.monotonic() - began
+        return ended
+
+    def read_files(self) -> bool:
+        entries = self._log.read()
+        for entry in entries:
+            self.dialect.log_entry(entry)
+        self.dialect.flush()
+        return bool(entries)
