@@ -6,6 +6,8 @@ import time
 from typing import NamedTuple
 from unittest import mock
 
+import pytest
+
 from stopline.processes.tasks import first_of
 from stopline.redaction import Redactor
 from stopline.runs import observations as seen
@@ -28,6 +30,8 @@ class Scripted:
 
     async def attempt(self, turn, link):
         self.turns.append(turn)
+        if len(self.turns) > 2000:
+            pytest.fail("the run never ends")
         self.started_at.append(time.monotonic())
         exits = [Exit(code=0)]
 
