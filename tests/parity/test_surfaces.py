@@ -64,7 +64,7 @@ def test_a_payload_gets_the_fixtures_verdict_and_decision_every_way(every_way, f
 
 def test_the_suite_fails_when_one_surface_has_a_rule_of_its_own(every_way, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import dataclasses, stopline.runs.watching as state\n"
+        "import dataclasses, stopline.runs.policy.observing as state\n"
         "shared = state.classify_provider_failure\n"
         "state.classify_provider_failure = lambda s: dataclasses.replace(shared(s), stop=True)\n"
     )

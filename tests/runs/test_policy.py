@@ -252,7 +252,7 @@ def test_inactivity_is_time_without_progress(timeline, limit):
     state = started(inactivity=100)
     for now, observation in timeline:
         state.observe(observation, now)
-    assert state.clock.limit_at == limit
+    assert state.facts.clock.limit_at == limit
 
 
 def test_inactivity_runs_on_across_attempts():

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopline.runs import observations as seen
-from stopline.runs.loops import EndedCall, LoopFinder
 from stopline.runs.plan import Plan
+from stopline.runs.policy.loops import EndedCall, LoopFinder
 from stopline.runs.record import ToolState, Usage
 from stopline.runs.seam import Exit, Outcome, Traits
 from tests.runs.scripted import Scripted, attempts, supervise

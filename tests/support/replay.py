@@ -6,8 +6,8 @@ from typing import NamedTuple
 from stopline.agents.catalog import spec_of
 from stopline.agents.command_line import Form
 from stopline.agents.output import AgentOutput
-from stopline.runs.attempt import Ending
 from stopline.runs.limits import Limits
+from stopline.runs.policy.attempt import Ending
 from stopline.runs.seam import Exit, Traits
 from stopline.runs.state import RunState
 from tests.support.recordings import Recording
@@ -53,7 +53,7 @@ def replay(agent, *output, code=0, form=None, piece=None, arguments=None):
         data = text if isinstance(text, bytes) else text.encode()
         for at in range(0, len(data), piece or 1 << 16):
             getattr(reader, stream)(data[at : at + (piece or 1 << 16)])
-    rested = state.clock.resting
+    rested = state.facts.clock.resting
     if code is None:
         state.tick(1e6)
     reader.end(code, stopped=code is None)

@@ -70,7 +70,6 @@ class _Replay:
         self._name = name
         self._reader: Reader = open_reader(name, self._observe)
         self._state.begin_attempt(0)
-        self._state.number = 1
 
     def read(self, block: Block) -> None:
         self._block, text = block, block.text

@@ -5,9 +5,9 @@ import math
 import time
 
 from stopline.runs import observations as seen
-from stopline.runs.attempt import Ruling
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
+from stopline.runs.policy.attempt import Ruling
 from stopline.runs.record import Decision, Failure, ToolState
 from stopline.runs.recorder import Recorder
 from stopline.runs.seam import AbortDescendant, Agent, Exit, Stop

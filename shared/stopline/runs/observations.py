@@ -107,6 +107,7 @@ class LoopReported(NamedTuple):
     """The agent's own guard has ended a loop before ours would have, and never told the model of it."""
 
     detail: str
+    warned: bool = False  # it had already told the model of a first loop, so this is the second
 
 
 class DescendantStarted(NamedTuple):
@@ -141,7 +142,6 @@ class TurnFailed(NamedTuple):
 
     detail: str = ""  # the agent's own reason, such as a turn limit
     stated: str | None = None  # free text left where the answer would be; nothing decides on it
-    looped: bool = False  # its own guard ended a loop, of which it had already warned the model
 
 
 Observation: TypeAlias = (

@@ -2,8 +2,8 @@
 
 from stopline.redaction import Redactor
 from stopline.runs import messages
-from stopline.runs.attempt import Ending
 from stopline.runs.plan import Plan
+from stopline.runs.policy.attempt import Ending
 from stopline.runs.record import Decision, Reason, Record
 from stopline.verdict import Label
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from stopline.redaction import Redactor
 from stopline.runs.advice import advice
-from stopline.runs.attempt import Ending, Ruling
 from stopline.runs.events import EventType, RunEvent, Sink, record_after
 from stopline.runs.live_text import LiveText
 from stopline.runs.observations import MAX_ANSWER, ToolEnded, ToolStarted
+from stopline.runs.policy.attempt import Ending, Ruling
 from stopline.runs.record import (
     Attempt,
     Choice,

@@ -8,14 +8,14 @@ import time
 from datetime import UTC, datetime
 
 from stopline.redaction import Redactor
-from stopline.runs.attempt import Ending
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
-from stopline.runs.fallbacks import OWN, Fallbacks
 from stopline.runs.limits import Limits
 from stopline.runs.link import AttemptLink
 from stopline.runs.plan import Plan
+from stopline.runs.policy.attempt import Ending
+from stopline.runs.policy.fallbacks import OWN, Fallbacks
 from stopline.runs.prompts import Prompts
 from stopline.runs.record import Attempt, EndedBy, Record, State
 from stopline.runs.recorder import Recorder
@@ -127,7 +127,7 @@ class Supervisor:
                     await self._woken.wait()
 
     async def _attempt(self, state: RunState) -> Ending:
-        choice, adopted = state.fallbacks.current, self._recorder.open_attempt
+        choice, adopted = state.choice, self._recorder.open_attempt
         self.agent = agent = self._plan.fallback_agents[choice.agent] if choice.agent else self._own_agent
         state.traits = agent.traits
         turn = await self._turn(state, adopted)
@@ -153,21 +153,22 @@ class Supervisor:
         stop_seconds = link.halted_at and self._clock.now() - link.halted_at
         state.traits = agent.traits
         await self._verify(state, exited)
-        usage = state.attempt.usage.total
+        attempt = state.facts.attempt
+        usage = attempt.usage.total
         if adopted and usage.tokens is None:  # the agent has not told again what was journaled
-            usage = state.attempt.usage.total = self._recorder.usage_of_attempt(state.used_before)
+            usage = attempt.usage.total = self._recorder.usage_of_attempt(state.facts.used_before)
         ending = state.end_attempt(exited, self._clock.now(), jitter=os.urandom(1)[0] / 256)
-        self._prompts.attempt_ended(ending, heard=state.attempt.responded, cut=bool(state.earlier_answer))
+        self._prompts.attempt_ended(ending, heard=attempt.responded, cut=bool(state.earlier_answer))
         unseen = exited.outcome is not Outcome.NOT_STARTED and not agent.traits.shows_tools
         self._recorder.attempt_ended(ending, exited, usage, stop_seconds, tools_ran=state.tools_ran or unseen)
         return ending
 
     async def _turn(self, state: RunState, adopted: Attempt | None) -> Turn:
-        choice, work = state.fallbacks.current, state.work
+        choice, work = state.choice, state.facts.work
         session = work.session if (work.tools.ran or work.responded or self._prompts.resumes) else None
         prompt, resume = await self._prompts.next(self.record, choice.agent, session)
         turn = Turn(
-            self.record.id, state.number + 1, prompt, resume, model=choice.model, used=state.used_before
+            self.record.id, state.facts.number + 1, prompt, resume, model=choice.model, used=state.used
         )
         if choice.env:
             turn = turn._replace(environment=self._plan.fallback_env[choice.env])
@@ -178,14 +179,11 @@ class Supervisor:
     async def _verify(self, state: RunState, exited: Exit) -> None:
         if not self._plan.verify or not state.succeeded(exited, self._clock.now()):
             return
-        state.clock.resting = True  # like a tool, the check is bound by the deadline alone
+        deadline_at = state.begin_check()
         checking = asyncio.ensure_future(self._plan.verify(self.record.id))
         woken = asyncio.ensure_future(self._woken.wait())
         try:
-            while (
-                not (checking.done() or woken.done())
-                and (rest := state.clock.limit_at - self._clock.now()) > 0
-            ):
+            while not (checking.done() or woken.done()) and (rest := deadline_at - self._clock.now()) > 0:
                 timeout = None if math.isinf(rest) else rest
                 await asyncio.wait([checking, woken], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -196,7 +194,6 @@ class Supervisor:
             if failed := checking.result():
                 state.check_failed(failed)
         elif self._suspended:
-            state.attempt.go_on()
             state.suspend()
         else:
             state.check_failed(None)

@@ -42,8 +42,8 @@ def test_words_that_gemini_may_have_meant_are_kept(deltas):
 
 
 def test_gemini_offers_its_session_only_once_a_response_is_whole():
-    assert played("gemini", "quota").state.work.session is None
-    assert played("gemini", "tool+quota").state.work.session
+    assert played("gemini", "quota").state.facts.work.session is None
+    assert played("gemini", "tool+quota").state.facts.work.session
 
 
 @pytest.mark.parametrize(

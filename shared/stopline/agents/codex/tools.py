@@ -8,7 +8,7 @@ from stopline.agents.tool_calls import input_line, json_hash
 from stopline.json_values import object_at, objects_in, parse_json, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
-from stopline.runs.loops import POLLING_SECONDS
+from stopline.runs.policy.loops import POLLING_SECONDS
 from stopline.runs.record import ToolState
 
 # `exec` runs a script that calls the other tools, and `wait` waits for such a script.

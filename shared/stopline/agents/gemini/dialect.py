@@ -198,7 +198,9 @@ class GeminiDialect(Dialect):
         halt = next((text for text in (*self._warnings, fault) if text.startswith(HALTS)), "")
         if failed or halt:
             detail = text_at(result.get("error"), "message") or fault or halt
-            self.say(seen.TurnFailed(detail, answer.text or None, looped=halt.startswith(LOOP)))
+            self.say(seen.TurnFailed(detail, answer.text or None))
+            if halt.startswith(LOOP):
+                self.say(seen.LoopReported(halt, warned=True))
         elif report := self._failure_behind_success(result):
             fault, failed = text_at(report.payload, "message"), True
             self.say(report)

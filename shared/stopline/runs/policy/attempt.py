@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stopline.runs.observations import Source
+from stopline.runs.policy.trouble import Trouble
+from stopline.runs.policy.turns import TurnEnd
 from stopline.runs.record import Decision, EndedBy, Failure, Reason
-from stopline.runs.trouble import Trouble
-from stopline.runs.turns import TurnEnd
 from stopline.runs.usage import AttemptUsage
 
 
@@ -44,6 +44,7 @@ class AttemptState:
     waits: set[str] = field(default_factory=set)
     descendants: set[str] = field(default_factory=set)  # still at work
     doomed: set[str] = field(default_factory=set)
+    resumed: bool = False  # it goes on in an earlier attempt's session
     turn: TurnEnd | None = None
     turn_over: bool = False  # no work has begun since `turn`
     exit_due_at: float = math.inf  # when an agent that has ended its turn should be gone
@@ -57,5 +58,5 @@ class AttemptState:
     tool_was_last: bool = False  # the root has called a tool since its last text
     final: bool = False  # the agent has named a reason for which retries are in vain
 
-    def go_on(self) -> None:
+    def reopen_turn(self) -> None:
         self.turn_over, self.exit_due_at = False, math.inf

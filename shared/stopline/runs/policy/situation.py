@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from stopline.durations import format_duration
-from stopline.runs.fallbacks import Fallbacks
-from stopline.runs.history import History
 from stopline.runs.limits import DEFAULT_PATIENCE, Limits
+from stopline.runs.policy.fallbacks import Fallbacks
+from stopline.runs.policy.history import History
 from stopline.runs.record import Choice, Failure
 from stopline.runs.seam import Traits
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from stopline.durations import format_duration
 from stopline.runs.limits import DEFAULT_ATTEMPTS
+from stopline.runs.policy.situation import FALLBACK_AFTER, Situation
 from stopline.runs.record import Choice, Decision, Failure, Reason
-from stopline.runs.situation import FALLBACK_AFTER, Situation
 from stopline.verdict import Kind, Label
 
 FIRST_BACKOFF = 2.0

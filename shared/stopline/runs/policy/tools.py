@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from stopline.runs.limits import DEFAULT_TOOL_TIMEOUT
-from stopline.runs.loops import REPEATS, EndedCall, LoopFinder
 from stopline.runs.observations import ToolEnded, ToolStarted
+from stopline.runs.policy.loops import REPEATS, EndedCall, LoopFinder
 from stopline.runs.record import ToolState
 
 CALLS_BETWEEN_LOOPS = 20
@@ -18,6 +18,10 @@ class OpenCall(NamedTuple):
     started: ToolStarted
     since: float
     timeout: float
+
+    @property
+    def due_at(self) -> float:
+        return self.since + self.timeout
 
 
 class Loop(NamedTuple):
@@ -56,7 +60,7 @@ class Tools:
     @property
     def due(self) -> OpenCall | None:
         """The open call whose time runs out first."""
-        return min(self._open.values(), key=lambda call: call.since + call.timeout, default=None)
+        return min(self._open.values(), key=lambda call: call.due_at, default=None)
 
     def started_with(self, call: OpenCall) -> list[str]:
         """Names the open calls of about that age. Some agents report a batch only once it has all ended."""

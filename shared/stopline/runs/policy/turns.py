@@ -43,8 +43,7 @@ def failure_of_unfinished(
         return provider_failure(cause)
     if refusal is not None:
         return own_failure(Label.PERMISSION_DENIED, refusal)
-    label = Label.AGENT_LOOPED if turn and turn.looped else Label.AGENT_FAILED
-    return own_failure(label, (turn and turn.detail) or f"the agent {_how_it_left(exited)}")
+    return own_failure(Label.AGENT_FAILED, (turn and turn.detail) or f"the agent {_how_it_left(exited)}")
 
 
 def _how_it_left(exited: Exit) -> str:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from stopline.runs.failures import provider_failure
 from stopline.runs.observations import Source
-from stopline.runs.policy import doubts
+from stopline.runs.policy.next_attempt import doubts
+from stopline.runs.policy.situation import FALLBACK_AFTER, Situation
+from stopline.runs.policy.trouble import JudgedReport, Trouble, is_rejection
 from stopline.runs.record import Failure
-from stopline.runs.situation import FALLBACK_AFTER, Situation
-from stopline.runs.trouble import JudgedReport, Trouble, is_rejection
 from stopline.verdict import Kind
 
 CUTS_TO_END = 3
@@ -47,6 +47,12 @@ def waits_too_long(report: JudgedReport, situation: Situation) -> bool:
     if situation.patient and wait <= min(LONGEST_OWN_BACKOFF, situation.patience, situation.time_left):
         return False  # perhaps the agent's own backoff, which says nothing about the provider
     return wait > min(situation.time_left, situation.longest_wait - situation.failing_for)
+
+
+def aborts_descendant(report: JudgedReport, trouble: Trouble, situation: Situation) -> bool:
+    """Whether a subagent goes on retrying in vain, and can be stopped alone."""
+    hopeless = dooms(report, trouble) or waits_too_long(report, situation)
+    return hopeless and report.source is Source.RETRY_NOTICE and situation.traits.stoppable_descendants
 
 
 def react(report: JudgedReport, trouble: Trouble, situation: Situation) -> Reaction:

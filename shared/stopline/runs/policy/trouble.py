@@ -15,6 +15,11 @@ class JudgedReport(NamedTuple):
     status: int | None = None
     final: bool = False  # the agent names a reason for which its own retries are in vain
 
+    @property
+    def from_the_agent(self) -> bool:
+        """It is about a request that the agent needs, which a warning or the tap's report may not be."""
+        return self.source in (Source.ERROR, Source.RETRY_NOTICE)
+
 
 class Trouble:
     def __init__(self) -> None:

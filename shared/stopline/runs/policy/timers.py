@@ -1,0 +1,70 @@
+"""When time alone ends an attempt: a hard limit, a late exit, a long backoff, a hung tool or a stall."""
+
+import math
+from dataclasses import replace
+
+from stopline.durations import format_duration
+from stopline.runs import observations as seen
+from stopline.runs.failures import own_failure, provider_failure, with_note
+from stopline.runs.policy.attempt import Ruling
+from stopline.runs.policy.facts import RunFacts
+from stopline.runs.policy.observing import halt_on_failure
+from stopline.runs.policy.tools import OpenCall
+from stopline.runs.record import Failure, Reason
+from stopline.verdict import Label
+
+
+def next_limit(run: RunFacts) -> float:
+    if run.stopping:
+        return math.inf
+    exit_due_at = run.attempt.exit_due_at if run.traits.exits_after_turn else math.inf
+    tool_due_at = call.due_at if (call := run.work.tools.due) else math.inf
+    stall_at = math.inf if run.clock.resting else run.clock.silent_since + _stall_limit(run)
+    return min(run.clock.limit_at, exit_due_at, _wake_at(run), tool_due_at, stall_at)
+
+
+def tick(run: RunFacts, now: float) -> Ruling | None:
+    if now < next_limit(run):
+        return None
+    if run.idle and run.traits.exits_after_turn:
+        run.attempt.exit_overdue = True
+        return None
+    if now >= run.clock.limit_at:
+        return run.halt_at_limit(_timed_out(run, run.clock.limit))
+    if (failing := run.attempt.troubles[None].failing) and now >= _wake_at(run):
+        return halt_on_failure(run, replace(provider_failure(failing), retry_after=None), None, now)
+    if (call := run.work.tools.due) and now >= call.due_at:
+        return _tool_hung(run, call)
+    again = run.attempt.turn_over or bool(run.history.streak and run.history.streak.stalls)
+    failure = _timed_out(run, f"the stall limit of {format_duration(_stall_limit(run))} without progress")
+    return run.halt_runaway(failure, Reason.STALL, again=again)
+
+
+def _stall_limit(run: RunFacts) -> float:
+    default = None if run.limits.inactivity else run.traits.inactivity
+    if run.attempt.turn_over and not run.traits.exits_after_turn:
+        default = None  # a wrapper script may have more to do
+    return run.limits.stall or default or math.inf
+
+
+def _wake_at(run: RunFacts) -> float:
+    waiting = run.history.streak and run.attempt.troubles[None].failing
+    return run.attempt.wake_at if waiting else math.inf
+
+
+def _tool_hung(run: RunFacts, call: OpenCall) -> Ruling:
+    tools = run.work.tools
+    calls = ", or of ".join(tools.started_with(call))
+    detail = f"the tool timeout of {format_duration(call.timeout)} ended a call of {calls}"
+    again, tools.timed_out = tools.timed_out, True
+    return run.halt_runaway(own_failure(Label.TIMED_OUT, detail), Reason.TOOL_TIMEOUT, again=again)
+
+
+def _timed_out(run: RunFacts, limit: str) -> Failure:
+    """While the provider is failing, its label says more."""
+    attempt = run.attempt
+    if failing := attempt.troubles[None].failing:
+        return with_note(provider_failure(failing), f"the run reached {limit}")
+    finished = attempt.turn_over and isinstance(attempt.turn, seen.TurnFinished)
+    who = "the agent finished a turn but did not exit, and the run" if finished else "the run"
+    return own_failure(Label.TIMED_OUT, f"{who} reached {limit}")
