@@ -109,13 +109,15 @@ def throughput(folder):
 
 def replicas(folder):
     with Postgres(durable=True) as postgres, StandIn() as standin, ExitStack() as stack:
-        alone, shared = postgres.new_database(), postgres.new_database()
+        alone, other, shared = (postgres.new_database() for _ in range(3))
         gateways = [
             stack.enter_context(Gateway(folder / str(number), config(standin), database=database))
-            for number, database in enumerate((alone, shared, shared))
+            for number, database in enumerate((alone, other, shared, shared))
         ]
-        found = rates({"1": (clients.start_runs, gateways[:1]), "2": (clients.start_runs, gateways[1:])})
-        taken = failover(standin, *gateways[1:])
+        # Two that share no journal still split the callers and both read the server's events.
+        contenders = {"1": gateways[:1], "2, each with its own journal": gateways[:2], "2": gateways[2:]}
+        found = rates({name: (clients.start_runs, some) for name, some in contenders.items()})
+        taken = failover(standin, *gateways[2:])
     rows = [[name, rate, rate / found["1"][0], cost] for name, (rate, cost) in found.items()]
     title = (
         f"Replicas on PostgreSQL, sharing {psutil.cpu_count()} cores with it, the stand-in and the callers"

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.measuring import print_table
-from stopline.processes.process_tree import VARIABLE, ProcessTree
+from stopline.processes.marks import VARIABLE, marks_of_run
 from tests.support.agents import AGENTS, launch
 from tests.support.gateway import Gateway, command_config
 from tests.support.postgres import Postgres
@@ -85,7 +85,7 @@ def report(soak, runs):
     finished = {job_of(run) for run in runs.values() if run["state"] == "succeeded"}
     ran = Counter()
     for step, mark in soak.tool_runs():
-        (run,) = (run for run in runs.values() if int(mark) in ProcessTree.of_run(run["id"])._marks)
+        (run,) = (run for run in runs.values() if int(mark) in marks_of_run(run["id"]))
         ran[job_of(run), step] += 1
     rows = []
     for agent in AGENTS:

@@ -1,6 +1,7 @@
 """Finding known secrets in a text or a stream, even where escapes or colour codes hide them."""
 
 import re
+import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,7 @@ _UNFINISHED_ESCAPE = (
     rf"|\r(?<={_FULL_LINE}\r))\Z"
 )
 _LONGEST_ESCAPE = 48
+_FEW_FORMS = 100  # up to here, searching for each in turn is the quicker way
 _MOST_HELD = 1 << 16  # characters; a secret's first letter may be followed by colour codes without end
 
 
@@ -38,6 +40,7 @@ class SecretFinder:
             {storable(form) for secret in secrets for form in known_secrets.spellings(secret)}
         )
         self._first_letters = {form[0] for form in self._forms}
+        self._index = _FormIndex(self._forms) if len(self._forms) > _FEW_FORMS else None
         self._longest = max(map(len, self._forms), default=0)
 
     def mask(self, text: str) -> str:
@@ -77,10 +80,32 @@ class SecretFinder:
         return len(text)
 
     def _occurrences(self, text: str) -> Iterator[_Span]:
-        for form in filter(text.__contains__, self._forms):
+        for form in filter(text.__contains__, self._index.candidates(text) if self._index else self._forms):
             start = -1
             while (start := text.find(form, start + 1)) >= 0:
                 yield start, start + len(form)
+
+
+class _FormIndex:
+    """Narrows thousands of forms to those that a text may hold, in one pass over it.
+
+    Wherever 15 bytes stand in a text, they cover one of its aligned 8-byte words.
+    """
+
+    def __init__(self, forms: Iterable[str]) -> None:
+        self._short: list[str] = []
+        self._by_word: dict[int, list[str]] = {}
+        for form in forms:
+            if len(end := form.encode()[-15:]) < 15:  # keys share their starts, but not their ends
+                self._short.append(form)
+                continue
+            for at in range(8):
+                self._by_word.setdefault(int.from_bytes(end[at : at + 8], sys.byteorder), []).append(form)
+
+    def candidates(self, text: str) -> Iterable[str]:
+        data = memoryview(text.encode(errors="replace"))
+        words = filter(self._by_word.__contains__, data[: len(data) // 8 * 8].cast("Q"))
+        return {form for word in set(words) for form in self._by_word[word]}.union(self._short)
 
 
 class StreamMask:

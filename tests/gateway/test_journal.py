@@ -7,13 +7,16 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select, text
+from sqlalchemy import MetaData, Table, func, select, text
 
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal import tables
 from stopline_gateway.journal.database import backend_for, open_database
+from stopline_gateway.journal.retention import prune
 from tests.support.gateway import Gateway, agents_config, failure
 from tests.support.programs import eventually
 from tests.support.seeding import seed
@@ -115,3 +118,37 @@ def test_retention_prunes_what_ended_long_ago_and_nothing_else(tmp_path, databas
         assert set(query(database, select(tables.events.c.run))) == {(running,), (kept,)}
         assert query(database, select(tables.idempotency_keys)) == []
         eventually(lambda: set(query(database, select(tables.run_counts.c.last_run))) == {(kept,)})
+
+
+async def test_pruning_gives_the_space_back(tmp_path):
+    url, file = f"sqlite:///{tmp_path / 'journal.db'}", tmp_path / "journal.db"
+    seed(url, runs=2000, days=400)
+    full = file.stat().st_size
+    with open_database(backend_for(url)) as opened:
+        await prune(opened, retention=86400, servers=())
+        assert file.stat().st_size < full / 5
+
+
+@pytest.mark.slow
+def test_an_upgrade_counts_old_runs_as_new_ones_are_counted(database):
+    """The same events go into a journal of format 1, which is then upgraded."""
+    seed(database, runs=300, days=3)
+    new = {table: query(database, select(table)) for table in (tables.events, tables.runs, tables.run_counts)}
+    backend = backend_for(database)
+    with backend.engine.begin() as connection:
+        tables.metadata.drop_all(connection)
+        connection.execute(text(f"DROP TABLE {tables.FORMAT_TABLE}"))
+        settings = Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "stopline_gateway.journal:migrations")
+        command.upgrade(settings, "1")
+        for table in (tables.events, tables.runs):
+            old = Table(table.name, MetaData(), autoload_with=connection)
+            connection.execute(
+                old.insert(), [{c.name: getattr(row, c.name) for c in old.c} for row in new[table]]
+            )
+    with open_database(backend):
+        pass
+    assert {row.rescued for row in new[tables.runs]} == {True, False}
+    assert {row.repository for row in new[tables.runs]} == {None, "acme/shop"}
+    for table, rows in new.items():
+        assert set(query(database, select(table))) == set(rows), table.name

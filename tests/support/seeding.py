@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from stopline.runs.events import EventType, RunEvent
-from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Record, State, Surface
+from stopline.runs.record import Attempt, Decision, EndedBy, Failure, Origin, Record, State, Surface
 from stopline.verdict import LABELS, Evidence, Kind
 from stopline_gateway.journal.appending import append
 from stopline_gateway.journal.capacity import Replica
@@ -55,5 +55,9 @@ def _records(runs, days):
             prompt=f"Review pull request {number} and mend the tests that it breaks.",
             answer=None if failure else "The tests pass now.",
             failure=failure,
-            attempts=(Attempt(1, started, ended, failure=failure, decision=decision),),
+            attempts=tuple(
+                Attempt(n, started, ended, failure=failure, decision=decision)
+                for n in ((1,) if number % 10 else (1, 2))
+            ),
+            origin=Origin("acme/shop") if agent == "claude" else None,
         )
