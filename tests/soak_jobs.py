@@ -1,7 +1,8 @@
 """`python -m tests.soak_jobs [ROUNDS]`: real agents' jobs on two replicas, through faults and restarts.
 
 Each round has a kill -9, a spent key, an outage and a rolling restart. At the end an operator resumes what
-failed. The soak fails unless every accepted job has then finished, and no tool has run twice.
+failed, and reruns any job whose gateway was killed before its agent had named a session. The soak fails
+unless every accepted job has then finished, and no tool has run twice.
 """
 
 import itertools
@@ -78,7 +79,7 @@ def _active_runs(gateway):
     return sum(float(line.split()[-1]) for line in lines if line.startswith("stopline_runs_active"))
 
 
-def report(soak, runs):
+def report(soak, runs, rerun):
     def job_of(run):
         return job_of(runs[run["parent"]]) if run["parent"] else run["id"]
 
@@ -92,20 +93,21 @@ def report(soak, runs):
         jobs = {job for job in soak.jobs if runs[job]["agent"] == agent}
         unaided = sum(runs[job]["state"] == "succeeded" for job in jobs)
         twice = sum(times > 1 for (job, _), times in ran.items() if job in jobs)
-        rows.append([agent, len(jobs), unaided, len(jobs & finished), twice])
+        rows.append([agent, len(jobs), unaided, len(jobs & finished - rerun), len(jobs & finished), twice])
     columns = [
         "Agent",
         "Jobs accepted",
         "Finished by themselves",
-        "Finished after `resume`",
+        "After `resume`",
+        "After `rerun`",
         "Tools run twice",
     ]
     print_table("Jobs through kill -9, a spent key, an outage and a rolling restart", columns, rows)
     for run in runs.values():
         if run["failure"]:
-            after = "resumed" if job_of(run) in finished else "NOT FINISHED"
+            after = "finished later" if job_of(run) in finished else "NOT FINISHED"
             print(f"{run['agent']}, {after}: {run['failure']['label']}: {run['failure']['detail'][:150]}")
-    return all(accepted == done and not twice for _, accepted, _, done, twice in rows)
+    return all(accepted == done and not twice for _, accepted, *_, done, twice in rows)
 
 
 def main(rounds=1):
@@ -126,8 +128,10 @@ def main(rounds=1):
             soak.fault("overloaded", each=1)
             soak.rolling_restart()
         soak.settled()
-        print(replicas[0].post("/v1/resume")["skipped"] or "No run was skipped by `resume`.")
-        passed = report(soak, soak.settled())
+        skipped = {run["id"] for run in replicas[0].post("/v1/resume")["skipped"]}
+        for run in skipped:
+            replicas[0].post(f"/v1/runs/{run}/rerun", expect=202)
+        passed = report(soak, soak.settled(), skipped)
         errors = [line for each in replicas for line in each.log().splitlines() if '"level":"error"' in line]
         print(*errors[:20], sep="\n")
         return passed and not errors

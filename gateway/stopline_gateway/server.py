@@ -39,6 +39,10 @@ _IDLE_CONNECTION_SECONDS = 620  # past the ten minutes of the most patient load 
 
 
 async def serve(config: Config, read_config: Callable[[], Config], environment: Mapping[str, str]) -> None:
+    if not _on_a_terminal():
+        signal.signal(
+            signal.SIGHUP, lambda *_: None
+        )  # a reload must not end a gateway that is still starting
     settings = settings_from(config, environment)
     _allow_many_open_files()
     with json_logs(settings.redactor):
@@ -137,13 +141,17 @@ def _on_signals(gateway: Gateway, tasks: asyncio.TaskGroup) -> asyncio.Event:
         with contextlib.suppress(StartupError):  # the log has the reason
             await reload(gateway)
 
-    if not any(map(os.isatty, (0, 1, 2))):
+    if not _on_a_terminal():
         loop.add_signal_handler(
             signal.SIGHUP, lambda: draining.is_set() or tasks.create_task(reload_if_valid())
         )
     elif signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         loop.add_signal_handler(signal.SIGHUP, draining.set)  # a closed terminal sends it, often twice
     return hurry
+
+
+def _on_a_terminal() -> bool:
+    return any(map(os.isatty, (0, 1, 2)))
 
 
 async def _drain(gateway: Gateway, hurry: asyncio.Event) -> None:

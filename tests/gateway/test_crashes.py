@@ -80,6 +80,8 @@ def test_runs_that_a_new_config_or_token_cannot_carry_end_and_say_why(tmp_path):
         gateway.client.headers["Authorization"] = "Bearer rotated-token"
         gateway.start()
         assert "left the config" in gateway.ended(spawner)["failure"]["detail"]
+        assert gateway.record(spawner)["attempts"][0]["ended_at"]
+        assert gateway.record(spawner)["tools_ran"]
         assert "another STOPLINE_TOKEN" in gateway.ended(sealed)["failure"]["detail"]
         assert gone(int(tool))
 

@@ -44,6 +44,7 @@ async def reload(gateway: Gateway) -> None:
         earlier, gateway.settings, gateway.reload_failed = gateway.settings, settings, False
         gateway.runner.apply(settings, agents)
         gateway.relay.apply(settings)
+        gateway.journal.feed.buffer_bytes = settings.config.limits.subscriber_buffer_bytes
         for listener in gateway.reload_listeners:
             listener(settings)
         if settings.access.revokes(earlier.access):

@@ -57,7 +57,7 @@ class Feed:
         self.head = head  # the last event published
         self.subscribers = 0
         self.dropped = 0
-        self._buffer_bytes = buffer_bytes
+        self.buffer_bytes = buffer_bytes
         self._closed = False
         self._subscriptions: dict[Topic, set[Subscription]] = {}
         self._endings: dict[str, set[asyncio.Future[str | None]]] = {}
@@ -141,7 +141,7 @@ class Feed:
     def _offer(self, subscription: Subscription, chunk: bytes, *, last: bool = False) -> None:
         if subscription.finished:
             return
-        if subscription.waiting_bytes <= self._buffer_bytes:  # so one large event drops no one
+        if subscription.waiting_bytes <= self.buffer_bytes:  # so one large event drops no one
             subscription.offer(chunk, last=last)
         else:
             subscription.finished = True

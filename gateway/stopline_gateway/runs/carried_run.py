@@ -11,6 +11,7 @@ from stopline.processes.resources import has_room
 from stopline.redaction import Redactor
 from stopline.runs.events import EventType, RunEvent
 from stopline.runs.failures import own_failure
+from stopline.runs.limits import Limits
 from stopline.runs.plan import Continuation
 from stopline.runs.record import MAX_TOOL_CALLS, Decision, EndedBy, Failure, Record, State
 from stopline.runs.recorder import Recorder
@@ -22,7 +23,7 @@ from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
 from stopline_gateway.logs import fields, log
 from stopline_gateway.runs.agents import ConfiguredAgent
-from stopline_gateway.runs.commands import GatewayCommand
+from stopline_gateway.runs.commands import GatewayCommand, RemovedAgent
 from stopline_gateway.runs.queue_control import QueueControl
 
 CANCELLED = own_failure(Label.CANCELLED, "cancelled through the gateway's API")
@@ -133,31 +134,31 @@ class CarriedRun:
             while not (has_room() or self._doom or self._leaving):  # noqa: ASYNC110
                 await asyncio.sleep(_SHORTAGE_PAUSE)
         after_crash = await self._clear_away() if job.record.attempts else None
-        if self._doom and not (configured and job.record.attempts):
+        if self._doom and not job.record.attempts:
             self._end(self._doom)
-            return
-        if self._leaving and not self._doom:
-            return
-        assert configured
-        async with contextlib.AsyncExitStack() as stack:
+        elif self._doom or not self._leaving:
+            async with contextlib.AsyncExitStack() as stack:
+                self._supervisor = await self._new_supervisor(stack, after_crash)
+                if self._doom:
+                    self.end_as(self._doom)
+                await self._supervisor.run()
 
-            async def opened(each: ConfiguredAgent) -> Agent:
-                agent = await stack.enter_async_context(each.for_one_run())
-                return GatewayCommand(agent, after_crash) if each.kind == "command" else agent
+    async def _new_supervisor(self, stack: contextlib.AsyncExitStack, after_crash: Exit | None) -> Supervisor:
+        async def opened(each: ConfiguredAgent) -> Agent:
+            agent = await stack.enter_async_context(each.for_one_run())
+            return GatewayCommand(agent, after_crash) if each.kind == "command" else agent
 
-            # Another agent would need the whole prompt, which an old run no longer has.
-            others = configured.config.fallback if self._prompt else ()
-            plan = configured.plan._replace(
-                fallback_agents={name: await opened(self._around.agents[name]) for name in others},
-                continuation=Continuation(job.task.earlier, job.task.follow_up) if job.task.earlier else None,
-            )
-            agent, limits = await opened(configured), configured.config.limits
-            self._supervisor = Supervisor(
-                job.record, agent, self._prompt or "", limits, self, self._around.redactor, plan
-            )
-            if self._doom:
-                self.end_as(self._doom)
-            await self._supervisor.run()
+        (record, task, *_), configured, redactor = self._job, self._configured, self._around.redactor
+        if not configured:
+            return Supervisor(record, RemovedAgent(), "", Limits(), self, redactor)
+        # Another agent would need the whole prompt, which an old run no longer has.
+        others = configured.config.fallback if self._prompt else ()
+        plan = configured.plan._replace(
+            fallback_agents={name: await opened(self._around.agents[name]) for name in others},
+            continuation=Continuation(task.earlier, task.follow_up) if task.earlier else None,
+        )
+        agent, limits = await opened(configured), configured.config.limits
+        return Supervisor(record, agent, self._prompt or "", limits, self, redactor, plan)
 
     async def _clear_away(self) -> Exit | None:
         """Stop what another gateway left of a command, and say how its open attempt ends, if it ran."""

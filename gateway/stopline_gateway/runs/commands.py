@@ -30,6 +30,15 @@ class GatewayCommand:
                 return ended
 
 
+class RemovedAgent:
+    """Stands for an agent that has left the config, so that its open attempt can be ended."""
+
+    traits = Traits(shows_tools=False)
+
+    async def attempt(self, turn: Turn, link: Link) -> Exit:
+        return Exit(Outcome.LOST)
+
+
 async def _stopped(link: Link) -> bool:
     """Waits for room, unless an order to stop comes first."""
     while True:

@@ -23,6 +23,8 @@ from stopline_gateway.runs.carried_run import CANCELLED, CarriedRun, Surrounding
 from stopline_gateway.runs.concurrency import concurrency_limits
 from stopline_gateway.runs.queue_control import QueueControl
 
+_SHOWN_FROM = 50_000  # characters: a record shows far fewer, and masking megabytes would hold the event loop
+
 
 @dataclass(frozen=True, slots=True)
 class Submission:
@@ -91,7 +93,7 @@ class Runner:
             raise BusyError(f"{size} bytes of prompts are waiting to be written (limits.queue_bytes)")
         redactor = self._around.redactor
         record = replace(
-            new_record(Surface.GATEWAY, wanted.agent, wanted.prompt, redactor),
+            new_record(Surface.GATEWAY, wanted.agent, wanted.prompt.lstrip()[:_SHOWN_FROM], redactor),
             caller=wanted.caller,
             parent=wanted.parent,
             metadata=redacted(wanted.metadata, redactor),
