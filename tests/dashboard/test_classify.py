@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -66,3 +67,14 @@ def test_no_status_or_header_outlasts_the_payload_of_an_example(page):
     classify(page, "Something else")
     expect(verdict).to_contain_text("unclassified")
     expect(verdict).not_to_contain_text("Retry after")
+
+
+@pytest.mark.parametrize(("payload", "status"), [("[{}]", 413), ('"[{}]"', 200)])
+def test_a_body_of_15_mb_takes_little_memory(gateway, payload, status):
+    def peak_kilobytes():
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{gateway.pid}/status").read_text())[1])
+
+    before = peak_kilobytes()
+    body = '{"payload": ' + payload.replace("{}", "{}," * 5_000_000 + "{}") + "}"
+    assert gateway.client.post("/v1/classify", content=body).status_code == status
+    assert peak_kilobytes() - before < 100_000

@@ -157,3 +157,23 @@ def test_a_run_from_ci_shows_the_calls_in_its_record_and_offers_no_resume(page, 
     expect(region(page, "Timeline")).to_contain_text(re.compile("6 earlier tool calls.*rm -rf buildRefused"))
     expect(region(page, "Usage")).to_contain_text("7, 1 refusedTokens inNot reportedCost$0.0123")
     assert page.get_by_role("button", name="Run again").count() == 0
+
+
+def test_the_middle_of_a_long_outage_is_folded(page, gateway):
+    now = datetime.now(UTC).isoformat()
+    run = gateway.report(attempts=[{"number": n, "started_at": now, "ended_at": now} for n in range(1, 31)])
+    visit(page, f"runs/{run['id']}")
+    expect(page.locator("details.attempt")).to_have_count(10)
+    page.get_by_role("button", name="20 more attempts").click()
+    expect(page.locator("details.attempt")).to_have_count(30)
+
+
+def test_the_list_resumes_the_failed_runs_that_it_shows_and_only_once(page, gateway, opencode):
+    scripts = [opencode.script(plays.fails(OVERLOADED), plays.answers()) for _ in range(2)]
+    shown, other = (gateway.run("once", script)["id"] for script in scripts)
+    visit(page, f"runs?state=failed&q={shown}")
+    for outcome in ("Resumed 1 run.", "already been resumed"):
+        page.get_by_role("button", name="Resume failed runs").click()
+        page.get_by_role("button", name="Yes, resume them").click()
+        expect(page.get_by_role("main")).to_contain_text(outcome)
+    assert [len(gateway.get("/v1/runs", parent=run)["runs"]) for run in (shown, other)] == [1, 0]

@@ -191,8 +191,9 @@ def _first_rows(
     """As many as make a page, and whether any were left. A single record may take megabytes."""
     page: list[Row[Any]] = []
     size = 0
-    # Without yield_per, PostgreSQL's driver loads every row before it gives the first.
-    with connection.execute(query, execution_options={"yield_per": _FETCHED_ROWS}) as rows:
+    # Unless it streams, PostgreSQL's driver loads every row first. This buffer starts with one row.
+    streamed = {"stream_results": True, "max_row_buffer": _FETCHED_ROWS}
+    with connection.execute(query, execution_options=streamed) as rows:
         for row in iter(rows.fetchone, None):
             if len(page) == limit or size > characters:
                 return page, True

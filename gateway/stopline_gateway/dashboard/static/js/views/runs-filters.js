@@ -19,7 +19,7 @@ const STATES = [
 const HOURS = { "1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24 };
 const TYPING_PAUSE = 250;
 
-export const SEARCHED =
+const SEARCHED =
   "Search covers a run's id, agent, caller, repository, metadata, prompt, failures and the start of its answer. It leaves out tool calls, stderr and the timeline's text.";
 
 /** An empty `repository` asks for the runs that have none. */
