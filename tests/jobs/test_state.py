@@ -32,7 +32,7 @@ def machine(agent, url, folder, state, *flags, stdin="", then=""):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_job_goes_on_on_another_machine(simulator, tmp_path, agent):
-    url, state = simulator.url("job-4+usage_limit,at=3,times=1"), tmp_path / "state"
+    url, state = simulator.url("job-4+payment,at=3,times=1"), tmp_path / "state"
     first = machine(agent, url, tmp_path / "a", state, "--attempts", "1", then=f"echo {SECRET}").finish()
     assert (first.record["state"], step_runs(tmp_path / "a/work")) == ("failed", once_each(2)), first.stderr
     assert SECRET.encode() not in b"".join(contents(state).values())
