@@ -85,7 +85,7 @@ def _outputs(record: Record, result_file: Path | None) -> dict[str, str]:
         if record.resets_at
         else "",
         "session": record.session or "",
-        "attempts": str(len(record.attempts)),
+        "attempts": str(record.attempt_count),
         "tool-calls": str(record.tool_counts.total),
         "tool-calls-refused": str(record.tool_counts.refused),
         **{name.replace("_", "-"): _figure(value) for name, value in asdict(record.usage).items()},

@@ -21,8 +21,8 @@ def step_summary(record: Record) -> str:
     if record.resets_at:
         blocks.append(f"The limit resets at {record.resets_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC.")
     shown = record.attempts[-_ATTEMPTS_SHOWN:]
-    if len(shown) < len(record.attempts):
-        blocks.append(f"The last {len(shown)} of {len(record.attempts)} attempts:")
+    if len(shown) < record.attempt_count:
+        blocks.append(f"The last {len(shown)} of {record.attempt_count} attempts:")
     if shown:
         header = "| Attempt | Why | Took | Outcome | Evidence | Exit code | Decision |"
         blocks.append("\n".join([header, "|--:|---|--:|---|---|--:|---|", *map(_row, shown)]))

@@ -40,7 +40,7 @@ def totals(record: Record) -> str:
     parts = []
     if record.started_at and record.ended_at:
         parts.append(format_duration(max((record.ended_at - record.started_at).total_seconds(), 0)))
-    parts.append(counted(len(record.attempts), "attempt"))
+    parts.append(counted(record.attempt_count, "attempt"))
     counts, usage = record.tool_counts, record.usage
     if counts.total or not record.tools_ran:
         parts.append(

@@ -58,8 +58,8 @@ def headline(record: Record) -> str:
     line = record.state.value
     if record.started_at and record.ended_at:
         line += f" after {format_duration((record.ended_at - record.started_at).total_seconds())}"
-    if len(record.attempts) > 1:
-        line += f" and {len(record.attempts)} attempts"
+    if record.attempt_count > 1:
+        line += f" and {record.attempt_count} attempts"
     return f"{line}: {describe(record.failure)}" if record.failure else line
 
 

@@ -36,6 +36,7 @@ _BY_REASON: dict[Reason | str | None, str] = {
 
 def note_for(reason: Reason | str | None, detail: str) -> str | None:
     """For the reasons that the agent must know of. For the others, `CONTINUE` is enough."""
+    detail = detail.replace("\0", " ").encode(errors="replace").decode()  # it may become an argument
     return note.format(detail=detail) if (note := _BY_REASON.get(reason)) else None
 
 
@@ -43,7 +44,7 @@ def calls_of_other_agents(record: Record, agent: str | None) -> Sequence[ToolCal
     """What was done since this agent's last attempt; `None` if no other agent has had one since."""
     own = [a.number for a in record.attempts if (a.changed and a.changed.agent) == agent]
     last = max(own, default=0)
-    if last == len(record.attempts):
+    if last == record.attempt_count:
         return None
     return [call for call in record.tool_calls if call.attempt > last]
 

@@ -47,7 +47,7 @@ class Prompts:
         self._restarted |= ending.decision is Decision.RESTART
         if heard or self._unheard == messages.note_for(Reason.OUTPUT_LIMIT, ""):
             self._unheard = None
-        detail = self._redactor.mask_known(ending.failure.detail) if ending.failure else ""
+        detail = self._redactor.detail(ending.failure.detail) if ending.failure else ""
         self._unheard = (
             messages.note_for(Reason.OUTPUT_LIMIT if cut else ending.reason, detail) or self._unheard
         )

@@ -216,5 +216,10 @@ class Record:
         return next((attempt.session for attempt in own if attempt.session), None)
 
     @property
+    def attempt_count(self) -> int:
+        """A long outage makes more attempts than are listed."""
+        return self.attempts[-1].number if self.attempts else 0
+
+    @property
     def rescued(self) -> bool:
         return self.state is State.SUCCEEDED and len(self.attempts) > 1

@@ -34,8 +34,11 @@ from stopline.runs.usage import minus
 from stopline.verdict import Kind, Label
 
 MAX_DESCENDANTS = 100
+ALL_ATTEMPTS_UP_TO = 100
+REPEATS_KEPT = 20
 MAX_WAITING_VERDICTS = 1000
 _LONGEST_RESET = 1e9
+_AFTER_A_FAILURE = (Reason.FAILURE, Reason.DOUBT, Reason.ANNOUNCED_WAIT, Reason.FALLBACK)
 
 
 def new_record(surface: Surface, agent: str, prompt: str | None, redactor: Redactor) -> Record:
@@ -73,7 +76,8 @@ class Recorder:
     ) -> None:
         self._live_text = LiveText(self._redactor)
         attempt = Attempt(number, self._now(), session=session, reason=reason, changed=changed)
-        self._change(EventType.ATTEMPT_STARTED, attempts=(*self.record.attempts, attempt), resets_at=None)
+        earlier = self.record.attempts if number <= ALL_ATTEMPTS_UP_TO else _without_old_repeats(self.record)
+        self._change(EventType.ATTEMPT_STARTED, attempts=(*earlier, attempt), resets_at=None)
 
     def attempt_changed(self, **changes: Any) -> None:
         attempts = self._with_attempt(**changes)
@@ -90,7 +94,7 @@ class Recorder:
 
     def tool_started(self, tool: ToolStarted) -> None:
         self._tools_may_run()
-        if call := self._tools.start(tool, len(self.record.attempts), self._now()):
+        if call := self._tools.start(tool, self.record.attempt_count, self._now()):
             self._emit_answer(self._live_text.pause())  # the text before a call is shown before it
             self._emit(EventType.TOOL_STARTED, tool_call=call)
 
@@ -153,7 +157,7 @@ class Recorder:
             EventType.ATTEMPT_ENDED,
             stop_seconds,
             tools_ran=self._tools_ran,
-            resets_at=self._resets_at(ending.failure),
+            resets_at=_resets_at(ending.failure, self._now()),
             answer=answer and answer[:MAX_ANSWER],
             answer_cut=ending.answer_cut or len(answer or "") > MAX_ANSWER,
             attempts=self._with_attempt(
@@ -176,6 +180,14 @@ class Recorder:
         state = State.SUCCEEDED
         if failure:
             state = State.CANCELLED if failure.label == Label.CANCELLED else State.FAILED
+        if (
+            failure
+            and not self.record.resets_at
+            and (failure.kind or failure.label == Label.AGENT_NOT_STARTED)
+        ):
+            self.record = replace(self.record, resets_at=self._reset_of_another_choice())
+        if failure and self.record.attempts and self.record.attempts[-1].wait is not None:
+            self.record = replace(self.record, answer=None)  # it was only the start of one
         self._change(
             EventType.RUN_ENDED,
             state=state,
@@ -193,12 +205,11 @@ class Recorder:
         self._last_steady = steady
         return self._last
 
-    def _resets_at(self, failure: Failure | None) -> datetime | None:
-        """A short wait beside another kind of failure is only the agent's own backoff."""
-        if not failure or not (wait := failure.retry_after):
-            return None
-        announced = wait >= 60 or (failure.kind in (Kind.QUOTA, Kind.RATE_LIMIT) and not failure.stop)
-        return self._now() + timedelta(seconds=min(wait, _LONGEST_RESET)) if announced else None
+    def _reset_of_another_choice(self) -> datetime | None:
+        """When the fallbacks have failed too, the first reset still to come says when to try again."""
+        latest = {attempt.changed: attempt for attempt in self.record.attempts}.values()
+        resets = (_resets_at(attempt.failure, attempt.ended_at) for attempt in latest if attempt.ended_at)
+        return min((at for at in resets if at and at > self._now()), default=None)
 
     def _with_attempt(self, **changes: Any) -> tuple[Attempt, ...]:
         *earlier, current = self.record.attempts
@@ -213,7 +224,29 @@ class Recorder:
             self._emit(EventType.ANSWER, text=text)
 
     def _emit(self, event: EventType, **fields: Any) -> None:
-        attempt = len(self.record.attempts) or None
+        attempt = self.record.attempt_count or None
         happened = RunEvent(type=event, run=self.record.id, at=self._now(), attempt=attempt, **fields)
         self.record = record_after(self.record, happened)
         self._sink.emit(happened)
+
+
+def _resets_at(failure: Failure | None, now: datetime) -> datetime | None:
+    """A short wait beside another kind of failure is only the agent's own backoff."""
+    if not failure or not (wait := failure.retry_after):
+        return None
+    announced = wait >= 60 or (failure.kind in (Kind.QUOTA, Kind.RATE_LIMIT) and not failure.stop)
+    return now + timedelta(seconds=min(wait, _LONGEST_RESET)) if announced else None
+
+
+def _without_old_repeats(record: Record) -> list[Attempt]:
+    """Many events carry the whole record, so the journal of a long outage would grow with its square."""
+    with_calls = {call.attempt for call in record.tool_calls}
+    last = {(a.changed, bool(a.session)): a.number for a in record.attempts}  # these hold the sessions
+    repeats = [
+        attempt.number
+        for attempt in record.attempts[1:]
+        if attempt.next_reason in _AFTER_A_FAILURE
+        and not (attempt.usage.tokens or attempt.number in with_calls)
+    ]
+    dropped = set(repeats[:-REPEATS_KEPT]) - set(last.values())
+    return [attempt for attempt in record.attempts if attempt.number not in dropped]

@@ -56,9 +56,9 @@ class RunState:
     def tools_ran(self) -> bool:
         return any(work.tools.ran for work in self.facts.works.values())
 
-    def restore(self, record: Record, now: float) -> None:
-        """Take up a journaled run. Its open attempt, if it has one, is the next to begin."""
-        adoption.restore(self.facts, record, now)
+    def restore(self, record: Record, now: float) -> bool:
+        """Take up a journaled run, and say whether it can go on. An open attempt is the next to begin."""
+        return adoption.restore(self.facts, record, now)
 
     def continue_from(self, earlier: Record) -> None:
         """Go on in an earlier run's session. Its key may have changed since, so the run starts unproven."""
@@ -67,7 +67,7 @@ class RunState:
 
     def begin_attempt(self, now: float, *, resumed: bool = False) -> None:
         run, self._checking = self.facts, False
-        run.attempt, run.halt = AttemptState(resumed=resumed), self._cancellation
+        run.attempt, run.halt = AttemptState(started_at=now, resumed=resumed), self._cancellation
         run.number += 1
         run.history.begin_attempt()
         run.clock.resting, run.clock.silent_since = False, now

@@ -88,9 +88,10 @@ class Supervisor:
             recorder.run_started()
         with self._clock:
             self._state = state = self._new_state()
+            can_go_on = state.restore(self.record, self._clock.now())
             if self.record.attempts and not recorder.open_attempt:  # adopted between two attempts
                 last = self.record.attempts[-1]
-                if last.wait is None:
+                if last.wait is None or not can_go_on:
                     return recorder.run_ended(last.failure, EndedBy.AGENT)
                 await self._pause(last.wait - _seconds_since(last.ended_at))
             while not self._woken.is_set() or (self._cancellation and recorder.open_attempt):
@@ -111,7 +112,6 @@ class Supervisor:
         )
         if plan.continuation:
             state.continue_from(plan.continuation.earlier)
-        state.restore(self.record, now)
         if self._cancellation:
             state.cancel(*self._cancellation)
         return state

@@ -29,6 +29,9 @@ class AttemptUsage:
         self._responses: dict[str, Usage] = {}
         self.total = Usage()
 
+    def is_new(self, report: UsageReported) -> bool:
+        return report.response is not None and report.response not in self._responses
+
     def add(self, report: UsageReported) -> None:
         if report.response is None:
             self.total = _combined(self.total, report.usage, lambda _, stated: stated)

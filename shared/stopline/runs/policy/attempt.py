@@ -44,6 +44,7 @@ class AttemptState:
     waits: set[str] = field(default_factory=set)
     descendants: set[str] = field(default_factory=set)  # still at work
     doomed: set[str] = field(default_factory=set)
+    started_at: float = 0
     resumed: bool = False  # it goes on in an earlier attempt's session
     turn: TurnEnd | None = None
     turn_over: bool = False  # no work has begun since `turn`
@@ -53,6 +54,7 @@ class AttemptState:
     refusal: str | None = None
     called_a_tool: bool = False
     responded: bool = False  # the root completed a response
+    finished_work: bool = False  # a tool call, or a turn of a conversation
     wrote: bool = False  # any text of the root's
     step_has_text: bool = False
     tool_was_last: bool = False  # the root has called a tool since its last text

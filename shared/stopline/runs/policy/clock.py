@@ -11,7 +11,8 @@ class Clock:
     def __init__(self, deadline: float, inactivity: float, now: float, spent: float = 0) -> None:
         self.inactivity = inactivity
         self._deadline = deadline
-        self._deadline_at = now - spent + deadline
+        self.started_at = now - spent
+        self._deadline_at = self.started_at + deadline
         self._progress_at = now
         self.silent_since = now  # for stalls; an announced wait puts it in the future
         self._before_setbacks: float | None = None

@@ -77,13 +77,14 @@ def check_failed(run: RunFacts, check: CheckFailed | None) -> None:
 
 def _with_answer(run: RunFacts, ending: Ending) -> Ending:
     attempt, turn, failure = run.attempt, run.attempt.turn, ending.failure
+    start = run.earlier_answer
     if isinstance(turn, seen.OutputLimitReached) and ending.reason is Reason.OUTPUT_LIMIT:
         run.earlier_answer += turn.answer
-        return ending
-    start = run.earlier_answer
-    if attempt.wrote or ending.decision is Decision.FALL_BACK:  # else the rest is still to be asked for
+    elif attempt.wrote or ending.decision is Decision.FALL_BACK:  # else the rest is still to be asked for
         run.earlier_answer = ""
-    if not isinstance(turn, seen.TurnFinished) or ending.wait is not None:
+    if ending.wait is not None:  # the record keeps the start, for a gateway that takes the run over
+        return ending._replace(answer=run.earlier_answer or None)
+    if not isinstance(turn, seen.TurnFinished):
         return ending
     if failure and not (attempt.turn_over and failure.label in _KEEP_THE_ANSWER):
         return ending
@@ -117,7 +118,11 @@ def _failed(run: RunFacts, failure: Failure, exited: Exit, now: float, jitter: f
 def fall_back(run: RunFacts, choice: Choice, failure: Failure, situation: Situation) -> None:
     wait = next_attempt.wait_until_it_could_pass(failure, situation)
     ready_at = None if wait is None else situation.now + wait
-    run.history.change_choice(run.fallbacks.change(choice, failure, ready_at, run.history.proven))
+    agent = run.fallbacks.current.agent
+    before = run.fallbacks.change(choice, failure, ready_at, run.history.proven)
+    run.history.change_choice(proven=bool(before and before.proven), untried=before is None)
+    if not situation.safe_to_repeat:
+        run.fallbacks.rule_out(agent)
 
 
 def _next(
@@ -138,7 +143,8 @@ def _next(
         return Next(Decision.GIVE_UP)
     run.clock.setback()
     run.history.fail(now, looks_final=next_attempt.looks_final(failure))
-    run.history.end_attempt(now, billed=failure.kind in (Kind.TRUNCATED, Kind.EMPTY), stalled=bool(halt))
+    run.history.end_attempt(now, failure, stalled=bool(halt))
+    run.history.fruitless_attempts += run.attempt.responded and not run.attempt.finished_work
     situation = run.situation(now, jitter)
     if halt:
         staying = next_attempt.after_runaway(Reason.STALL, situation, again=halt.again)

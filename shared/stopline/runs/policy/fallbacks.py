@@ -10,7 +10,7 @@ OWN = Choice()
 
 
 @dataclass(slots=True)
-class _Failed:
+class FailedChoice:
     kind: Kind | str | None
     ready_at: float | None  # when it is worth trying again, if ever
     proven: bool
@@ -23,7 +23,7 @@ class Fallbacks:
         self._keys = [OWN, *(Choice(env=name) for name in env)]
         self._models = list(models)
         self._agents = [Choice(agent=name) for name in agents]
-        self._failed: dict[Choice, _Failed] = {}  # the one that failed longest ago comes first
+        self._failed: dict[Choice, FailedChoice] = {}  # the one that failed longest ago comes first
         self.current = OWN
 
     @property
@@ -38,14 +38,17 @@ class Fallbacks:
         """The first one that could mend this failure. Without `same_agent`, its session cannot go on."""
         if failure.kind is Kind.CONTENT_FILTER:
             return None
+        tried = (self.current, *self._failed)
         choices: list[Choice] = []
         if same_agent and not self.current.agent and failure.label != Label.AGENT_NOT_STARTED:
-            if failure.kind is not Kind.CONTEXT_OVERFLOW and not self.current.model:
-                choices += self._keys
+            if failure.kind is not Kind.CONTEXT_OVERFLOW:
+                used_keys = {choice.env for choice in tried}
+                choices += [
+                    replace(self.current, env=key.env) for key in self._keys if key.env not in used_keys
+                ]
             if key := self._key_for_a_model(failure):
-                used = {choice.model for choice in (*self._failed, self.current)}
+                used = {choice.model for choice in tried}
                 choices += [replace(key, model=model) for model in self._models if model not in used]
-        tried = (self.current, *self._failed)
         return next((choice for choice in (*choices, *self._agents) if choice not in tried), None)
 
     def _key_for_a_model(self, failure: Failure) -> Choice | None:
@@ -64,9 +67,16 @@ class Fallbacks:
         ]
         return min(waits, key=lambda pair: pair[1], default=None)
 
-    def change(self, to: Choice, failure: Failure, ready_at: float | None, proven: bool) -> bool:
-        """Leave the present choice, and say whether the new one has worked before."""
-        self._failed[self.current] = _Failed(failure.kind, ready_at, proven)
+    def change(
+        self, to: Choice, failure: Failure, ready_at: float | None, proven: bool
+    ) -> FailedChoice | None:
+        """Leave the present choice. Says how the new one failed, if it has been tried before."""
+        self._failed[self.current] = FailedChoice(failure.kind, ready_at, proven)
         self.current = to
-        earlier = self._failed.pop(to, None)
-        return bool(earlier and earlier.proven)
+        return self._failed.pop(to, None)
+
+    def rule_out(self, agent: str | None) -> None:
+        """Never return to this agent, with any key or model."""
+        for choice, failed in self._failed.items():
+            if choice.agent == agent:
+                failed.ready_at = None

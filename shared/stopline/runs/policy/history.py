@@ -1,9 +1,14 @@
 """How the provider has treated a run so far. Times are passed in, as seconds on any steady clock."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from stopline.runs.record import Failure
+from stopline.verdict import Kind
 
 SHORTEST_DOUBT = 5.0
 LONGEST_DOUBT = 120.0
+LONG_GAP = 120.0  # between two failures: longer than any agent's own backoff
 
 
 @dataclass(slots=True)
@@ -17,6 +22,13 @@ class Streak:
     resumed_in_doubt: bool = False
 
 
+class Burst(NamedTuple):
+    """The latest failures: those since a long gap, or since a fallback was first tried."""
+
+    since: float
+    after: float  # for how long the provider had been failing before that gap
+
+
 class History:
     def __init__(self) -> None:
         self.proven = False  # the present key and model have given the root session a response
@@ -24,7 +36,11 @@ class History:
         self.failing_since: float | None = None  # across fallbacks
         self.failed_attempts = 0  # in a row, across fallbacks
         self.billed_attempts = 0  # of those, the last ones in a row that were cut or empty
+        self.fruitless_attempts = 0  # got a response and then failed, with no work finished between them
         self.streak: Streak | None = None
+        self.burst: Burst | None = None
+        self.last_failure: Failure | None = None  # of an attempt, if no response has come since
+        self._failed_at: float | None = None
 
     def prove(self, now: float) -> None:
         self.proven = True
@@ -33,20 +49,26 @@ class History:
 
     def recover(self) -> None:
         """A response was completed, so whatever went wrong before has passed."""
-        self.failing_since = self.streak = None
+        self.failing_since = self.streak = self.burst = self.last_failure = self._failed_at = None
         self.failed_attempts = self.billed_attempts = 0
 
     def fail(self, now: float, *, looks_final: bool = False) -> Streak:
         if self.failing_since is None:
             self.failing_since = now
+        if self._failed_at is None:
+            self.burst = Burst(now, 0)
+        elif now - self._failed_at >= LONG_GAP:
+            self.burst = Burst(now, self._failed_at - self.failing_since)
+        self._failed_at = now
         streak = self.streak = self.streak or Streak(now)
         if looks_final and streak.doubt_until is None and self.first_response_at is not None:
             worked = self.failing_since - self.first_response_at
             streak.doubt_until = now + min(max(worked, SHORTEST_DOUBT), LONGEST_DOUBT)
         return streak
 
-    def end_attempt(self, now: float, *, billed: bool, stalled: bool) -> None:
-        streak = self.fail(now)
+    def end_attempt(self, now: float, failure: Failure | None, *, stalled: bool) -> None:
+        streak, self.last_failure = self.fail(now), failure
+        billed = failure and failure.kind in (Kind.TRUNCATED, Kind.EMPTY)
         streak.attempts += 1
         streak.stalls += stalled
         self.failed_attempts += 1
@@ -56,5 +78,7 @@ class History:
         if self.streak and self.streak.doubt_until is not None:
             self.streak.resumed_in_doubt = True
 
-    def change_choice(self, proven: bool) -> None:
+    def change_choice(self, *, proven: bool, untried: bool) -> None:
         self.proven, self.streak = proven, None
+        if untried:
+            self._failed_at, self.fruitless_attempts = None, 0

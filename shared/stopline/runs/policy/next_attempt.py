@@ -14,7 +14,7 @@ LONGEST_BACKOFF = 60.0
 LONGEST_PATIENT_BACKOFF = 20.0
 BILLED_ATTEMPTS = 10
 QUOTA_RETRY = 300.0
-SHORTEST_RESET = 60.0  # beside a spent quota, a shorter wait is the agent's own backoff
+LONGEST_OWN_BACKOFF = 60.0  # an agent that names a longer wait repeats what the provider asked for
 _NEVER_PASSES = (Kind.CONTEXT_OVERFLOW, Kind.CONTENT_FILTER)
 _CAN_RESET = (Kind.QUOTA, Kind.RATE_LIMIT, Kind.OVERLOADED, Kind.SERVER_ERROR)
 
@@ -35,7 +35,7 @@ def announced_wait(failure: Failure) -> float | None:
     wait = failure.retry_after
     if not wait or not (failure.retryable or failure.kind in _CAN_RESET):
         return None
-    return None if failure.stop and wait < SHORTEST_RESET else wait
+    return None if failure.stop and wait < LONGEST_OWN_BACKOFF else wait
 
 
 def looks_final(failure: Failure) -> bool:
@@ -95,7 +95,7 @@ def wait_until_it_could_pass(failure: Failure, situation: Situation) -> float | 
     if failure.kind is None or not (failure.retryable or situation.patient):
         return None
     if wait := announced_wait(failure):
-        return wait
+        return max(wait, _backoff_that_fits(situation))
     if not failure.retryable:
         return QUOTA_RETRY if failure.kind is Kind.QUOTA and situation.limits.patience else None
     if situation.patient:
@@ -107,6 +107,12 @@ def wait_until_it_could_pass(failure: Failure, situation: Situation) -> float | 
 def _patient_backoff(situation: Situation) -> float:
     backoff = _doubled(FIRST_BACKOFF / 2, situation.history.failed_attempts, LONGEST_PATIENT_BACKOFF)
     return backoff * (1 - situation.jitter / 2)
+
+
+def _backoff_that_fits(situation: Situation) -> float:
+    """A provider that asks for one second, over and over, is not asked every second."""
+    backoff = _patient_backoff(situation) if situation.patient else 0
+    return backoff if backoff < min(situation.time_left, situation.patience_left) else 0
 
 
 def _doubled(first: float, attempts: int, longest: float) -> float:
@@ -127,8 +133,9 @@ def _out_of_attempts(failure: Failure, situation: Situation) -> str:
 
 
 def _wait_out(wait: float, failure: Failure, situation: Situation) -> Next:
-    longest = situation.longest_wait if failure.retryable else situation.patience
-    if wait < situation.time_left and wait > longest - situation.failing_for:
+    mere_backoff = situation.patient and wait <= LONGEST_OWN_BACKOFF
+    longest = situation.longest_wait if failure.retryable and not mere_backoff else situation.patience
+    if wait < situation.time_left and wait > situation.rest_of(longest):
         following = _out_of_patience(wait, situation)
     else:
         following = go_on(wait, Reason.ANNOUNCED_WAIT, situation)
@@ -150,6 +157,10 @@ def go_on(wait: float, reason: Reason, situation: Situation) -> Next:
         return Next(Decision.GIVE_UP, why_not=NO_SESSION if situation.traits.shows_tools else UNSEEN_TOOLS)
     if situation.attempts_spent:
         return Next(Decision.GIVE_UP, why_not=f"--attempts {situation.limits.attempts} allowed no more.")
+    if situation.gets_nowhere:
+        count = situation.history.fruitless_attempts
+        why_not = f"{count} attempts got a response and finished nothing; --attempts {count * 2} allows more."
+        return Next(Decision.GIVE_UP, why_not=why_not)
     if wait >= situation.time_left:
         why_not = f"Another attempt would have passed {situation.nearest_limit}."
         return Next(Decision.GIVE_UP, limit=situation.nearest_limit, why_not=why_not)
@@ -170,7 +181,7 @@ def or_fall_back(staying: Next, failure: Failure, situation: Situation) -> Next:
         return Next(Decision.FALL_BACK, soonest, Reason.FALLBACK, choice)
     if not situation.patient or failure.kind is Kind.CONTENT_FILTER:
         return staying
-    if situation.history.billed_attempts >= BILLED_ATTEMPTS:
+    if situation.history.billed_attempts >= BILLED_ATTEMPTS or situation.gets_nowhere:
         return staying
     options = [situation.fallbacks.could_pass(situation.now, same_agent=situation.safe_to_repeat)]
     if staying.wait is None and situation.safe_to_repeat:  # it has had its three attempts, and may have more

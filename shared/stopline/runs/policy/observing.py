@@ -36,8 +36,7 @@ def observe(run: RunFacts, observation: seen.Observation, now: float, date: floa
         case seen.ToolEnded():
             return _tool_ended(run, observation, now)
         case seen.UsageReported():
-            attempt.usage.add(observation)
-            return _check_budget(run) if attempt.tool_was_last else None  # an answer may be the last
+            return _usage_reported(run, observation)
         case _ if run.stopping:
             pass
         case seen.StepFinished():
@@ -94,6 +93,8 @@ def _tool_started(run: RunFacts, tool: seen.ToolStarted, now: float) -> Ruling |
 
 def _tool_ended(run: RunFacts, tool: seen.ToolEnded, now: float) -> Ruling | None:
     loop = run.work.tools.end(tool, now)
+    if tool.state in (ToolState.SUCCEEDED, ToolState.FAILED):
+        _finished_work(run)
     if run.stopping:
         return None
     run.milestone(now)
@@ -104,6 +105,17 @@ def _tool_ended(run: RunFacts, tool: seen.ToolEnded, now: float) -> Ruling | Non
     calls = f"the same {len(loop.names)} calls" if loop.names[1:] else "the same call"
     detail = f"the agent made {calls} ({', '.join(loop.names)}) {REPEATS} times over, with the same results"
     return run.halt_runaway(own_failure(Label.AGENT_LOOPED, detail), Reason.LOOP, again=loop.again)
+
+
+def _finished_work(run: RunFacts) -> None:
+    run.attempt.finished_work, run.history.fruitless_attempts = True, 0
+
+
+def _usage_reported(run: RunFacts, report: seen.UsageReported) -> Ruling | None:
+    """A text that passes the budget may be the final answer, so it is the next response that ends the run."""
+    one_more = run.over_budget and run.attempt.usage.is_new(report)
+    run.attempt.usage.add(report)
+    return _check_budget(run) if one_more or run.attempt.tool_was_last else None
 
 
 def _check_budget(run: RunFacts) -> Ruling | None:
@@ -137,6 +149,9 @@ def _turn_ended(run: RunFacts, turn: TurnEnd, now: float) -> None:
     whole = isinstance(turn, seen.TurnFinished) and not turn.ended_empty and (turn.answer or "").strip()
     if whole:
         run.work.tools.end_turn()
+        run.cut_answers = 0
+        if run.work.session and not run.traits.exits_after_turn:  # its caller's next message is new work
+            _finished_work(run)
     if run.traits.shows_tools and (whole or isinstance(turn, seen.OutputLimitReached)):
         _responded(run, None, now)
 
@@ -176,7 +191,7 @@ def _report(run: RunFacts, report: JudgedReport, descendant: str | None, now: fl
     trouble, situation = attempt.troubles[descendant], run.situation(now)
     wait = failure.retry_after or 0
     retrying = report.source is seen.Source.RETRY_NOTICE or (report.source is seen.Source.TAP and wait)
-    if retrying and situation.failing_for < situation.longest_wait:  # patience counts now, not silence
+    if retrying and situation.rest_of(situation.longest_wait) > 0:  # patience counts now, not silence
         run.clock.silent_since = max(run.clock.silent_since, now + wait)
     waiting = Ruling(failure, Decision.WAIT, None, report.source, descendant)
     if descendant is not None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stopline.runs.failures import provider_failure
 from stopline.runs.observations import Source
-from stopline.runs.policy.next_attempt import doubts
+from stopline.runs.policy.next_attempt import LONGEST_OWN_BACKOFF, doubts
 from stopline.runs.policy.situation import FALLBACK_AFTER, Situation
 from stopline.runs.policy.trouble import JudgedReport, Trouble, is_rejection
 from stopline.runs.record import Failure
@@ -16,7 +16,6 @@ CUTS_TO_END_FOR_GOOD = 10  # where no other attempt could follow
 REJECTIONS_TO_STOP = 2  # agents refresh their token after the first
 SAME_TAPS_TO_STOP = 3  # agents shrug off failed side requests, and switch models
 BRIEF_WAIT = 5.0
-LONGEST_OWN_BACKOFF = 60.0  # a notice of a longer wait repeats what the provider asked for
 LONG_WAIT = 300.0  # no agent is kept running through this
 
 
@@ -46,7 +45,7 @@ def waits_too_long(report: JudgedReport, situation: Situation) -> bool:
         return False
     if situation.patient and wait <= min(LONGEST_OWN_BACKOFF, situation.patience, situation.time_left):
         return False  # perhaps the agent's own backoff, which says nothing about the provider
-    return wait > min(situation.time_left, situation.longest_wait - situation.failing_for)
+    return wait > min(situation.time_left, situation.rest_of(situation.longest_wait))
 
 
 def aborts_descendant(report: JudgedReport, trouble: Trouble, situation: Situation) -> bool:
@@ -65,6 +64,8 @@ def react(report: JudgedReport, trouble: Trouble, situation: Situation) -> React
         return Reaction(ends_attempt=True)
     if waits_too_long(report, situation):
         return Reaction(ends_attempt=True)
+    if report.source is Source.ERROR and doomed:  # it should exit now, but a script around it may not
+        return Reaction(wake_in=situation.doubt_left(failure))
     if report.source is not Source.RETRY_NOTICE:
         return Reaction()
     return _while_it_retries(failure, situation, doubted and failure.stop)
@@ -84,7 +85,7 @@ def _while_it_retries(failure: Failure, situation: Situation, doubted: bool) -> 
     """A timer ends the attempt only while the agent sleeps: at other times a response may be under way."""
     wait, limits = failure.retry_after or 0, situation.limits
     counts = limits.patience or (situation.history.proven and not limits.inactivity)
-    patience_left = situation.patience_left if counts else situation.longest_wait - situation.failing_for
+    patience_left = situation.patience_left if counts else situation.rest_of(situation.longest_wait)
     if patience_left <= 0:
         return Reaction(ends_attempt=True)
     times = []

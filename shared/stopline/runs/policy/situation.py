@@ -4,13 +4,15 @@ import math
 from typing import NamedTuple
 
 from stopline.durations import format_duration
-from stopline.runs.limits import DEFAULT_PATIENCE, Limits
+from stopline.runs.limits import DEFAULT_ATTEMPTS, DEFAULT_PATIENCE, Limits
 from stopline.runs.policy.fallbacks import Fallbacks
 from stopline.runs.policy.history import History
 from stopline.runs.record import Choice, Failure
 from stopline.runs.seam import Traits
 
 FALLBACK_AFTER = 30.0  # seconds of failures
+SHORTEST_PATIENCE = 30.0  # with the failures after a long gap, or on a new fallback
+FRUITLESS_RESUMES = 10
 
 
 class Situation(NamedTuple):
@@ -39,6 +41,12 @@ class Situation(NamedTuple):
         return self.has_session or not self.tools_ran
 
     @property
+    def gets_nowhere(self) -> bool:
+        """Each response renews the patience, so attempts that fail right after one would never end."""
+        most = FRUITLESS_RESUMES if self.has_session else DEFAULT_ATTEMPTS
+        return self.history.fruitless_attempts >= most and not self.limits.attempts
+
+    @property
     def can_go_on(self) -> bool:
         return self.safe_to_repeat and not self.attempts_spent
 
@@ -57,7 +65,14 @@ class Situation(NamedTuple):
 
     @property
     def patience_left(self) -> float:
-        return self.patience - self.failing_for
+        return self.rest_of(self.patience)
+
+    def rest_of(self, allowed: float) -> float:
+        """A long wait or a slow response may have used it all up, and one more failure is no outage yet."""
+        rest, burst = allowed - self.failing_for, self.history.burst
+        if not burst or burst.after >= allowed:
+            return rest
+        return max(rest, min(SHORTEST_PATIENCE, allowed) - (self.now - burst.since))
 
     @property
     def longest_wait(self) -> float:

@@ -13,6 +13,8 @@ from stopline.runs.policy.tools import OpenCall
 from stopline.runs.record import Failure, Reason
 from stopline.verdict import Label
 
+START_SECONDS = 15.0  # for an agent to start and make its first request
+
 
 def next_limit(run: RunFacts) -> float:
     if run.stopping:
@@ -30,7 +32,7 @@ def tick(run: RunFacts, now: float) -> Ruling | None:
         run.attempt.exit_overdue = True
         return None
     if now >= run.clock.limit_at:
-        return run.halt_at_limit(_timed_out(run, run.clock.limit))
+        return run.halt_at_limit(_timed_out(run, run.clock.limit, _failure_before_this_start(run, now)))
     if (failing := run.attempt.troubles[None].failing) and now >= _wake_at(run):
         return halt_on_failure(run, replace(provider_failure(failing), retry_after=None), None, now)
     if (call := run.work.tools.due) and now >= call.due_at:
@@ -42,9 +44,13 @@ def tick(run: RunFacts, now: float) -> Ruling | None:
 
 def _stall_limit(run: RunFacts) -> float:
     default = None if run.limits.inactivity else run.traits.inactivity
-    if run.attempt.turn_over and not run.traits.exits_after_turn:
+    if _finished(run) and not run.traits.exits_after_turn:
         default = None  # a wrapper script may have more to do
     return run.limits.stall or default or math.inf
+
+
+def _finished(run: RunFacts) -> bool:
+    return run.attempt.turn_over and isinstance(run.attempt.turn, seen.TurnFinished)
 
 
 def _wake_at(run: RunFacts) -> float:
@@ -60,11 +66,17 @@ def _tool_hung(run: RunFacts, call: OpenCall) -> Ruling:
     return run.halt_runaway(own_failure(Label.TIMED_OUT, detail), Reason.TOOL_TIMEOUT, again=again)
 
 
-def _timed_out(run: RunFacts, limit: str) -> Failure:
+def _failure_before_this_start(run: RunFacts, now: float) -> Failure | None:
+    """An agent that has only just been started again has not yet seen that its provider still fails."""
+    attempt, last = run.attempt, run.history.last_failure
+    just_started = now - attempt.started_at < START_SECONDS and not attempt.wrote
+    return last if just_started and last and last.kind else None
+
+
+def _timed_out(run: RunFacts, limit: str, earlier: Failure | None = None) -> Failure:
     """While the provider is failing, its label says more."""
-    attempt = run.attempt
-    if failing := attempt.troubles[None].failing:
-        return with_note(provider_failure(failing), f"the run reached {limit}")
-    finished = attempt.turn_over and isinstance(attempt.turn, seen.TurnFinished)
-    who = "the agent finished a turn but did not exit, and the run" if finished else "the run"
+    failing = run.attempt.troubles[None].failing
+    if failure := provider_failure(failing) if failing else earlier:
+        return with_note(failure, f"the run reached {limit}")
+    who = "the agent finished a turn but did not exit, and the run" if _finished(run) else "the run"
     return own_failure(Label.TIMED_OUT, f"{who} reached {limit}")

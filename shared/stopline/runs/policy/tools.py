@@ -1,7 +1,7 @@
 """The tool calls of a run, as the policy needs them: what is open, what has run, and what repeats."""
 
 import math
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -33,11 +33,14 @@ class Tools:
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
         self._open: dict[tuple[str | None, str], OpenCall] = {}
+        # Those with a time limit. It is the same for all, so the oldest is due first.
+        self._timed: OrderedDict[tuple[str | None, str], OpenCall] = OrderedDict()
         self._finders: defaultdict[str | None, LoopFinder] = defaultdict(LoopFinder)
         self._last_cycle: set[Hashable] = set()
         self._other_calls = 0  # since the last loop
         self._ran = False
-        self.refused = 0
+        self._refused_in_turn = 0
+        self.refused = 0  # in one turn, at most
         self.timed_out = False
 
     @property
@@ -60,7 +63,7 @@ class Tools:
     @property
     def due(self) -> OpenCall | None:
         """The open call whose time runs out first."""
-        return min(self._open.values(), key=lambda call: call.due_at, default=None)
+        return next(iter(self._timed.values()), None)
 
     def started_with(self, call: OpenCall) -> list[str]:
         """Names the open calls of about that age. Some agents report a batch only once it has all ended."""
@@ -72,13 +75,18 @@ class Tools:
 
     def start(self, started: ToolStarted, now: float) -> None:
         default = math.inf if started.may_run_long or started.subagent else DEFAULT_TOOL_TIMEOUT
-        self._open[started.descendant, started.call] = OpenCall(started, now, self._timeout or default)
+        key = started.descendant, started.call
+        call = self._open.setdefault(key, OpenCall(started, now, self._timeout or default))
+        if call.timeout < math.inf:
+            self._timed[key] = call
 
     def end(self, ended: ToolEnded, now: float) -> Loop | None:
         if not (call := self._open.pop((ended.descendant, ended.call), None)):
             return None
+        self._timed.pop((ended.descendant, ended.call), None)
         if ended.state is ToolState.REFUSED:
-            self.refused += 1
+            self._refused_in_turn += 1
+            self.refused = max(self.refused, self._refused_in_turn)
         else:
             self._ran = True
         name, hashes = call.started.name, (call.started.input_hash, ended.result_hash)
@@ -95,19 +103,27 @@ class Tools:
     def loop_reported(self) -> bool:
         """The agent found a loop itself. Says whether too little other work came since the last one."""
         again = bool(self._last_cycle) and self._other_calls < CALLS_BETWEEN_LOOPS
-        self._last_cycle, self._other_calls = {"reported"}, 0
-        self._finders.clear()
+        self.assume_looped()
         return again
+
+    def assume_looped(self, calls_since: int = 0) -> None:
+        """There was a loop, whose calls we don't know."""
+        self._last_cycle, self._other_calls = {"unknown"}, calls_since
+        self._finders.clear()
 
     def end_turn(self) -> None:
         """The same call in turn after turn is what the caller asks for."""
+        self._refused_in_turn = 0
         self._finders.clear()
 
     def end_descendant(self, descendant: str) -> None:
-        self._ran = self._ran or any(owner == descendant for owner, _ in self._open)
-        self._open = {key: call for key, call in self._open.items() if key[0] != descendant}
+        for key in [key for key in self._open if key[0] == descendant]:
+            self._ran = True
+            del self._open[key]
+            self._timed.pop(key, None)
         self._finders.pop(descendant, None)
 
     def end_attempt(self) -> None:
         self._ran = self.ran
         self._open.clear()
+        self._timed.clear()
