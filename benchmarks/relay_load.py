@@ -45,7 +45,7 @@ class Caller:
         turns = [{"role": "user", "content": "Mend the failing test. " * 43}] * load.prompt_kb
         turns = turns or [{"role": "user", "content": "hi"}]
         prompt = {"input" if load.wire == "responses" else "messages": turns}
-        self.body = json.dumps({"model": model, "stream": True, "max_tokens": 4096, **prompt}).encode()
+        self.body = json.dumps({**prompt, "model": model, "stream": True, "max_tokens": 4096}).encode()
 
     async def __aenter__(self):
         timeout = aiohttp.ClientTimeout(total=180)
@@ -87,8 +87,8 @@ async def cpu_per_request(server, load, requests):
         for _ in remaining:
             await caller.stream()
 
-    before = server.usage()[0]
     async with Caller(server, load) as caller:
+        before = server.usage()[0]
         await asyncio.gather(*(work(caller) for _ in range(load.streams)))
     await asyncio.sleep(0.1)  # for work that it does after the last byte
     return (server.usage()[0] - before) / requests

@@ -2,21 +2,24 @@
 
 import json
 import os
+import resource
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import venv
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 import trustme
 
 ROOT = Path(__file__).resolve().parents[1]
-PEERS = ROOT / ".tools/peers"
+PEERS = Path(os.environ.get("PEERS") or ROOT / ".tools/peers").absolute()
 PORTKEY, LITELLM = "@portkey-ai/gateway@1.15.2", "litellm[proxy]==1.108.22"
+COMPILED = ("smg==1.13.0", "vllm-router==0.1.17")
 PORTKEY_SERVER = PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
 LITELLM_SERVER = PEERS / "litellm/bin/litellm"
 PATH = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(), "/usr/sbin", "/sbin"])
@@ -61,9 +64,25 @@ def install_peers():
         subprocess.run(
             ["npm", "install", "--ignore-scripts", PORTKEY], cwd=folder, stdout=sys.stderr, check=True
         )
-    if not LITELLM_SERVER.exists():
-        venv.create(PEERS / "litellm", with_pip=True, clear=True)
-        subprocess.run([PEERS / "litellm/bin/pip", "install", "-q", LITELLM], stdout=sys.stderr, check=True)
+    for program, packages in ((LITELLM_SERVER, [LITELLM]), (PEERS / "rust/bin/smg", COMPILED)):
+        if not program.exists():
+            venv.create(program.parents[1], with_pip=True, clear=True)
+            subprocess.run([program.with_name("pip"), "install", "-q", *packages], stdout=sys.stderr, check=True)
+
+
+def run_isolated(function, *arguments):
+    """Call `module.function` in a network namespace that has loopback alone, so no peer can reach out."""
+    install_peers()
+    unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    code = f"import sys, {function.rpartition('.')[0]}; {function}(*sys.argv[1:])"
+    sys.stdout.flush()
+    environment = {"PATH": PATH, "PYTHONUTF8": "1", "PEERS": str(PEERS)}
+    subprocess.run([*unshare, sys.executable, "-c", code, *arguments], cwd=ROOT, env=environment, check=True)
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 class Server:
@@ -71,8 +90,7 @@ class Server:
 
     def __init__(self, lab):
         self.lab = lab
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.port = listener.getsockname()[1]
+        self.port = unused_port()
         self.origin = f"http://127.0.0.1:{self.port}"
 
     def start(self, *command, **environment):
@@ -87,11 +105,12 @@ class Server:
         log = folder / f"{self.port}.log"
         with log.open("wb") as output:
             started = subprocess.Popen(
-                [program, *map(str, command[1:])], env=environment, cwd=folder, stdout=output, stderr=output
+                [program, *map(str, command[1:])], env=environment, cwd=folder, stdout=output, stderr=output,
+                start_new_session=True,  # the compiled gateways signal their whole group
             )
-        self.lab.callback(started.wait)
-        self.lab.callback(started.kill)
         self.process = psutil.Process(started.pid)
+        self.lab.callback(started.wait)
+        self.lab.callback(self.stop)
         while True:
             assert started.poll() is None, log.read_text()
             with socket.socket() as probe:
@@ -99,12 +118,23 @@ class Server:
                     return self
             time.sleep(0.1)
 
+    def stop(self):
+        with suppress(psutil.NoSuchProcess):
+            for process in self._family():
+                process.kill()
+
     def usage(self):
         """CPU seconds and resident megabytes, children included."""
-        family = [self.process, *self.process.children(recursive=True)]
-        return sum(sum(one.cpu_times()[:4]) for one in family), sum(
-            one.memory_info().rss for one in family
-        ) / 2**20
+        family = self._family()
+        # As clock_getcpuclockid() makes a process's CPU clock. psutil's times move in steps of 10 ms.
+        seconds = sum(time.clock_gettime(~one.pid << 3 | 2) for one in family)
+        return seconds, sum(one.memory_info().rss for one in family) / 2**20
+
+    def _family(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    def carries(self, load):
+        return True
 
     def route(self, scheme, scenario, wire):
         """The URL, headers and model that reach a scenario of the provider."""
@@ -131,6 +161,7 @@ class Stopline(Server):
             )
         )
         command = ["stopline-gateway", "serve", "--config", "stopline.toml", "--port", self.port]
+        command += ["--database", f"sqlite:///{self.port}.db"]
         return self.start(*command, STOPLINE_RELAY_TOKEN=KEY, STORED_KEY="dummy")
 
     def route(self, scheme, scenario, wire):
@@ -175,19 +206,61 @@ class LiteLLM(Server):
             *command, LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_TELEMETRY="False", LITELLM_MASTER_KEY=KEY
         )
 
+    def carries(self, load):
+        return load.wire == "chat" and load.streams <= 500  # more would take many minutes
+
     def route(self, scheme, scenario, wire):
         return self.origin + PATHS[wire], {}, f"{scheme}-{scenario}"
 
 
-GATEWAYS = {"nginx": Nginx, "stopline": Stopline, "Portkey": Portkey, "LiteLLM": LiteLLM}
+class Compiled(Server):
+    """These take no path from the caller, so each scenario has a process, started when it is first asked for."""
+
+    def launch(self, _):
+        self._by_scenario = {}
+        return self
+
+    def carries(self, load):
+        return (load.wire, load.scheme) == ("chat", "http")
+
+    def route(self, scheme, scenario, wire):
+        if scenario not in self._by_scenario:
+            server = self._by_scenario[scenario] = Server(self.lab)
+            program, *options = self.command.split()
+            options += ["--worker-urls", self.lab.base(scheme, scenario), "--log-level", "error"]
+            options += ["--host", "127.0.0.1", "--port", server.port]
+            options += ["--prometheus-host", "127.0.0.1", "--prometheus-port", unused_port()]
+            server.start(PEERS / "rust/bin" / program, *options)
+            time.sleep(2)  # it listens before it has registered its worker
+        self.process = self._by_scenario[scenario].process
+        return self._by_scenario[scenario].origin + PATHS[wire], {}, "m"
+
+    def stop(self):
+        for server in self._by_scenario.values():
+            server.stop()
+
+
+class Smg(Compiled):
+    command = "smg launch --backend openai --disable-health-check --history-backend none"
+
+
+class VllmRouter(Compiled):
+    command = "vllm-router --policy round_robin"
+
+
+GATEWAYS = {"nginx": Nginx, "stopline": Stopline, "SMG": Smg, "vllm-router": VllmRouter, "Portkey": Portkey, "LiteLLM": LiteLLM}
 
 
 class Lab(ExitStack):
     """The simulator on HTTP and on HTTPS. Every process started in the lab ends with it."""
 
-    def __init__(self, folder):
+    def __init__(self):
+        assert [name for _, name in socket.if_nameindex()] == ["lo"], "the peers must not reach a network"
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536), hard))
         super().__init__()
-        self.folder = Path(folder)
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
 
     def start_providers(self):
         authority = trustme.CA()
