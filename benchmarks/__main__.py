@@ -10,7 +10,9 @@ import psutil
 
 NAMES = (
     "jobs",
+    "served",
     "relay",
+    "neighbours",
     "stopping",
     "opencode",
     "rule",

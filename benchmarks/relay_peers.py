@@ -11,6 +11,7 @@ import tempfile
 import time
 import venv
 from contextlib import ExitStack, suppress
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -67,12 +68,15 @@ def install_peers():
     for program, packages in ((LITELLM_SERVER, [LITELLM]), (PEERS / "rust/bin/smg", COMPILED)):
         if not program.exists():
             venv.create(program.parents[1], with_pip=True, clear=True)
-            subprocess.run([program.with_name("pip"), "install", "-q", *packages], stdout=sys.stderr, check=True)
+            subprocess.run(
+                [program.with_name("pip"), "install", "-q", *packages], stdout=sys.stderr, check=True
+            )
 
 
-def run_isolated(function, *arguments):
+def run_isolated(function, *arguments, peers=True):
     """Call `module.function` in a network namespace that has loopback alone, so no peer can reach out."""
-    install_peers()
+    if peers:
+        install_peers()
     unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     code = f"import sys, {function.rpartition('.')[0]}; {function}(*sys.argv[1:])"
     sys.stdout.flush()
@@ -105,7 +109,11 @@ class Server:
         log = folder / f"{self.port}.log"
         with log.open("wb") as output:
             started = subprocess.Popen(
-                [program, *map(str, command[1:])], env=environment, cwd=folder, stdout=output, stderr=output,
+                [program, *map(str, command[1:])],
+                env=environment,
+                cwd=folder,
+                stdout=output,
+                stderr=output,
                 start_new_session=True,  # the compiled gateways signal their whole group
             )
         self.process = psutil.Process(started.pid)
@@ -154,12 +162,15 @@ class Stopline(Server):
     """As it ships, with the dearer kind of access: a token that buys a stored key."""
 
     def launch(self, _):
-        (self.lab.folder / "stopline.toml").write_text(
+        return self.serve(
             "".join(
                 f'[upstreams.{scheme}]\nurl = "{scheme}://127.0.0.1:{port}"\napi_key_env = "STORED_KEY"\n'
                 for scheme, port in self.lab.ports.items()
             )
         )
+
+    def serve(self, config):
+        (self.lab.folder / "stopline.toml").write_text(config)
         command = ["stopline-gateway", "serve", "--config", "stopline.toml", "--port", self.port]
         command += ["--database", f"sqlite:///{self.port}.db"]
         return self.start(*command, STOPLINE_RELAY_TOKEN=KEY, STORED_KEY="dummy")
@@ -188,19 +199,18 @@ class LiteLLM(Server):
     """On its chat route, the one that its users mostly call."""
 
     def launch(self, scenarios):
+        pairs = product(self.lab.ports, scenarios)
+        return self.serve(
+            {f"{scheme}-{scenario}": self.lab.base(scheme, scenario) for scheme, scenario in pairs}
+        )
+
+    def serve(self, deployments, **settings):
+        shared = {"model": "openai/gpt-4o", "api_key": "dummy"}
         models = [
-            {
-                "model_name": f"{scheme}-{scenario}",
-                "litellm_params": {
-                    "model": "openai/gpt-4o",
-                    "api_key": "dummy",
-                    "api_base": self.lab.base(scheme, scenario) + "/v1",
-                },
-            }
-            for scheme in self.lab.ports
-            for scenario in scenarios
+            {"model_name": name, "litellm_params": shared | {"api_base": f"{url}/v1"}}
+            for name, url in deployments.items()
         ]
-        (self.lab.folder / "litellm.yaml").write_text(json.dumps({"model_list": models}))
+        (self.lab.folder / "litellm.yaml").write_text(json.dumps({"model_list": models, **settings}))
         command = [LITELLM_SERVER, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", self.port]
         return self.start(
             *command, LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_TELEMETRY="False", LITELLM_MASTER_KEY=KEY
@@ -214,7 +224,7 @@ class LiteLLM(Server):
 
 
 class Compiled(Server):
-    """These take no path from the caller, so each scenario has a process, started when it is first asked for."""
+    """These take no path from the caller, so each scenario gets a process when it is first asked for."""
 
     def launch(self, _):
         self._by_scenario = {}
@@ -248,7 +258,14 @@ class VllmRouter(Compiled):
     command = "vllm-router --policy round_robin"
 
 
-GATEWAYS = {"nginx": Nginx, "stopline": Stopline, "SMG": Smg, "vllm-router": VllmRouter, "Portkey": Portkey, "LiteLLM": LiteLLM}
+GATEWAYS = {
+    "nginx": Nginx,
+    "stopline": Stopline,
+    "SMG": Smg,
+    "vllm-router": VllmRouter,
+    "Portkey": Portkey,
+    "LiteLLM": LiteLLM,
+}
 
 
 class Lab(ExitStack):

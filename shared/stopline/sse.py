@@ -3,23 +3,21 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 # The closing frame of a Responses stream repeats the whole answer, generated images included.
 MAX_FRAME_BYTES = 64 << 20
 MAX_FRAME_LINES = 100_000
 
-# Nearly every frame from a provider. Matching it whole takes half the time of going line by line.
-_USUAL_FRAME = re.compile(rb"(?:event: ([^\r\n]*+)\r?\n)?data: ([^\r\n]*+)\r?\n\r?\n")
+# Nearly every frame from a provider, or else all that is left. One search for them all takes a fifth of the
+# time of going line by line. The first is for a chunk with no CR, where `.` is much faster than a class.
+_USUAL_FRAMES = re.compile(rb"((?:event: (.*+)\n)?data: (.*+)\n\n|(?s:.+))")
+_USUAL_FRAMES_WITH_CR = re.compile(rb"((?:event: ([^\r\n]*+)\r?\n)?data: ([^\r\n]*+)\r?\n\r?\n|(?s:.+))")
 _ID_FIELD = re.compile(rb"id(?<![^\r\n]id)(?:: ?+([^\r\n\0]*+))?(?=[\r\n])")
 
-
-class Frame(NamedTuple):
-    """The lines up to a blank one. Joined, the `raw` of all frames is the stream itself."""
-
-    event: bytes  # empty if the frame names none
-    data: bytes | None  # None if the standard dispatches nothing, as for a comment
-    raw: bytes
+# The lines up to a blank one: their bytes as sent, the event's name or nothing, and its data. The data is
+# None if the standard dispatches nothing, as for a comment. Joined, the frames' bytes are the stream itself.
+Frame: TypeAlias = tuple[bytes, bytes, bytes | None]
 
 
 class ServerEvent(NamedTuple):
@@ -45,7 +43,7 @@ class FrameTooLargeError(ValueError):
 class Framer:
     """Bytes in, frames out, in linear time however the bytes are split.
 
-    `id` and `retry` fields only matter to a client that reconnects, so they stay in `raw`.
+    `id` and `retry` fields only matter to a client that reconnects, so they are left to `EventReader`.
     """
 
     __slots__ = ("_after_cr", "_at_start", "_data", "_event", "_limit", "_lines", "_partial", "_size")
@@ -63,15 +61,15 @@ class Framer:
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that this chunk completes."""
         frames: list[Frame] = []
-        at = 0
-        if not (self._lines or self._partial) and len(chunk) <= self._limit:
-            while usual := _USUAL_FRAME.match(chunk, at):
-                frames.append(Frame(usual[1] or b"", usual[2], usual[0]))
+        if not (self._lines or self._partial) and 0 < len(chunk) <= self._limit:
+            frames = (_USUAL_FRAMES_WITH_CR if 0x0D in chunk else _USUAL_FRAMES).findall(chunk)
+            chunk = b"" if frames[-1][2] else frames.pop()[0]
+            if frames:
                 self._at_start = self._after_cr = False
-                if (at := usual.end()) == len(chunk):
-                    return frames
+            if not chunk:
+                return frames
         lines, data = self._lines, self._data
-        for line in self._whole_lines(chunk[at:]):
+        for line in self._whole_lines(chunk):
             lines.append(line)
             self._size += len(line)
             field = line.rstrip(b"\r\n")
@@ -98,7 +96,7 @@ class Framer:
             self._partial += b"\n"
             line, self._partial = bytes(self._partial), bytearray()
             if frames := self.feed(line):  # nothing but a byte order mark
-                return frames[0]._replace(raw=line[:-1])
+                return line[:-1], *frames[0][1:]
             self._lines[-1] = line[:-1]
         return self._take_frame() if self._lines else None
 
@@ -124,7 +122,7 @@ class Framer:
         lines, data = self._lines, self._data
         if self._size > self._limit or len(lines) > MAX_FRAME_LINES:
             self._check_limits()
-        frame = Frame(self._event, b"\n".join(data) if data else None, b"".join(lines))
+        frame = b"".join(lines), self._event, b"\n".join(data) if data else None
         lines.clear()
         data.clear()
         self._event, self._size = b"", 0
@@ -146,7 +144,7 @@ class EventReader:
 
     def feed(self, chunk: bytes) -> list[ServerEvent]:
         events = []
-        for name, data, raw in self._framer.feed(chunk):
+        for raw, name, data in self._framer.feed(chunk):
             if ids := _ID_FIELD.findall(raw.removeprefix(BOM_UTF8)):
                 self._id = ids[-1].decode(errors="replace")
             if data is not None:

@@ -32,7 +32,13 @@ def fail(health, now, kind=Kind.OVERLOADED, status=503, symptom=Symptom.ERROR, *
     verdict = replace(verdict_for(kind, "no"), retry_after=more.get("wait"))
     scope = scope_of(more.get("use", USE), verdict, status, symptom)
     return health.note_failure(
-        scope, verdict, symptom, more.get("sender", ME), again=more.get("again", False), now=now
+        scope,
+        verdict,
+        symptom,
+        more.get("sender", ME),
+        again=more.get("again", False),
+        started=now - more.get("took", 0),
+        now=now,
     )
 
 
@@ -102,16 +108,17 @@ def test_a_firm_verdict_or_an_announced_wait_is_believed_at_once(kind, wait, unt
     assert not health.skips(USE, YOU, until)
 
 
-def test_one_request_at_a_time_probes_and_each_failure_doubles_the_pause_up_to_a_limit():
+@pytest.mark.parametrize(("took", "pauses"), [(0.1, (5, 10, 10)), (9, (5, 10, 20, 30, 30))])
+def test_one_request_at_a_time_probes_and_each_failure_doubles_the_pause_up_to_a_limit(took, pauses):
     health, now = skipping(), 0
-    for pause in (5, 10, 20, 30, 30):
+    for pause in pauses:
         assert health.start_probe(USE, ME, now + pause - 0.1) == []
         now += pause
         probed = health.start_probe(USE, ME, now)
         assert health.skips(USE, YOU, now + 3600).availability(now) is Availability.PROBING
         assert health.start_probe(USE, YOU, now) == []
         health.end_probe(probed)
-        fail(health, now)
+        fail(health, now, took=took)
         fail(health, now + 1)  # a try that was already under way
     health.note_success(USE, started=now + 30)
     assert health.streaks == {}

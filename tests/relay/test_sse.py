@@ -27,8 +27,8 @@ def read(pieces):
     framer = Framer()
     frames = [frame for piece in pieces for frame in framer.feed(piece)]
     last = framer.finish()
-    assert b"".join(frame.raw for frame in frames) + (last.raw if last else b"") == b"".join(pieces)
-    return [(frame.event, frame.data) for frame in frames if frame.data is not None]
+    assert b"".join(raw for raw, _, _ in frames) + (last[0] if last else b"") == b"".join(pieces)
+    return [(name, data) for _, name, data in frames if data is not None]
 
 
 def by_the_standard(stream):
@@ -83,7 +83,7 @@ def test_any_stream_is_read_as_the_standard_says(pieces):
 def test_a_last_frame_without_its_blank_line_can_be_asked_for(ending):
     framer = Framer()
     assert framer.feed(b"event: e\ndata: z" + ending) == []
-    assert framer.finish() == (b"e", b"z", b"event: e\ndata: z" + ending)
+    assert framer.finish() == (b"event: e\ndata: z" + ending, b"e", b"z")
 
 
 @pytest.mark.parametrize("piece", [b"x" * 30, b"data: x\n" * 4, b"data: " + b"x" * 100 + b"\n\n"])

@@ -194,8 +194,8 @@ JSON = st.recursive(
 def test_the_array_framer_finds_every_element(elements, step):
     stream, framer = json.dumps(elements).encode(), ArrayFramer()
     frames = [found for at in range(0, len(stream), step) for found in framer.feed(stream[at : at + step])]
-    assert [json.loads(found.data) for found in frames[:-1]] == elements
-    assert b"".join(found.raw for found in frames) == stream
+    assert [json.loads(data) for _, _, data in frames[:-1]] == elements
+    assert b"".join(raw for raw, _, _ in frames) == stream
 
 
 @given(st.lists(JSON, max_size=4))

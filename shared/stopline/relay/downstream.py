@@ -36,7 +36,7 @@ class Downstream:
 
     async def send(self, data: bytearray, watch: Watch) -> None:
         """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""
-        if self.send_nowait(data):
+        if len(data) <= MAX_WRITE_BYTES and self.send_nowait(bytes(data)):
             return
         started, upstreams_clock = (
             monotonic(),
@@ -50,14 +50,14 @@ class Downstream:
         watch.seconds, watch.silence, watch.progress_at, watch.heard_at = upstreams_clock
         watch.excuse(monotonic() - started, monotonic())
 
-    def send_nowait(self, data: bytes | bytearray) -> bool:
+    def send_nowait(self, data: bytes) -> bool:
         """Send without a task, if the caller is keeping up."""
         transport = self._transport
         if not self._chunked or len(data) > MAX_WRITE_BYTES:
             return False
         if transport.get_write_buffer_size() > BUFFER_BYTES or transport.is_closing():
             return False
-        transport.write(b"%x\r\n%b\r\n" % (len(data), bytes(data)))
+        transport.write(b"%x\r\n%b\r\n" % (len(data), data))
         return True
 
     def abort(self, last: bytes = b"") -> None:

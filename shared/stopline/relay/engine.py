@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from stopline.durations import format_duration
 from stopline.relay.downstream import CALLER_SECONDS
 from stopline.relay.holding import BufferSpace
-from stopline.relay.inbound import Inbound, RefusedError
+from stopline.relay.inbound import LARGE_BODY_BYTES, Inbound, RefusedError
 from stopline.relay.outbound import Outbound
 from stopline.relay.transfer import Transfer
 from stopline.relay.upstream import MAX_BUFFERED_BYTES, MAX_REQUESTS
@@ -83,18 +83,21 @@ class Engine:
         self.space.used -= inbound.size
         inbound.forget_body()
 
-    async def _read_rest(self, inbound: Inbound) -> bytearray:
-        body = bytearray(inbound.body)  # grown as it comes, since joining 64 MiB would hold up other streams
+    async def _read_rest(self, inbound: Inbound) -> bytes | bytearray:
+        pieces, large = [inbound.body], bytearray()
         try:
             async with Watch(self._watchdog, CALLER_SECONDS) as watch:
                 while piece := await inbound.request.content.readany():
-                    body += self._count(inbound, piece)
+                    pieces.append(self._count(inbound, piece))
+                    if inbound.size > LARGE_BODY_BYTES:  # one join of 64 MiB would hold up other streams
+                        large += b"".join(pieces)
+                        pieces.clear()
                     watch.renew()
         except TimeoutError:
             raise RefusedError(
                 408, f"The request's body paused for {format_duration(CALLER_SECONDS)}."
             ) from None
-        return body
+        return large or b"".join(pieces)
 
     def _count(self, inbound: Inbound, piece: bytes) -> bytes:
         inbound.size += len(piece)

@@ -1,5 +1,6 @@
 """What the relay remembers of failures, and what it therefore skips. Pure: the time is passed in."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
@@ -10,6 +11,8 @@ from stopline.verdict import Kind, Verdict
 FAILURES_IN_A_ROW = 3  # of requests: one request's retries count once
 FIRST_SKIP_SECONDS = 5.0
 LONGEST_SKIP_SECONDS = 30.0
+LONGEST_CHEAP_SKIP_SECONDS = 10.0  # where a probe fails quickly, its caller hardly notices
+QUICK_SECONDS = 1.0
 LONGEST_ANNOUNCED_SECONDS = 300.0  # credit may be added, or a limit raised, long before the announced reset
 MEMORY_SECONDS = 600.0
 MAX_STREAKS = 2000  # for each upstream, since callers choose the models, keys and paths
@@ -136,7 +139,15 @@ class UpstreamHealth:
             probed.pop().probing = False
 
     def note_failure(
-        self, scope: Use, verdict: Verdict, symptom: Symptom, sender: int, *, again: bool, now: float
+        self,
+        scope: Use,
+        verdict: Verdict,
+        symptom: Symptom,
+        sender: int,
+        *,
+        again: bool,
+        started: float,
+        now: float,
     ) -> Streak:
         """`again`: the same request has already failed in this scope."""
         streak = self._current(scope, now) or Streak(now, now, verdict)
@@ -153,7 +164,7 @@ class UpstreamHealth:
             streak.senders.add(sender)
         # One request can make a model crash or hang, but it cannot overload it or refuse a connection.
         beyond_a_request = scope.key is not None or scope.model is None or verdict.kind is Kind.OVERLOADED
-        streak.everyone |= beyond_a_request or len(streak.senders) == MAX_SENDERS
+        streak.everyone |= beyond_a_request or bool(verdict.retry_after) or len(streak.senders) == MAX_SENDERS
 
         firm = verdict.evidence.firm and not verdict.retryable and verdict.kind in _KEY_KINDS
         if verdict.retry_after:
@@ -161,7 +172,8 @@ class UpstreamHealth:
         elif not (firm or streak.failures >= FAILURES_IN_A_ROW):
             return streak
         elif now >= streak.until:  # tries that were already under way say nothing new
-            streak.until = now + streak.skip_seconds
+            cheap = now - started < QUICK_SECONDS and not streak.cuts
+            streak.until = now + min(streak.skip_seconds, LONGEST_CHEAP_SKIP_SECONDS if cheap else math.inf)
             streak.skip_seconds = min(2 * streak.skip_seconds, LONGEST_SKIP_SECONDS)
         if streak.skipped_at is None:
             streak.skipped_at = now

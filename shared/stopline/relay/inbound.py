@@ -16,7 +16,7 @@ from stopline.wires.responses import Responses
 T = TypeVar("T")
 
 LONGEST_MODEL_NAME = 200
-_LARGE_BYTES = 1 << 20  # a larger body is read in a thread, so that other streams get their turns
+LARGE_BODY_BYTES = 1 << 20  # a larger body is read in a thread, so that other streams get their turns
 _NO_BODY = RequestBody(b"{}")
 
 
@@ -92,10 +92,10 @@ class Inbound:
         wire = (
             Responses if self.path.endswith(("/responses/compact", "/responses/input_tokens")) else self.wire
         )
-        if wire is not None and "content-encoding" in self.request.headers and not self.fields.readable:
-            return [""]
         if wire is None:
             return [""] if self.endpoint.purpose is Purpose.OTHER else []
+        if not self.fields.readable and (self.size > LARGE_BODY_BYTES or "content-encoding" in self.request.headers):
+            return [""]
         return await self._read(lambda fields: list(wire.named_state(fields)))
 
     @property
@@ -113,4 +113,6 @@ class Inbound:
         return [*self.keys, *policy.secrets_in(self.request.headers, self.query)]
 
     async def _read(self, read: Callable[[RequestBody], T]) -> T:
-        return await asyncio.to_thread(read, self.fields) if self.size > _LARGE_BYTES else read(self.fields)
+        return (
+            await asyncio.to_thread(read, self.fields) if self.size > LARGE_BODY_BYTES else read(self.fields)
+        )

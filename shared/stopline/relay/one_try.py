@@ -99,7 +99,13 @@ class Try:
         if scope is not None and (inbound.wire or inbound.endpoint.purpose is Purpose.INFERENCE):
             again = self._health.streaks.get(scope) in earlier
             streak = self._health.note_failure(
-                scope, failed.verdict, symptom, inbound.sender, again=again, now=monotonic()
+                scope,
+                failed.verdict,
+                symptom,
+                inbound.sender,
+                again=again,
+                started=self.started,
+                now=monotonic(),
             )
             streak.personal = self.is_callers_fault(failed, scope)
             earlier.add(streak)

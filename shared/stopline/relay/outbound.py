@@ -44,7 +44,7 @@ class Outbound(NamedTuple):
             data=data or None,
             proxy=proxy,
             allow_redirects=False,
-            skip_auto_headers=[name for name in policy.ADDED_BY_AIOHTTP if name not in headers],
+            skip_auto_headers=[name for name in policy.ADDED_BY_AIOHTTP if name not in headers] or None,
         )
 
 

@@ -206,37 +206,44 @@ class Transfer:
         parked = self._parked
         if parked is None or parked.done():
             return
-        more = self._take()
-        if self.downstream is None:
-            wake = self._may_begin()
-        elif self._pending and not self._ended and self.downstream.send_nowait(self._pending):
-            self._pending.clear()
-            wake = False
-        else:
-            wake = bool(self._pending)
-        if wake or more or self._ended:
+        more = self._take(self.downstream)
+        if more or self._ended or (self._pending if self.downstream else self._may_begin()):
             parked.set_result(None)
 
-    def _take(self) -> bool:
-        """Read what has arrived into `_pending`. True if there may be more."""
+    def _take(self, idle: Downstream | None = None) -> bool:
+        """Read what has arrived, and send it if `idle` takes it at once. True if there may be more."""
         if self._ended:
             return False
         content, reading = self._content, self.reading
         try:
-            chunk = content.read_nowait()
+            passed = chunk = content.read_nowait()
         except BROKEN as error:
             self._break_off(error)
             return False
-        if chunk:
-            self._taken += len(chunk)
+        if size := len(chunk):
+            progress = self._taken = self._taken + size
             if reading is None:
-                self._pending += chunk
                 self.tail = (self.tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-                self._note_progress(self._taken)
             else:
-                passed = reading.feed(chunk)
-                self._pending += chunk if self.verbatim else passed
-                self._note_progress(reading.progress)
+                frames, progress = reading.feed(chunk), reading.progress
+                if not self.verbatim:
+                    passed = frames
+            watch = self.watch
+            now = watch.heard_at = monotonic()
+            if progress != self.progress:
+                if not self.progress:
+                    self.first_content_at = now
+                    self._lift_first_limits()
+                self.progress, watch.progress_at = progress, now
+            # The last bytes are left to the task, which first tells of a fault or of the end.
+            if (
+                idle
+                and passed
+                and not (content.is_eof() or (reading and reading.fault))
+                and idle.send_nowait(passed)
+            ):
+                return size >= BURST_BYTES or content.total_bytes > self._taken or self._intake.lost
+            self._pending += passed
         if reading and reading.fault:
             self._tell_once()  # before the agent sees the frame, and reports it in its own words
             if not self.verbatim:
@@ -248,15 +255,7 @@ class Transfer:
             self._finish()
         elif self._intake.lost:
             self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
-        return len(chunk) >= BURST_BYTES and not self._ended
-
-    def _note_progress(self, progress: int) -> None:
-        now = self.watch.heard_at = monotonic()
-        if progress != self.progress:
-            if not self.progress:
-                self.first_content_at = now
-                self._lift_first_limits()
-            self.progress, self.watch.progress_at = progress, now
+        return size >= BURST_BYTES and not self._ended
 
     def _tell_once(self) -> None:
         if tell := self.tell:

@@ -10,7 +10,7 @@ _STRING_BODY = re.compile(rb'[^"\\]*+(?:\\.[^"\\]*+)*+', re.DOTALL)
 
 
 class ArrayFramer:
-    """Each element is a frame whose `raw` starts with the bracket or comma before it.
+    """Each element is a frame whose bytes start with the bracket or comma before it.
 
     It finds boundaries and validates nothing. Its caller bounds how much it is fed between frames.
     """
@@ -38,7 +38,7 @@ class ArrayFramer:
                 continue
             self.closed = self._depth <= 0
             data = None if self.closed else bytes(buffer[self._element_start : mark + 1])
-            frames.append(Frame(b"", data, bytes(buffer[taken : mark + 1])))
+            frames.append((bytes(buffer[taken : mark + 1]), b"", data))
             self.elements += 1
             taken = mark + 1
         del buffer[:taken]
@@ -47,7 +47,7 @@ class ArrayFramer:
         return frames
 
     def finish(self) -> Frame | None:
-        return Frame(b"", None, bytes(self._buffer)) if self._buffer else None
+        return (bytes(self._buffer), b"", None) if self._buffer else None
 
     def _next_bracket(self) -> int | None:
         buffer = self._buffer

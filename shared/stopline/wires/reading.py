@@ -122,8 +122,11 @@ class Reading:
         wire = self.wire
         assert wire is not None
         passed = []
-        for name, data, raw in frames:
-            event = parse_json(data) if data else _bare_object(raw)
+        for raw, name, data in frames:
+            try:
+                event = orjson.loads(data) if data and data != b"[DONE]" else _bare_object(raw)
+            except orjson.JSONDecodeError:
+                event = parse_json(data or b"")
             if type(event) is dict:
                 failed = name == b"error" or ("error" in event and wire.reports_error(event))
                 if name and "type" not in event:  # as the Anthropic SDK reads it
@@ -167,4 +170,5 @@ def _bare_object(raw: bytes) -> object:
 
 def _is_complete(frame: Frame) -> bool:
     """Whether a frame that no blank line closed was at least sent in full."""
-    return frame.data is None or frame.data.strip() == b"[DONE]" or parse_json(frame.data) is not None
+    _, _, data = frame
+    return data is None or data.strip() == b"[DONE]" or parse_json(data) is not None
