@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stopline.relay.paths import Purpose, allowing, endpoint_of, is_allowed, with_model
+from stopline.relay.paths import PathKind, allowing, endpoint_of, is_allowed, with_model
 from stopline.wires import WIRES, wire_of_path
 from stopline.wires.request import RequestBody
 
@@ -179,7 +179,7 @@ def test_a_model_in_the_path_is_read_and_replaced(path):
     ],
 )
 def test_a_stored_key_serves_only_inference_and_model_lists(line, served):
-    assert (endpoint_of(*line.split()).purpose is not Purpose.OTHER) is served
+    assert (endpoint_of(*line.split()).kind is not PathKind.OTHER) is served
 
 
 @pytest.mark.parametrize(

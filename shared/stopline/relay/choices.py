@@ -16,7 +16,7 @@ MAX_REMEMBERED = 100_000
 
 
 @dataclass(slots=True, eq=False)
-class Choice:
+class UpstreamChoice:
     upstream: Upstream
     key: StoredKey | None
     model: str  # the one to send
@@ -54,7 +54,7 @@ class Affinity:
 
     def choices(
         self, inbound: Inbound, asked: Upstream, upstreams: Mapping[str, Upstream], notes: list[str]
-    ) -> list[Choice]:
+    ) -> list[UpstreamChoice]:
         choices = self._with_each_key(inbound, asked, inbound.model, is_fallback=False)
         if inbound.wire is None:  # another model's embeddings, say, would be useless beside the first's
             return choices
@@ -67,11 +67,11 @@ class Affinity:
                 choices += self._with_each_key(inbound, upstream, model, is_fallback=True)
         return choices
 
-    def matters(self, first: Choice) -> bool:
+    def matters(self, first: UpstreamChoice) -> bool:
         """Whether a request that names state could be misplaced by going to this choice."""
         return bool(self._holder) or not _is_home(first)
 
-    def holder(self, choices: Iterable[Choice], ids: Iterable[str]) -> Choice:
+    def holder(self, choices: Iterable[UpstreamChoice], ids: Iterable[str]) -> UpstreamChoice:
         """The choice whose account has this state: the asked upstream's first key, unless another made it."""
         by_name = {(choice.upstream.name, choice.key_name): choice for choice in choices}
         known = (self._holder.get(hash(id)) for id in ids)
@@ -80,7 +80,7 @@ class Affinity:
         )
 
     def note_served(
-        self, inbound: Inbound, choice: Choice, stored_ids: Iterable[str], *, bound: bool
+        self, inbound: Inbound, choice: UpstreamChoice, stored_ids: Iterable[str], *, bound: bool
     ) -> None:
         """`bound`: the request had to go there, which is no reason for its caller to move."""
         if len(choice.upstream.keys) > 1 and not bound:
@@ -92,12 +92,12 @@ class Affinity:
 
     def _with_each_key(
         self, inbound: Inbound, upstream: Upstream, model: str, *, is_fallback: bool
-    ) -> list[Choice]:
+    ) -> list[UpstreamChoice]:
         if len(keys := upstream.keys) < 2:
-            return [Choice(upstream, keys[0] if keys else None, model, is_fallback)]
+            return [UpstreamChoice(upstream, keys[0] if keys else None, model, is_fallback)]
         present = self._key_of_caller.get(_caller_at(upstream, inbound))
         in_order = sorted(keys, key=lambda key: key.name != present)
-        return [Choice(upstream, key, model, is_fallback) for key in in_order]
+        return [UpstreamChoice(upstream, key, model, is_fallback) for key in in_order]
 
 
 def _caller_at(upstream: Upstream, inbound: Inbound) -> int:
@@ -106,7 +106,7 @@ def _caller_at(upstream: Upstream, inbound: Inbound) -> int:
     return hash((upstream.name, inbound.sender, *account))
 
 
-def _is_home(choice: Choice) -> bool:
+def _is_home(choice: UpstreamChoice) -> bool:
     return not choice.is_fallback and (choice.key is None or choice.key is choice.upstream.keys[0])
 
 

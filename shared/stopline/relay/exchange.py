@@ -12,15 +12,15 @@ from aiohttp import web
 from stopline.durations import format_duration
 from stopline.redaction import Redactor
 from stopline.relay import headers as policy
-from stopline.relay.choices import Affinity, Choice
+from stopline.relay.choices import Affinity, UpstreamChoice
 from stopline.relay.engine import Engine
 from stopline.relay.events import Emit, Remedy, RequestEnded, RequestOutcome, TryEnded, UpstreamRecovered
 from stopline.relay.failed_try import FailedTry, is_hopeless, judge, most_useful
-from stopline.relay.health import Streak, Symptom, UpstreamHealth, Use
+from stopline.relay.health import FailureStreak, Symptom, UpstreamHealth, Use
 from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.one_try import Try
 from stopline.relay.outbound import as_relayed
-from stopline.relay.paths import Purpose
+from stopline.relay.paths import PathKind
 from stopline.relay.replies import error_frame, error_response
 from stopline.relay.routing import Candidates
 from stopline.relay.transfer import Transfer
@@ -54,10 +54,10 @@ class Exchange:
         self._inbound = inbound
         self._asked = asked
         self._open: tuple[Try, Transfer] | None = None
-        self._choices: list[Choice] = []
+        self._choices: list[UpstreamChoice] = []
         self._tries: list[TryEnded] = []
         self._notes: list[str] = []
-        self._streaks: set[Streak] = set()
+        self._streaks: set[FailureStreak] = set()
         self._bound: bool | None = None  # to the account that holds its state; None until that is looked at
         self._served_by: str | None = None
         self._shown: TryEnded | None = None
@@ -155,7 +155,7 @@ class Exchange:
                 self._candidates.waiting = [it for it in self._candidates.waiting if it is holder]
                 self._notes.append(_BOUND)
 
-    async def _try(self, choice: Choice, *, hold_all: bool) -> tuple[Try, Transfer]:
+    async def _try(self, choice: UpstreamChoice, *, hold_all: bool) -> tuple[Try, Transfer]:
         setup, inbound, candidates = self._setup, self._inbound, self._candidates
         if choice.retries:
             await asyncio.sleep(choice.not_before - monotonic())
@@ -173,7 +173,7 @@ class Exchange:
             this_try.end_probe()
         return this_try, transfer
 
-    async def _after_failure(self, this_try: Try, failed: FailedTry) -> Choice | None:
+    async def _after_failure(self, this_try: Try, failed: FailedTry) -> UpstreamChoice | None:
         transfer, candidates, following = failed.transfer, self._candidates, None
         scope = this_try.note_failure(failed, failed.symptom, self._streaks)
         if not transfer.downstream and await self._may_replay(transfer):
@@ -215,13 +215,13 @@ class Exchange:
     def _is_ordinary_reply(self, failed: FailedTry) -> bool:
         """Agents probe paths that don't exist, and a 404 there is an answer like any other."""
         inbound = self._inbound
-        inference = inbound.wire or inbound.endpoint.purpose is Purpose.INFERENCE
+        inference = inbound.wire or inbound.endpoint.kind is PathKind.INFERENCE
         return not inference and failed.transfer.status in (404, 405)
 
     def _note_success(self, this_try: Try, transfer: Transfer) -> None:
         setup, inbound, reading = self._setup, self._inbound, transfer.reading
         self._emit_try(this_try.ended(transfer))
-        understood = reading.recognised if reading else inbound.endpoint.purpose is Purpose.INFERENCE
+        understood = reading.recognised if reading else inbound.endpoint.kind is PathKind.INFERENCE
         if not understood or (transfer.status or 0) >= 300:
             self.outcome = RequestOutcome.PASSED
             return

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stopline.redaction import Redactor
-from stopline.relay.choices import Choice
+from stopline.relay.choices import UpstreamChoice
 from stopline.relay.health import Symptom
 from stopline.relay.transfer import Transfer
 from stopline.verdict import Label, Verdict
@@ -13,7 +13,7 @@ from stopline.wires.faults import Fault
 
 
 class FailedTry(NamedTuple):
-    choice: Choice
+    choice: UpstreamChoice
     transfer: Transfer
     fault: Fault  # masked
     verdict: Verdict  # its detail is redacted
@@ -52,7 +52,7 @@ class FailedTry(NamedTuple):
         )
 
 
-def judge(choice: Choice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
+def judge(choice: UpstreamChoice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
     """Get the rule's verdict on a failed try, and mask every key in what it left."""
     redactor = redactor.plus([*transfer.inbound.secrets(), choice.key.value if choice.key else ""])
     headers = transfer.error_headers

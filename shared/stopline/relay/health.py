@@ -63,7 +63,7 @@ class Use(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Streak:
+class FailureStreak:
     """The failures of one scope since its last success."""
 
     since: float
@@ -110,23 +110,23 @@ class UpstreamHealth:
     """A `sender` is a hash of who sent a request, and `started` is when its try began."""
 
     def __init__(self) -> None:
-        self.streaks: dict[Use, Streak] = {}
+        self.streaks: dict[Use, FailureStreak] = {}
         self.recovered = False  # the journal may end on a failure from before a restart
         self._budget = BUDGET
         self._refilled_at = 0.0
 
-    def binding(self, use: Use, sender: int, now: float) -> Iterator[Streak]:
+    def binding(self, use: Use, sender: int, now: float) -> Iterator[FailureStreak]:
         """The streaks that have made this use skipped, whether or not a probe is due."""
         for scope in use.scopes():
             if (streak := self._current(scope, now)) and streak.skipped_at is not None:  # noqa: SIM102
                 if streak.everyone or sender in streak.senders:
                     yield streak
 
-    def skips(self, use: Use, sender: int, now: float) -> Streak | None:
+    def skips(self, use: Use, sender: int, now: float) -> FailureStreak | None:
         """The reason to try the next choice first. With none, the request may go, if only as a probe."""
         return next((it for it in self.binding(use, sender, now) if it.probing or now < it.until), None)
 
-    def start_probe(self, use: Use, sender: int, now: float) -> list[Streak]:
+    def start_probe(self, use: Use, sender: int, now: float) -> list[FailureStreak]:
         """What this try probes, if anything. Other requests skip it until `end_probe`."""
         due = [it for it in self.binding(use, sender, now) if not it.probing and now >= it.until]
         for streak in due:
@@ -134,7 +134,7 @@ class UpstreamHealth:
         return due
 
     @staticmethod
-    def end_probe(probed: list[Streak]) -> None:
+    def end_probe(probed: list[FailureStreak]) -> None:
         while probed:
             probed.pop().probing = False
 
@@ -148,9 +148,9 @@ class UpstreamHealth:
         again: bool,
         started: float,
         now: float,
-    ) -> Streak:
+    ) -> FailureStreak:
         """`again`: the same request has already failed in this scope."""
-        streak = self._current(scope, now) or Streak(now, now, verdict)
+        streak = self._current(scope, now) or FailureStreak(now, now, verdict)
         self.streaks.pop(scope, None)
         if len(self.streaks) >= MAX_STREAKS:
             del self.streaks[next(iter(self.streaks))]
@@ -202,7 +202,7 @@ class UpstreamHealth:
         if self._budget < BUDGET:
             self._budget = min(BUDGET, self._budget + BUDGET_PER_SUCCESS + retries)
 
-    def _current(self, scope: Use, now: float) -> Streak | None:
+    def _current(self, scope: Use, now: float) -> FailureStreak | None:
         streak = self.streaks.get(scope)
         if streak and not streak.probing and now > max(streak.last_at, streak.until) + MEMORY_SECONDS:
             del self.streaks[scope]

@@ -18,7 +18,7 @@ class BufferSpace:
         self.used = 0
 
 
-class Hold:
+class ResponseHold:
     """Past a limit of time or size the response is let go, and then streams like any other."""
 
     __slots__ = ("_counted", "_space", "_until_content", "expired", "keeps_content")

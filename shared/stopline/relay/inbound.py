@@ -8,7 +8,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from stopline.relay import headers as policy
-from stopline.relay.paths import Purpose, endpoint_of, is_allowed
+from stopline.relay.paths import PathKind, endpoint_of, is_allowed
 from stopline.relay.upstream import Upstream
 from stopline.wires.request import RequestBody
 from stopline.wires.responses import Responses
@@ -58,7 +58,7 @@ class Inbound:
             raise RefusedError(400, "The path must not hold a '.' or '..' segment.")
 
     def read_fields(self) -> None:
-        if self.wire or self.endpoint.purpose is Purpose.INFERENCE:
+        if self.wire or self.endpoint.kind is PathKind.INFERENCE:
             fields = self.fields = RequestBody(self.body)
             self.streaming = fields.get("stream") is True or ":stream" in self.path
             model = self.model or fields.get("model")
@@ -71,7 +71,7 @@ class Inbound:
         """Whether the path is one that the upstream's stored keys serve."""
         if policy.overrides_method(self.request.headers, self.query):
             return False
-        return self.endpoint.purpose is not Purpose.OTHER or is_allowed(
+        return self.endpoint.kind is not PathKind.OTHER or is_allowed(
             upstream.allow_paths, self.request.method, self.path
         )
 
@@ -79,7 +79,7 @@ class Inbound:
         """Whether a request that the provider has accepted could act twice if sent again."""
         if self._acts is None:
             if (wire := self.wire) is None:
-                self._acts = self.endpoint.purpose is Purpose.OTHER and self.request.method not in (
+                self._acts = self.endpoint.kind is PathKind.OTHER and self.request.method not in (
                     "GET",
                     "HEAD",
                 )
@@ -93,8 +93,10 @@ class Inbound:
             Responses if self.path.endswith(("/responses/compact", "/responses/input_tokens")) else self.wire
         )
         if wire is None:
-            return [""] if self.endpoint.purpose is Purpose.OTHER else []
-        if not self.fields.readable and (self.size > LARGE_BODY_BYTES or "content-encoding" in self.request.headers):
+            return [""] if self.endpoint.kind is PathKind.OTHER else []
+        if not self.fields.readable and (
+            self.size > LARGE_BODY_BYTES or "content-encoding" in self.request.headers
+        ):
             return [""]
         return await self._read(lambda fields: list(wire.named_state(fields)))
 

@@ -8,14 +8,14 @@ from multidict import CIMultiDict
 
 from stopline.relay import headers as policy
 from stopline.relay import links
-from stopline.relay.choices import Choice
+from stopline.relay.choices import UpstreamChoice
 from stopline.relay.engine import Engine
 from stopline.relay.events import TryEnded
 from stopline.relay.failed_try import FailedTry
-from stopline.relay.health import Streak, Symptom, UpstreamHealth, Use, scope_of
+from stopline.relay.health import FailureStreak, Symptom, UpstreamHealth, Use, scope_of
 from stopline.relay.inbound import Inbound
 from stopline.relay.limits import limits_for
-from stopline.relay.paths import Purpose
+from stopline.relay.paths import PathKind
 from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind
 from stopline.wires.tokens import Tokens, tokens_at_end
@@ -25,7 +25,13 @@ class Try:
     """`end_probe` must follow, however it ends: until then other requests skip what it probes."""
 
     def __init__(
-        self, engine: Engine, health: UpstreamHealth, inbound: Inbound, choice: Choice, id: str, number: int
+        self,
+        engine: Engine,
+        health: UpstreamHealth,
+        inbound: Inbound,
+        choice: UpstreamChoice,
+        id: str,
+        number: int,
     ) -> None:
         self.choice = choice
         self.started = monotonic()
@@ -34,7 +40,7 @@ class Try:
         self._inbound = inbound
         self._id = id
         self._number = number
-        self._probed: list[Streak] = []
+        self._probed: list[FailureStreak] = []
         if health.streaks:
             self._probed = health.start_probe(choice.use(inbound), inbound.sender, self.started)
         self._is_probe = bool(self._probed)
@@ -90,13 +96,13 @@ class Try:
             health.note_success(self.choice.use(self._inbound), self.started)
         health.repay(self.choice.retries)
 
-    def note_failure(self, failed: FailedTry, symptom: Symptom, earlier: set[Streak]) -> Use | None:
+    def note_failure(self, failed: FailedTry, symptom: Symptom, earlier: set[FailureStreak]) -> Use | None:
         """Returns the failure's scope. `earlier` holds the streaks that this request has added to."""
         inbound = self._inbound
         if failed.blames_request or failed.fault.oversized:
             return None
         scope = scope_of(self.choice.use(inbound), failed.verdict, failed.transfer.status, symptom)
-        if scope is not None and (inbound.wire or inbound.endpoint.purpose is Purpose.INFERENCE):
+        if scope is not None and (inbound.wire or inbound.endpoint.kind is PathKind.INFERENCE):
             again = self._health.streaks.get(scope) in earlier
             streak = self._health.note_failure(
                 scope,
@@ -122,7 +128,7 @@ class Try:
         choice, tokens = self.choice, Tokens()
         if transfer.reading and transfer.reading.wire:
             tokens = transfer.reading.wire.tokens()
-        elif self._inbound.endpoint.purpose is Purpose.INFERENCE:
+        elif self._inbound.endpoint.kind is PathKind.INFERENCE:
             tokens = tokens_at_end(transfer.tail)
         return TryEnded(
             self._id,

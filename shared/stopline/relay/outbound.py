@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from stopline.relay import headers as policy
-from stopline.relay.choices import Choice
+from stopline.relay.choices import UpstreamChoice
 from stopline.relay.inbound import Inbound
 from stopline.relay.paths import with_model
 from stopline.relay.upstream import StoredKey, Upstream
@@ -55,7 +55,7 @@ def as_tapped(inbound: Inbound, upstream: Upstream) -> Outbound:
     return Outbound(_url(upstream, inbound.path, inbound.query), headers, [inbound.body])
 
 
-def as_relayed(inbound: Inbound, choice: Choice) -> Outbound:
+def as_relayed(inbound: Inbound, choice: UpstreamChoice) -> Outbound:
     """Only the upstream that the caller named may see the caller's key, or its other headers."""
     path, query, sent = inbound.path, inbound.query, inbound.request.headers
     body: Sequence[Piece] = [inbound.body]

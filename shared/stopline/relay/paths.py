@@ -31,7 +31,7 @@ _MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+(?=/)|(?<=/models/)[^/]+(?=
 _LONGEST_REMEMBERED = 500
 
 
-class Purpose(Enum):
+class PathKind(Enum):
     INFERENCE = auto()  # the wires, compaction, embeddings, moderation, reranking, images, audio, counting
     MODEL_LIST = auto()
     OTHER = auto()  # it may read or change what the account keeps
@@ -39,7 +39,7 @@ class Purpose(Enum):
 
 class Endpoint(NamedTuple):
     wire: type[Wire] | None
-    purpose: Purpose
+    kind: PathKind
     model: str  # if the path names one
     escapes: bool  # a server behind the upstream, however often it decodes, could climb out of `url`
 
@@ -51,14 +51,14 @@ def endpoint_of(method: str, path: str) -> Endpoint:
 
 def _endpoint(method: str, path: str) -> Endpoint:
     wire = wire_of_path(path) if method == "POST" else None
-    decoded, purpose = unquote(path).rstrip("/"), Purpose.OTHER
+    decoded, kind = unquote(path).rstrip("/"), PathKind.OTHER
     if not (_ENDS_EARLY.search(decoded) or _STORED.search(decoded)):
         if wire or (method == "POST" and _INFERENCE.search(decoded)):
-            purpose = Purpose.INFERENCE
+            kind = PathKind.INFERENCE
         elif method in ("GET", "HEAD") and _MODEL_LIST.search(decoded):
-            purpose = Purpose.MODEL_LIST
+            kind = PathKind.MODEL_LIST
     model = _MODEL_IN_PATH.search(path)
-    return Endpoint(wire, purpose, unquote(model[0]) if model else "", _escapes(path))
+    return Endpoint(wire, kind, unquote(model[0]) if model else "", _escapes(path))
 
 
 _remembered = lru_cache(maxsize=512)(_endpoint)

@@ -3,9 +3,9 @@
 import random
 from collections.abc import Mapping
 
-from stopline.relay.choices import Choice
+from stopline.relay.choices import UpstreamChoice
 from stopline.relay.failed_try import FailedTry
-from stopline.relay.health import Streak, UpstreamHealth, Use
+from stopline.relay.health import FailureStreak, UpstreamHealth, Use
 from stopline.relay.inbound import Inbound
 
 BACKOFF_SECONDS = 0.25
@@ -17,7 +17,11 @@ class Candidates:
     """The choices that are left. One that health skips goes last, but is never dropped for that."""
 
     def __init__(
-        self, inbound: Inbound, choices: list[Choice], health: Mapping[str, UpstreamHealth], notes: list[str]
+        self,
+        inbound: Inbound,
+        choices: list[UpstreamChoice],
+        health: Mapping[str, UpstreamHealth],
+        notes: list[str],
     ) -> None:
         self.waiting = choices
         self.retry_until = inbound.arrived + RETRY_WINDOW_SECONDS
@@ -25,7 +29,7 @@ class Candidates:
         self._health = health
         self._notes = notes
 
-    def peek(self, now: float) -> Choice:
+    def peek(self, now: float) -> UpstreamChoice:
         if len(self.waiting) == 1:
             return self.waiting[0]
         skipped: list[tuple[bool, bool, int]] = []
@@ -35,7 +39,7 @@ class Candidates:
             skipped.append((streak.hangs(now), not streak.verdict.retryable, len(skipped)))
         return self.waiting[min(skipped)[2]]  # a quick failure costs least
 
-    def take(self, now: float) -> Choice | None:
+    def take(self, now: float) -> UpstreamChoice | None:
         while self.waiting:
             choice = self.peek(now)
             at = self.waiting.index(choice)
@@ -49,18 +53,19 @@ class Candidates:
                 return choice
         return None
 
-    def has_other_upstream(self, choice: Choice, now: float) -> bool:
+    def has_other_upstream(self, choice: UpstreamChoice, now: float) -> bool:
         """Whether one is left that has not failed, for this request or lately for others."""
         for other in self.waiting:
             if other.upstream is not choice.upstream and not (other.tried or self._skips(other, now)):
                 return True
         return False
 
-    def after_failure(self, failed: FailedTry, scope: Use | None, streak: Streak | None, now: float) -> None:
+    def after_failure(
+        self, failed: FailedTry, scope: Use | None, streak: FailureStreak | None, now: float
+    ) -> None:
         choice = failed.choice
-        if (
-            failed.blames_request
-        ):  # but the upstream that was asked for is never left out on a fallback's word
+        if failed.blames_request:
+            # The upstream that was asked for is never left out on a fallback's word.
             self.waiting = [other for other in self.waiting if choice.is_fallback and not other.is_fallback]
             return
         about_key = scope is not None and scope.key is not None
@@ -73,7 +78,7 @@ class Candidates:
             lone = not (about_key or failed.transfer.stalled or (streak and streak.failures > 1))
             self.waiting.insert(0 if lone else len(self.waiting), choice)
 
-    def _put_other_keys_last(self, failed: Choice, *, try_one: bool) -> None:
+    def _put_other_keys_last(self, failed: UpstreamChoice, *, try_one: bool) -> None:
         """Another key seldom helps when a whole upstream fails, so only one is tried, once."""
         keys = [it for it in self.waiting if it.upstream is failed.upstream and not it.tried]
         self.waiting = [it for it in self.waiting if it not in keys]
@@ -81,11 +86,11 @@ class Candidates:
             keys[0].is_last_resort = True
             self.waiting.append(keys[0])
 
-    def _skips(self, choice: Choice, now: float) -> Streak | None:
+    def _skips(self, choice: UpstreamChoice, now: float) -> FailureStreak | None:
         health = self._health[choice.upstream.name]
         return health.skips(choice.use(self._inbound), self._inbound.sender, now) if health.streaks else None
 
-    def _explain_skip(self, choice: Choice, now: float) -> None:
+    def _explain_skip(self, choice: UpstreamChoice, now: float) -> None:
         if not choice.tried and (streak := self._skips(choice, now)):
             key = f" with the key {choice.key_name}" if choice.key else ""
             verdict = streak.verdict

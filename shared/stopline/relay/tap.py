@@ -13,7 +13,7 @@ from yarl import URL
 
 from stopline.redaction import Redactor
 from stopline.relay import headers as policy
-from stopline.relay.choices import Choice
+from stopline.relay.choices import UpstreamChoice
 from stopline.relay.engine import Engine
 from stopline.relay.failed_try import judge
 from stopline.relay.inbound import Inbound, RefusedError
@@ -105,7 +105,7 @@ class Tap:
             if transfer.reading and transfer.reading.whole and transfer.reading.recognised:
                 self._observe(StepFinished(tapped=True))
             return
-        choice = Choice(transfer.upstream, None, "", is_fallback=False)
+        choice = UpstreamChoice(transfer.upstream, None, "", is_fallback=False)
         _, _, fault, verdict, _ = judge(choice, transfer, transfer.fault, Redactor())
         if fault.kind is None:
             self._observe(FailureReported(fault.report, Source.TAP, fault.status, transfer.error_headers))

@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from stopline.durations import format_duration
 from stopline.relay import headers as policy
 from stopline.relay.downstream import Downstream
-from stopline.relay.holding import BufferSpace, Hold
+from stopline.relay.holding import BufferSpace, ResponseHold
 from stopline.relay.inbound import Inbound
 from stopline.relay.intake import Intake
 from stopline.relay.limits import TryLimits
@@ -90,7 +90,7 @@ class Transfer:
         self, outbound: Outbound, session: aiohttp.ClientSession, watchdog: Watchdog, space: BufferSpace
     ) -> None:
         limits = self.limits
-        self._hold = Hold(limits, space)
+        self._hold = ResponseHold(limits, space)
         self.watch = Watch(
             watchdog, min(limits.stall, limits.first_content), min(limits.silence, limits.first_silence)
         )
