@@ -10,7 +10,7 @@ import orjson
 Object: TypeAlias = dict[str, Any]
 
 
-def parse_json(data: bytes) -> object:
+def parse_json(data: bytes | bytearray) -> object:
     """The value, or None if this is not JSON or is nested too deeply to read."""
     try:
         return orjson.loads(data)

@@ -266,7 +266,9 @@ class Transfer:
         self._ended = True
         if self.reading:
             last = self.reading.finish()
-            if not self.verbatim:
+            if isinstance(last, bytearray) and not self.verbatim:
+                self._pending = last  # a whole body, which is too large to copy
+            elif not self.verbatim:
                 self._pending += last
         elif self.rewrite and not self.downstream:
             self._pending = bytearray(self.rewrite(bytes(self._pending)))

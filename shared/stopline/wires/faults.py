@@ -1,6 +1,7 @@
 """Why a response is not whole, and how that shows in an event or in a body that is no stream."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from stopline.verdict import Kind, Verdict
 from stopline.wires.wire import ERROR, GAVE_UP, Sign, Wire, holds_error, is_flat_error
 
 MAX_ERROR_BYTES = 1 << 20
+_PADDING = re.compile(rb"(?:%b)?\s*+" % BOM_UTF8)
 _ANSWER_FIELDS = ("choices", "content", "output", "candidates")
 
 
@@ -44,17 +46,18 @@ def fault_in_event(wire: Wire, sign: Sign, event: object, data: bytes, frame: by
     return Fault(data[:MAX_ERROR_BYTES], frame=frame, oversized=len(data) > MAX_ERROR_BYTES)
 
 
-def is_readable(body: bytes) -> bool:
+def is_readable(body: bytes | bytearray) -> bool:
     """Whether the body is JSON, a web page or nothing. Any other may be in a format that was asked for."""
-    return _text(body)[:1] in (b"{", b"[", b"<", b"")
+    return _first_byte(body) in (b"{", b"[", b"<", b"")
 
 
-def fault_in_body(wire: Wire, body: bytes) -> Fault | None:
+def fault_in_body(wire: Wire, body: bytes | bytearray) -> Fault | None:
     """For a readable body that came with a status of success."""
-    if not (text := _text(body)):
+    if not (first := _first_byte(body)):
         return Fault(kind=Kind.EMPTY, detail="the response had no body")
-    if text.startswith(b"<"):  # to an SDK that asked for a stream, this would be an empty answer
+    if first == b"<":  # to an SDK that asked for a stream, this would be an empty answer
         return Fault(kind=Kind.SERVER_ERROR, detail="a web page came in place of an answer")
+    text = body[len(BOM_UTF8) :] if body.startswith(BOM_UTF8) else body
     event = parse_json(text)
     if event is None and not _is_too_deep(text):
         return Fault(kind=Kind.TRUNCATED, detail="the response's JSON is cut short or broken")
@@ -64,14 +67,17 @@ def fault_in_body(wire: Wire, body: bytes) -> Fault | None:
         return None
     failed = holds_error(event) or (not any(map(event.get, _ANSWER_FIELDS)) and is_flat_error(event))
     sign = ERROR if failed else wire.read(event)
-    return fault_in_event(wire, sign, event, body) if sign in (ERROR, GAVE_UP) else None
+    return fault_in_event(wire, sign, event, bytes(body)) if sign in (ERROR, GAVE_UP) else None
 
 
-def _text(body: bytes) -> bytes:
-    return body.removeprefix(BOM_UTF8).lstrip()
+def _first_byte(body: bytes | bytearray) -> bytes:
+    """After any byte order mark and white space. Stripping those would copy a large body."""
+    start = _PADDING.match(body)
+    at = start.end() if start else 0
+    return bytes(body[at : at + 1])
 
 
-def _is_too_deep(text: bytes) -> bool:
+def _is_too_deep(text: bytes | bytearray) -> bool:
     """Whether the JSON could not be read for its nesting alone, which proves no fault."""
     try:
         json.loads(text)

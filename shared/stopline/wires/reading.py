@@ -71,7 +71,7 @@ class Reading:
             self._refuse(f"more than {MAX_QUIET_FRAMES:,} frames in a row held no content")
         return passed
 
-    def finish(self) -> bytes:
+    def finish(self) -> bytes | bytearray:
         """The response ended as HTTP says it should. Returns the last bytes to pass on."""
         if self.fault is not None:
             return b""
@@ -147,11 +147,10 @@ class Reading:
             passed.append(raw)
         return b"".join(passed)
 
-    def _finish_body(self) -> bytes:
-        body = bytes(self._body)
-        self._body.clear()
+    def _finish_body(self) -> bytes | bytearray:
+        body, self._body = self._body, bytearray()
         if self._error_status is not None or self.wire is None:
-            self.fault = self.fault or Fault(body, self._error_status)
+            self.fault = self.fault or Fault(bytes(body), self._error_status)
             return b""
         self.recognised = is_readable(body)
         self.fault = fault_in_body(self.wire, body) if self.recognised else None
