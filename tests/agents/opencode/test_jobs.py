@@ -5,12 +5,13 @@ import threading
 import pytest
 
 from stopline.agents.opencode.server_agent import check_fallbacks
-from stopline.runs.plan import Plan
+from stopline.runs.plan import Continuation, Plan
 from stopline.runs.record import Usage
 from tests.agents.opencode.runs import NO_CREDIT, OVERLOADED, Run, events_only, until
 from tests.support import opencode_plays as plays
 from tests.support.opencode_plays import ANSWER
 
+SECOND_MODEL = Plan(fallback_models=("other/second",))
 DENIED = "The user has specified a rule which prevents you from using this specific tool call."
 ABORTED = "(no output)\n\n<shell_metadata>\nUser aborted the command\n</shell_metadata>"
 
@@ -81,9 +82,19 @@ async def test_a_fallback_model_goes_on_in_the_same_session(standin, server):
     first = plays.in_turn(plays.uses_tool(), plays.fails(NO_CREDIT))
     script = standin.script(first, plays.answers())
     standin.models["other"] = {"second": {}}
-    record = await Run(server, script, plan=Plan(fallback_models=("other/second",)))
+    record = await Run(server, script, plan=SECOND_MODEL)
     [session] = standin.sessions.values()
     assert (record.answer, [model["modelID"] for model in session.models]) == (ANSWER, ["model", "second"])
+
+
+async def test_a_session_does_not_stay_on_a_fallbacks_model(standin, server):
+    first = plays.in_turn(plays.uses_tool(), plays.fails(NO_CREDIT))
+    fell_back = Run(server, standin.script(first, plays.answers()), model=None, plan=SECOND_MODEL)
+    standin.models["other"] = {"second": {}}
+    earlier = await fell_back
+    await Run(server, "Once more", model=None, plan=Plan(continuation=Continuation(earlier, follow_up=True)))
+    [session] = standin.sessions.values()
+    assert [model["modelID"] for model in session.models] == ["model", "second", "model"]
 
 
 @pytest.mark.parametrize(

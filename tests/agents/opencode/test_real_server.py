@@ -36,6 +36,7 @@ CASES = {
     "silent": ("anthropic", "stall", {"inactivity": "3s"}),
     "doomed_child": ("anthropic", "child+usage_limit", {}),
     "cut_after_tool": ("anthropic", "tool+truncated-x4", {}),
+    "job": ("anthropic", "job-2+output_limit,at=answer,times=1", {}),
     "permission": ("anthropic", "tool+ok", {"agent": "careful"}),
     "no_agent": ("anthropic", "ok", {"agent": "nope"}),
 }
@@ -181,6 +182,15 @@ def test_a_failure_after_a_tool_is_resumed_and_the_tool_runs_once(rig):
         assert [attempt["decision"] for attempt in record["attempts"]] == ["resume", "done"]
         assert record["answer"] == ANSWER
     assert (rig.opencode.directory / "tool.log").read_text() == "ran\n" * len(SURFACES)
+
+
+def test_a_jobs_calls_and_tokens_are_recorded_and_its_cut_answer_is_joined(rig):
+    for record, _ in rig.run("job"):
+        assert record["answer"] == f"Part 1 of the answer. {ANSWER}"
+        calls = [(call["name"], call["input"], call["state"]) for call in record["tool_calls"]]
+        assert calls == [("bash", f"sh ./tool.sh {step}", "succeeded") for step in (1, 2)]
+        assert list(record["usage"].values()) == [4000, 200, 2400, 400, None]
+    (rig.opencode.directory / "tool.log").unlink()
 
 
 def test_a_wrong_password_is_named(rig):
