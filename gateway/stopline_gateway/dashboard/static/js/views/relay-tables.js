@@ -44,7 +44,7 @@ export function upstreamCard(upstream) {
     row("", "All", upstream),
     ...keys.map((key) => row("key", keyName(key.name), key)),
     ...models.map((model) =>
-      row("model", model.name === OTHER_MODELS ? "others, or none that answered" : model.name, model),
+      row("model", model.name === OTHER_MODELS ? "unnamed or never served" : model.name, model),
     ),
   ];
   return card(
