@@ -161,8 +161,12 @@ def test_a_run_from_ci_shows_the_calls_in_its_record_and_offers_no_resume(page, 
 
 def test_the_middle_of_a_long_outage_is_folded(page, gateway):
     now = datetime.now(UTC).isoformat()
-    run = gateway.report(attempts=[{"number": n, "started_at": now, "ended_at": now} for n in range(1, 31)])
+    run = gateway.report(
+        attempts=[{"number": n, "started_at": now, "ended_at": now} for n in (*range(1, 30), 150)]
+    )
     visit(page, f"runs/{run['id']}")
+    expect(region(page, "Rescued")).to_contain_text("in 150 attempts")
+    expect(region(page, "Timeline")).to_contain_text("120 more attempts failed in the same way")
     expect(page.locator("details.attempt")).to_have_count(10)
     page.get_by_role("button", name="20 more attempts").click()
     expect(page.locator("details.attempt")).to_have_count(30)

@@ -170,6 +170,8 @@ export const windowName = wording({ "1h": "hour", "24h": "24 hours", "7d": "7 da
 
 export const isActive = (run) => run.state === "queued" || run.state === "running";
 
+/** The record of a long outage leaves out attempts that only repeat a failure. */
+export const attemptCount = (run) => run.attempts.at(-1)?.number ?? 0;
 export const isRescued = (run) => run.state === "succeeded" && run.attempts.length > 1;
 
 export function runTitle(run) {

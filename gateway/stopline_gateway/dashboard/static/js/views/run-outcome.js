@@ -5,7 +5,15 @@ import { dayAndClock, duration, plural } from "../lib/format.js";
 import { card, excerpt, labelBadge, quote, terms, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
 import { evidence, stated } from "../parts/verdict.js";
-import { choiceWords, endedByName, isRescued, labelTitle, reasonWords, stateLook } from "../parts/words.js";
+import {
+  attemptCount,
+  choiceWords,
+  endedByName,
+  isRescued,
+  labelTitle,
+  reasonWords,
+  stateLook,
+} from "../parts/words.js";
 
 export function outcome(run, trouble) {
   if (run.failure) return why(run);
@@ -40,7 +48,8 @@ function why({ state, failure, advice, ended_by: endedBy, resets_at: resetsAt })
   );
 }
 
-function rescue({ attempts }) {
+function rescue(run) {
+  const { attempts } = run;
   const setbacks = attempts
     .slice(0, -1)
     .map(({ failure, next_reason: next }) => (failure ? labelTitle(failure.label) : reasonWords(next)));
@@ -52,7 +61,7 @@ function rescue({ attempts }) {
     icon("succeeded"),
     h(
       "p",
-      h("strong", `stopline finished this job in ${plural(attempts.length, "attempt")}`),
+      h("strong", `stopline finished this job in ${plural(attemptCount(run), "attempt")}`),
       fallback ? `, with ${fallback}.` : ".",
       met && ` On the way: ${met}.`,
     ),

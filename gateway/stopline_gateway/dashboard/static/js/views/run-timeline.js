@@ -1,7 +1,7 @@
 // The story of a run: each attempt, why it was made, what happened in it, and what was decided at its end.
 
 import { h } from "../lib/dom.js";
-import { duration, plural, secondsBetween, tokens } from "../lib/format.js";
+import { duration, millis, plural, secondsBetween, tokens } from "../lib/format.js";
 import { badge, card, meta, quote } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
 import { stated } from "../parts/verdict.js";
@@ -81,7 +81,9 @@ export class Timeline {
       this.#hidden.set(number, Math.max(0, first - MORE_ENTRIES));
       this.#redraw();
     };
-    const waitEnded = run.attempts[run.attempts.indexOf(attempt) + 1]?.started_at ?? run.ended_at;
+    const next = run.attempts[run.attempts.indexOf(attempt) + 1];
+    const omitted = next && next.number - number - 1;
+    const waitEnded = omitted ? millis(endedAt) + attempt.wait * 1000 : (next?.started_at ?? run.ended_at);
     return [
       first > 0 && h("li", { key: "more" }, showMore(plural(first, "earlier step"), more)),
       ...entries
@@ -89,6 +91,11 @@ export class Timeline {
         .map((entry, place) => entryRow(entry, first + place, run, this.#redraw)),
       failure && row("ending", ending.at, verdictRow(ending, run)),
       attempt.wait > 0 && row("wait", endedAt, waitRow(attempt, waitEnded)),
+      omitted > 0 &&
+        row("omitted", null, {
+          mark: "again",
+          content: h("p.soft", `${plural(omitted, "more attempt")} failed in the same way`),
+        }),
     ].filter(Boolean);
   }
 }

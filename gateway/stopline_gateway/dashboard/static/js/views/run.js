@@ -9,7 +9,7 @@ import { badge, loaded, meta, stateIcon, time } from "../parts/basics.js";
 import { copier } from "../parts/copying.js";
 import { holdNotice } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
-import { isRescued, runTitle, stateLook } from "../parts/words.js";
+import { attemptCount, isRescued, runTitle, stateLook } from "../parts/words.js";
 import { deadEnd } from "./dead-ends.js";
 import { runCommands } from "./run-commands.js";
 import { sideCards } from "./run-details.js";
@@ -68,7 +68,7 @@ export function run(page) {
           current.state === "queued" &&
             holdNotice(agents.data?.agents.find(({ name }) => name === current.agent)),
           outcome(current, history.trouble),
-          current.answer ? answerCard(current, copyButton) : null,
+          current.ended_at && current.answer && answerCard(current, copyButton),
           current.attempts.length > 0 && timeline.draw(current),
           commands.followUp(current),
         ),
@@ -98,7 +98,7 @@ export function run(page) {
 }
 
 function heading(current) {
-  const { started_at: startedAt, ended_at: endedAt, attempts } = current;
+  const { started_at: startedAt, ended_at: endedAt } = current;
   return h(
     ".run-heading",
     h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
@@ -114,7 +114,7 @@ function heading(current) {
         `agent ${current.agent}`,
         ["created ", time(current.created_at)],
         startedAt && `${endedAt ? "took" : "running for"} ${duration(secondsBetween(startedAt, endedAt))}`,
-        attempts.length > 1 && plural(attempts.length, "attempt"),
+        attemptCount(current) > 1 && plural(attemptCount(current), "attempt"),
       ),
     ),
   );

@@ -20,7 +20,7 @@ import {
 import { pager } from "../parts/controls.js";
 import { BulkResume } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
-import { isRescued, runTitle, stateLook, surfaceName } from "../parts/words.js";
+import { attemptCount, isRescued, runTitle, stateLook, surfaceName } from "../parts/words.js";
 import { filterBar, filtersOf } from "./runs-filters.js";
 
 const COLUMNS = [
@@ -157,7 +157,7 @@ function row(run) {
         h("p.clip", run.agent),
         h("p.row.faint.small.source", run.surface === "action" && icon("branch"), h("span.clip", where)),
       ],
-      count(run.attempts.length),
+      count(attemptCount(run)),
       count(tokens(run.usage), compact),
       run.started_at ? duration(secondsBetween(run.started_at, run.ended_at)) : count(0),
       h("span.faint", time(run.created_at)),
