@@ -51,6 +51,10 @@ def number_at(value: Object, key: str) -> float | None:
     return found if 0 <= found < 1e15 else None
 
 
+def count_at(value: Object, key: str) -> int | None:
+    return None if (found := number_at(value, key)) is None else int(found)
+
+
 def status_at(value: Object, key: str) -> int | None:
     """An HTTP error status."""
     found = value.get(key)

@@ -2,19 +2,10 @@
 
 import pytest
 
-from stopline.agents.catalog import spec_of
-from stopline.agents.command_line import Form
 from stopline.urls import bypassing_proxies
 from tests.support.command_lines import line
 
 PROXY = {"http_proxy": "http://proxy.example"}
-INIT = {"type": "init", "timestamp": "2027-01-01T00:00:00.000Z", "session_id": "s"}
-UNASKED = {"type": "result", "status": "success", "stats": {"models": {}}}
-ASKED = UNASKED | {"stats": {"models": {"gemini": {"total_tokens": 0}}}}
-BLOCKED = {"type": "error", "severity": "warning", "message": "Agent execution blocked: no"}
-CALL = {"type": "tool_use", "tool_id": "t"}
-RAN = {"type": "tool_result", "tool_id": "t", "status": "success"}
-STOPPED = RAN | {"status": "error", "error": {"type": "stop_execution", "message": "enough"}}
 
 
 @pytest.mark.parametrize(
@@ -55,25 +46,3 @@ def test_a_yargs_switch_can_be_turned_off(words, on):
 def test_a_switch_that_is_off_does_not_hide_a_job():
     assert line("gemini", "--acp=false -l=false -p hello").headless(interactive=True)
     assert line("claude", "-p --verbose false").options.positionals == ["false"]
-
-
-def withheld(form, *events, code=0):
-    class Unprinted:
-        hold = drop_held = staticmethod(lambda *_: None)
-
-    dialect = spec_of("gemini").dialect(lambda _: None, Unprinted(), form)
-    for event in (INIT, *events):
-        dialect.event(event, ())
-    dialect.end(code)
-    return dialect.withheld
-
-
-@pytest.mark.parametrize(
-    ("events", "said"),
-    [
-        ([BLOCKED, UNASKED], "[WARNING] Agent execution blocked: no\n"),
-        ([CALL, STOPPED, ASKED], "Agent execution stopped: enough\n"),
-    ],
-)
-def test_a_hooks_reason_goes_to_stderr_beside_plain_text_only(events, said):
-    assert [withheld(form, *events) for form in (Form.TEXT, Form.OBJECT, Form.EVENTS)] == [said, "", ""]

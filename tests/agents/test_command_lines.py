@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stopline.agents.catalog import AGENTS, find_agent, spec_of
-from stopline.agents.command import command_agent
 from stopline.agents.options import Options
 from stopline.runs.seam import Turn
+from tests.support.command_lines import command_agent
 
 CLAUDE = "--output-format stream-json --verbose --include-partial-messages"
 
@@ -68,7 +68,7 @@ def test_a_command_that_only_mentions_an_agent_is_text(command):
     ],
 )
 def test_what_is_no_headless_run_just_runs(command):
-    assert command_agent(split(command), environment={}, console=False).name == "text"
+    assert command_agent(split(command)).name == "text"
 
 
 @pytest.mark.parametrize("command", ["claude hi", "gemini hi"])
@@ -150,7 +150,7 @@ def test_another_model_takes_the_place_of_the_commands_own(command, changed):
 
 
 def test_a_fallbacks_variable_wins_over_the_commands_own_and_stays_off_its_arguments():
-    agent = command_agent(split("KEY=old A=1 claude -p KEY=x"), environment={"B": "2"}, console=False)
+    agent = command_agent(split("KEY=old A=1 claude -p KEY=x"), environment={"B": "2"})
     command = agent.command.for_turn(Turn("run", 2, None, environment={"KEY": "new"}))
     assert [*command.launcher, *command.arguments] == split("env A=1 claude -p KEY=x")
     assert command.environment == {"B": "2", "KEY": "new"}
@@ -181,8 +181,8 @@ def test_each_row_of_the_catalog_leads_to_its_spec(name):
 
 def test_a_command_loads_no_agent_but_its_own():
     program = (
-        "import sys; from stopline.agents.command import command_agent;"
-        "command_agent(['codex', 'exec'], environment={}, console=False); print(*sys.modules)"
+        "import sys; from tests.support.command_lines import command_agent;"
+        "command_agent(['codex', 'exec']); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert [name for name in AGENTS if f"stopline.agents.{name}" in loaded] == ["codex"]
@@ -203,4 +203,4 @@ def test_parsing_loses_no_word(arguments):
 )
 def test_a_bad_command_is_refused_by_name(argv, agent, message):
     with pytest.raises(ValueError, match=message):
-        command_agent(argv, agent=agent, environment={}, console=False)
+        command_agent(argv, agent=agent)

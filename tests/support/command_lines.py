@@ -1,6 +1,8 @@
 """An agent's command line, as typed and as its settings files change it."""
 
 from stopline.agents.catalog import spec_of
+from stopline.agents.command import invocation
+from stopline.agents.console import Console
 
 
 def line(agent, words):
@@ -17,3 +19,7 @@ def form_with(folder, agent, words, files, **environment):
     }
     options = spec_of(agent).with_settings(line(agent, words).options, str(folder / "work"), environment)
     return spec_of(agent).command_line(options.words()).form
+
+
+def command_agent(argv, agent=None, environment=None, **needs):
+    return invocation(argv, agent, None, environment or {}, False, Console(False)).build(**needs)

@@ -35,26 +35,6 @@ class Invocation(NamedTuple):
         return agent
 
 
-def command_agent(
-    argv: Sequence[str],
-    *,
-    agent: str | None = None,
-    directory: str | None = None,
-    environment: Mapping[str, str],
-    tap: bool = False,
-    console: bool,
-    changes_model: bool = False,
-    counts_tokens: bool = False,
-) -> CommandAgent:
-    """The agent for one run of a command.
-
-    With `console`, our stdin, stdout and stderr are the command's. Without, its stdin is the turn's
-    prompt and nothing is printed.
-    """
-    found = invocation(argv, agent, directory, environment, tap, Console(console))
-    return found.build(changes_model=changes_model, counts_tokens=counts_tokens)
-
-
 def invocation(
     argv: Sequence[str],
     agent: str | None,

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, ClassVar, Protocol
 
 from stopline.agents.command_line import OPAQUE, CommandLine, Form
@@ -31,6 +32,14 @@ class LongText(str):
 def pieces(text: str) -> Iterator[bytes]:
     for piece in text.whole if isinstance(text, LongText) else [text]:
         yield piece.encode(errors="replace")
+
+
+def hold_all(printout: Printout, *parts: Iterable[bytes]) -> bytes:
+    """Gives the last piece."""
+    piece = b""
+    for piece in chain(*parts):
+        printout.hold(piece)
+    return piece
 
 
 class Dialect(ABC):

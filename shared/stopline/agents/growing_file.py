@@ -2,8 +2,10 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 
+from stopline.agents.json_lines import Lines
 from stopline.agents.process_agent import ProcessAgent
 from stopline.agents.spec import Command
 from stopline.json_values import Object, parse_json
@@ -18,10 +20,13 @@ LINE_LIMIT = 64 << 20  # a longer line is passed over
 class GrowingFile:
     """The file is opened for each read, so it may come late or go away."""
 
-    def __init__(self, path: Path, start: int = 0) -> None:
+    def __init__(self, path: Path, *, from_end: bool = False) -> None:
         self.path = path
-        self._position = start
-        self._unfinished = bytearray()
+        self._position = 0
+        self._lines = Lines(LINE_LIMIT)
+        if from_end:
+            with suppress(OSError):
+                self._position = path.stat().st_size
 
     def read(self) -> list[Object] | None:
         """The objects on the next whole lines, or `None` if nothing has been added."""
@@ -34,11 +39,7 @@ class GrowingFile:
         except OSError:
             return None
         self._position += len(chunk)
-        *lines, rest = chunk.split(b"\n")
-        if lines:
-            lines[0], self._unfinished = bytes(self._unfinished + lines[0]), bytearray()
-        if len(self._unfinished) < LINE_LIMIT:
-            self._unfinished += rest
+        lines = self._lines.add(chunk)
         return [value for value in map(parse_json, lines) if isinstance(value, dict)] if chunk else None
 
 

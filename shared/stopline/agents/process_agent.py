@@ -1,5 +1,6 @@
 """A command as an agent: one process for each attempt."""
 
+import asyncio
 from typing import TYPE_CHECKING
 
 from stopline.agents.command_line import OPAQUE, WHOLE_MESSAGES, CommandLine, Form
@@ -23,11 +24,14 @@ class ProcessAgent:
     An agent that needs more subclasses this, and extends `run_process` or `new_process`.
     """
 
+    own_stop = Stop()  # the order that setting `stopping` stands for
+
     def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
         self.name = spec.name
         self.spec, self.command, self.line = spec, command, line
         self.form = line.form if line else Form.EVENTS
         self.dialect: Dialect | None = None  # the present attempt's
+        self.stopping = asyncio.Event()  # a subclass sets it to end the attempt without the supervisor
         self._output: TextOutput | AgentOutput | None = None
 
     @property
@@ -51,6 +55,7 @@ class ProcessAgent:
         if turn.adopt:
             return await clear_away(turn.run)
         await link.commit(turn.run)
+        self.stopping.clear()
         try:
             async with tapped(self.spec, self.command.for_turn(turn), link.observe) as tap:
                 command = tap.command._replace(arguments=self._arguments(tap.command, turn))
@@ -92,8 +97,8 @@ class ProcessAgent:
                 if isinstance(order := await link.order(), Stop):
                     stop = order
 
-        await first_of(process.wait(), stop_order())
-        return stop
+        await first_of(process.wait(), stop_order(), self.stopping.wait())
+        return stop or (self.own_stop if self.stopping.is_set() else None)
 
     def new_process(self, command: Command, turn: Turn) -> Process:
         console = command.console
@@ -109,7 +114,6 @@ class ProcessAgent:
             terminal=console.terminal,
             keep_leftovers=command.runs_no_job,
             pass_descriptors=console.attached,
-            grace=self.spec.stop_grace,
         )
 
     def input_for(self, command: Command, turn: Turn) -> bytes | Feed:

@@ -8,9 +8,8 @@ from stopline.agents.session_files import Place
 
 
 def place_of(found: Invocation, scratch: Path) -> Place:
-    launcher, arguments, directory, environment, *_ = found.command
-    assigned = dict(word.split("=", 1) for word in launcher if "=" in word)  # as by `env`
-    return Place(launcher, arguments, Path(directory or ".").absolute(), {**environment, **assigned}, scratch)
+    launcher, arguments, directory, *_ = found.command
+    return Place(launcher, arguments, Path(directory or ".").absolute(), found.command.variables, scratch)
 
 
 def session_is_here(session: str, found: Invocation) -> bool:

@@ -22,10 +22,14 @@ def home_of(environment: Mapping[str, str]) -> str:
 
 
 def setting(layers: Iterable[str], *path: str, comments: bool = False) -> object:
-    """Each layer is the text of a JSON file, and the last that has the setting wins."""
+    """Each layer is the text of a JSON file."""
+    return last_value((parse(text, comments=comments) for text in layers if f'"{path[-1]}"' in text), *path)
+
+
+def last_value(layers: Iterable[object], *path: str) -> object:
+    """The last layer that has the setting wins."""
     found = None
-    for text in layers:
-        value = parse(text, comments=comments) if f'"{path[-1]}"' in text else None
+    for value in layers:
         for key in path:
             value = value.get(key) if isinstance(value, dict) else None
         found = found if value is None else value

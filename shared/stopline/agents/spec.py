@@ -8,7 +8,6 @@ from stopline.agents.console import Console
 from stopline.agents.dialect import Dialect
 from stopline.agents.options import Options
 from stopline.agents.session_files import SessionFiles
-from stopline.processes.process_tree import GRACE
 from stopline.runs.seam import Agent, Turn
 
 Route: TypeAlias = Callable[[str], str]  # from a provider's URL to the tap's
@@ -63,7 +62,5 @@ class AgentSpec(NamedTuple):
     with_settings: Callable[[Options, str, Mapping[str, str]], Options] | None = None
     # Where its sessions are kept, so that one can go on on another machine.
     session_files: SessionFiles | None = None
-    # Seconds between SIGTERM and SIGKILL when it is stopped. With 0 it gets no SIGTERM.
-    stop_grace: float = GRACE
     # Why the tap would harm this command, if it would. It then runs without, and stopline says so.
     why_no_tap: Callable[[Command], str] | None = None

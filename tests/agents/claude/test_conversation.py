@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stopline.agents.claude.conversation import Conversation
-from stopline.agents.claude.lines import Lines
+from stopline.agents.json_lines import Lines
 from tests.agents.claude.events import INIT, TEXT, result, says, system
 
 FAILED = result("API Error: 500", is_error=True)

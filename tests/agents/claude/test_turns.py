@@ -7,11 +7,11 @@ import os
 import pytest
 
 from stopline.agents.claude.command_line import ClaudeCommandLine
-from stopline.agents.command import command_agent
 from stopline.agents.command_line import Form
 from stopline.runs.record import Decision
 from stopline.runs.seam import Turn
 from tests.agents.claude.events import END, INIT, START, STOP, TEXT, calls, result, says, system
+from tests.support.command_lines import command_agent
 from tests.support.replay import replay
 
 CONVERSATION = "-p --input-format stream-json --output-format stream-json --verbose"
@@ -167,7 +167,7 @@ def test_a_turn_that_a_timer_starts_can_stall():
 async def test_work_that_is_not_streamed_gets_the_limit_for_whole_messages(tmp_path, begins, ends):
     (script := tmp_path / "claude").write_text("#!/bin/sh\nexec cat\n")
     script.chmod(0o755)
-    agent, minutes = command_agent([str(script), "-p"], environment=os.environ, console=False), []
+    agent, minutes = command_agent([str(script), "-p"], environment=os.environ), []
 
     class Link:
         order = asyncio.Event().wait

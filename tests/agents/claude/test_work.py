@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stopline.agents.claude.dialect import ClaudeDialect
-from stopline.agents.claude.sessions import ClaudeSessionFiles, used_by_last_process
+from stopline.agents.claude.sessions import ClaudeSessions, used_by_last_process
 from stopline.agents.claude.tap_route import why_no_tap
 from stopline.agents.command_line import Form
 from stopline.agents.session_files import Place
@@ -218,7 +218,7 @@ def test_the_tap_stays_out_of_the_connection_that_brings_an_organisations_policy
     "name", ["../settings.json", "p/other.jsonl", "p/s/../../../settings.json", "/p/s.jsonl", "p/s/.hidden"]
 )
 def test_a_saved_state_can_replace_no_file_but_its_sessions(tmp_path, name):
-    files, place = ClaudeSessionFiles(), Place(["claude"], [], tmp_path, {"HOME": "/home/ci"}, tmp_path)
+    files, place = ClaudeSessions(), Place(["claude"], [], tmp_path, {"HOME": "/home/ci"}, tmp_path)
     assert str(files.destination("s", "p/s/subagents/a.jsonl", place)).startswith(
         "/home/ci/.claude/projects/p/s/"
     )

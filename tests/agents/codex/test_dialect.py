@@ -1,8 +1,7 @@
 import pytest
 
-from stopline.agents.command import command_agent
 from stopline.runs import observations as seen
-from tests.support.command_lines import line
+from tests.support.command_lines import command_agent, line
 from tests.support.labels import AUTH, QUOTA, UNAVAILABLE
 from tests.support.replay import played, replay
 
@@ -71,4 +70,4 @@ def test_the_prompt_is_told_from_the_other_words(words, prompt):
 
 def test_a_limit_on_tokens_is_refused_without_a_session_file():
     with pytest.raises(ValueError, match="no session file"):
-        command_agent(["codex", "exec", "--ephemeral"], environment={}, console=False, counts_tokens=True)
+        command_agent(["codex", "exec", "--ephemeral"], counts_tokens=True)

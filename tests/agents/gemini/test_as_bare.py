@@ -5,9 +5,8 @@ import json
 import pytest
 
 from stopline.agents.catalog import spec_of
-from stopline.agents.command import command_agent
 from stopline.agents.command_line import Form
-from tests.support.command_lines import form_with
+from tests.support.command_lines import command_agent, form_with
 from tests.support.replay import replay
 
 INIT = {"type": "init", "timestamp": "2027-01-01T00:00:00.000Z", "session_id": "s"}
@@ -77,6 +76,17 @@ def withheld(form, *events, code=0):
     return dialect.withheld
 
 
+@pytest.mark.parametrize(
+    ("events", "said"),
+    [
+        ([BLOCKED, UNASKED], "[WARNING] Agent execution blocked: no\n"),
+        ([CALL, STOPPED, ASKED], "Agent execution stopped: enough\n"),
+    ],
+)
+def test_a_hooks_reason_goes_to_stderr_beside_plain_text_only(events, said):
+    assert [withheld(form, *events) for form in (Form.TEXT, Form.OBJECT, Form.EVENTS)] == [said, "", ""]
+
+
 def test_geminis_error_object_goes_to_stderr():
     failed = {"type": "result", "status": "error", "error": {"type": "Error", "message": "[API Error: bad]"}}
     error = {"type": "Error", "message": "bad", "code": 1}
@@ -118,5 +128,5 @@ def test_geminis_settings_choose_its_format(tmp_path, words, files, environment,
 def test_settings_are_looked_for_in_the_home_that_the_command_assigns(tmp_path):
     (tmp_path / ".gemini").mkdir()
     (tmp_path / ".gemini/settings.json").write_text(JSON.replace("json", "stream-json"))
-    agent = command_agent([f"HOME={tmp_path}", "gemini", "-p", "hello"], environment={}, console=False)
+    agent = command_agent([f"HOME={tmp_path}", "gemini", "-p", "hello"])
     assert agent.form is Form.EVENTS

@@ -8,7 +8,7 @@ from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.agents.command_line import Form
 from stopline.agents.gemini.dialect import GeminiDialect
 from stopline.agents.gemini.stats import Stats
-from stopline.agents.gemini.tools import ToolCalls
+from stopline.agents.gemini.tools import GeminiToolCalls
 from stopline.runs import observations as seen
 from stopline.runs.record import Usage
 
@@ -141,7 +141,7 @@ def test_a_call_that_a_stop_cancelled_is_interrupted():
 
 def test_a_subagents_calls_are_told_once_and_it_ends_with_the_call_that_started_it():
     told = []
-    calls = ToolCalls(told.append)
+    calls = GeminiToolCalls(told.append)
     calls.start(USE | {"tool_name": "invoke_agent"})
     for status in ("scheduled", "success", "success"):
         calls.saved_by_subagent("kid", saved(status))

@@ -3,7 +3,7 @@
 from stopline.agents.claude.agent import ClaudeAgent
 from stopline.agents.claude.command_line import ClaudeCommandLine
 from stopline.agents.claude.dialect import ClaudeDialect
-from stopline.agents.claude.sessions import ClaudeSessionFiles
+from stopline.agents.claude.sessions import ClaudeSessions
 from stopline.agents.claude.settings import with_settings
 from stopline.agents.claude.tap_route import route_tap, why_no_tap
 from stopline.agents.command_line import CommandLine, Form
@@ -26,5 +26,5 @@ SPEC = AgentSpec(
     command_line=ClaudeCommandLine,
     dialect=ClaudeDialect,
     with_settings=with_settings,
-    session_files=ClaudeSessionFiles(),
+    session_files=ClaudeSessions(),
 )

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from stopline.agents.claude.command_line import SESSION_OPTIONS, ClaudeCommandLine
 from stopline.agents.claude.dialect import ClaudeDialect
-from stopline.agents.claude.lines import Lines, as_line
 from stopline.agents.claude.sessions import transcript_of, used_by_last_process
-from stopline.agents.claude.totals import Totals
+from stopline.agents.claude.totals import ClaudeTotals
 from stopline.agents.command_line import CommandLine, Form
+from stopline.agents.json_lines import Lines, as_line
 from stopline.agents.process_agent import ProcessAgent
 from stopline.agents.spec import AgentSpec, Command
 from stopline.json_values import parse_json
@@ -26,7 +26,7 @@ class ClaudeAgent(ProcessAgent):
 
     def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
         super().__init__(spec, command, line)
-        self.totals = Totals()
+        self.totals = ClaudeTotals()
         self._lines = Lines()
         self._cost_is_known = True
         self._names_stop_reasons = False

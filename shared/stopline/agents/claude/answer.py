@@ -9,7 +9,7 @@ ASKS_FOR_THE_REST = (
 )
 
 
-class Answer:
+class ClaudeAnswer:
     def __init__(self) -> None:
         self.text = ""  # of all its turns: each background task that ends starts another
         self.start = ""  # the responses of this turn that were cut off, and then continued

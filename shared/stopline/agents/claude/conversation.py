@@ -3,14 +3,14 @@
 Lines go in from both sides, and lines for both come out. It does no I/O.
 """
 
-import os
 from collections.abc import Callable
 from enum import Enum, auto
 from itertools import count
+from uuid import uuid4
 
-from stopline.agents.claude.lines import as_line
 from stopline.agents.claude.requests import ControlRequests, is_interrupt
 from stopline.agents.dialect import Event
+from stopline.agents.json_lines import as_line
 from stopline.json_values import object_at, parse_json, text_at
 
 _SENT_AGAIN = ("user", "control_request")  # a new process gets these anyway, unless they were answered
@@ -26,7 +26,7 @@ class Conversation:
     def __init__(self, failed_result: Callable[[str, str], Event]) -> None:
         """`failed_result` makes the result for a turn that no process ends, from its reason and its error."""
         self._failed_result = failed_result
-        self._own, self._numbers = _random_uuid()[:24], count()  # our ids are known by their start
+        self._own, self._numbers = str(uuid4())[:24], count()  # our ids are known by their start
         self._requests = ControlRequests(self._new_id)
         self.phase = Phase.ABSENT
         self.session = ""
@@ -257,7 +257,7 @@ class Conversation:
             self._abandon_turn("aborted_streaming", "The turn was interrupted")
 
     def _abandon_turn(self, reason: str, error: str) -> None:
-        ids = {"session_id": self.session, "uuid": _random_uuid()} | _answering(self._callers(self._answered))
+        ids = {"session_id": self.session, "uuid": str(uuid4())} | _answering(self._callers(self._answered))
         self._for_caller += [as_line(self._failed_result(reason, error) | ids), *self._end_of_turn()]
         self._held, self._taken, self._answered, self._state = [], {}, [], self._state and "idle"
         self.turns, self.turn_is_open, self._failed = self.turns + 1, False, True
@@ -265,13 +265,7 @@ class Conversation:
     def _end_of_turn(self) -> list[bytes]:
         """An SDK that reads the session's state keeps its end of stdin open until it hears this."""
         idle = {"type": "system", "subtype": "session_state_changed", "state": "idle", "sdk_host_only": True}
-        return [as_line(idle | {"session_id": self.session, "uuid": _random_uuid()})] if self._state else []
-
-
-def _random_uuid() -> str:
-    """The `uuid` module loads `platform`, which would delay every start."""
-    digits = os.urandom(15).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+        return [as_line(idle | {"session_id": self.session, "uuid": str(uuid4())})] if self._state else []
 
 
 def _event_in(line: bytes) -> Event:

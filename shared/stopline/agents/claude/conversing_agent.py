@@ -8,12 +8,11 @@ from collections.abc import AsyncIterator
 from stopline.agents.claude.agent import ClaudeAgent
 from stopline.agents.claude.command_line import PARTIAL
 from stopline.agents.claude.conversation import Conversation, Phase
-from stopline.agents.claude.lines import Lines
 from stopline.agents.command_line import CommandLine
 from stopline.agents.dialect import Event
+from stopline.agents.json_lines import Lines
 from stopline.agents.spec import AgentSpec, Command
 from stopline.processes.process import READ_SIZE, Feed, NotStartedError, Process
-from stopline.processes.tasks import first_of
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
 from stopline.runs.messages import CONTINUE
@@ -25,6 +24,7 @@ _PARTIAL_LINES = (b'{"type":"stream_event"', b'{"type":"system","subtype":"statu
 
 class ConversingAgent(ClaudeAgent):
     line: CommandLine
+    own_stop = Stop(finished=True)  # a withheld turn is over, and is judged as it ended
 
     def __init__(self, spec: AgentSpec, command: Command, line: CommandLine) -> None:
         super().__init__(spec, command, line)
@@ -33,7 +33,6 @@ class ConversingAgent(ClaudeAgent):
         self._reader: asyncio.Task[None] | None = None  # an interrupt may come between two attempts too
         self._link: Link | None = None
         self._has_input = asyncio.Event()
-        self._withheld = asyncio.Event()
         self._stopped = False  # the last process, by us
         self._result_at = 0.0
 
@@ -68,7 +67,6 @@ class ConversingAgent(ClaudeAgent):
 
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         conversation = self._conversation
-        self._withheld.clear()
         conversation.process_began(
             turn.prompt if turn.resume else None, keep_its_model=turn.model is not None
         )
@@ -87,15 +85,7 @@ class ConversingAgent(ClaudeAgent):
         return self._input()
 
     async def until_ended(self, process: Process, link: Link) -> Stop | None:
-        stop: Stop | None = Stop(finished=True)  # a withheld turn is over, and is judged as it ended
-        ended = super().until_ended
-
-        async def wait() -> None:
-            nonlocal stop
-            stop = await ended(process, link)
-
-        await first_of(wait(), self._withheld.wait())
-        if stop:
+        if stop := await super().until_ended(process, link):
             self._conversation.phase = Phase.ABSENT
         return stop
 
@@ -115,10 +105,10 @@ class ConversingAgent(ClaudeAgent):
         conversation = self._conversation
         for line in lines:
             # After a withheld turn it may begin the next, which is then for the next process to do.
-            result = None if self._withheld.is_set() else self.read_line(line)
+            result = None if self.stopping.is_set() else self.read_line(line)
             if result and self._resumes():
                 conversation.withhold(result)
-                self._withheld.set()
+                self.stopping.set()
             elif not (self._hides_partials and line.startswith(_PARTIAL_LINES)):
                 conversation.claude_wrote(result or line)
                 if result and not conversation.turn_is_open:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from stopline.agents.claude import errors
 from stopline.agents.claude.answer import ASKS_FOR_THE_REST
-from stopline.agents.claude.printing import Printer
+from stopline.agents.claude.printing import ClaudePrinter
 from stopline.agents.claude.results import Results
-from stopline.agents.claude.tools import ToolCalls
-from stopline.agents.claude.usage import Responses
+from stopline.agents.claude.tools import ClaudeToolCalls
+from stopline.agents.claude.usage import ClaudeResponses
 from stopline.agents.claude.waits import Waits
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, Form
 from stopline.agents.dialect import Dialect, Event, Printout
@@ -25,12 +25,12 @@ class ClaudeDialect(Dialect):
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
         self.session = ""
-        self.responses = Responses(self.say)
+        self.responses = ClaudeResponses(self.say)
         self.results = Results(self)
         self.waits = Waits(self.say)
         self.names_stop_reasons = False  # the provider does, so a response without one is not whole
-        self._tools = ToolCalls(self.say)
-        self._printer = Printer(printout, form)
+        self._tools = ClaudeToolCalls(self.say)
+        self._printer = ClaudePrinter(printout, form)
         self._in_turn = False
         self._in_step = False  # a streamed response has begun, and has given no stop reason
         self._streamed = False  # the current response's text was told as deltas

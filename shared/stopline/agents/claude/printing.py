@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from stopline.agents.claude.lines import as_json
 from stopline.agents.command_line import Form
-from stopline.agents.dialect import Event, Printout, pieces
+from stopline.agents.dialect import Event, Printout, hold_all, pieces
+from stopline.agents.json_lines import as_json
 from stopline.json_values import text_at
 
 STREAM_ONLY = ("written_at", "begun_message_ids", "model_usage_since_last_result")
@@ -14,7 +14,7 @@ PLAIN_WORDS = {  # how its text output puts the errors of a result
 }
 
 
-class Printer:
+class ClaudePrinter:
     def __init__(self, printout: Printout, form: Form) -> None:
         self._printout = printout
         self._form = form
@@ -26,11 +26,11 @@ class Printer:
             return
         if self._form is Form.ARRAY:
             if event.get("status") != "requesting":  # it comes with the partial messages that we ask for
-                self._hold([b"," if self._listed else b"["], _as_json(event, line))
+                hold_all(self._printout, [b"," if self._listed else b"["], _as_json(event, line))
                 self._listed = True
         elif event.get("type") == "result" and self._form is Form.OBJECT:
             self._printout.drop_held()
-            self._hold(_as_json(event, line), [b"\n"])
+            hold_all(self._printout, _as_json(event, line), [b"\n"])
         elif event.get("type") == "result" and self._form is Form.TEXT:
             self._text(event)
 
@@ -41,23 +41,16 @@ class Printer:
         if not self._printed:
             self._printout.drop_held()
         elif text.strip():
-            self._hold([b"\n"])
+            self._printout.hold(b"\n")
         else:
             return
         self._printed = bool(text.strip())
-        if not self._hold(pieces(text)).endswith(b"\n") and whole:
-            self._hold([b"\n"])
+        if not hold_all(self._printout, pieces(text)).endswith(b"\n") and whole:
+            self._printout.hold(b"\n")
 
     def end(self) -> None:
         if self._listed:
-            self._hold([b"]\n"])
-
-    def _hold(self, *parts: Iterable[bytes]) -> bytes:
-        last = b""
-        for part in parts:
-            for last in part:
-                self._printout.hold(last)
-        return last
+            self._printout.hold(b"]\n")
 
 
 def own_reason(result: Event) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from stopline.agents.claude.lines import as_line
 from stopline.agents.dialect import Event
+from stopline.agents.json_lines import as_line
 from stopline.json_values import object_at, text_at
 
 # What these change lives only in the process. Without `initialize`, the caller's hooks would silently stop.

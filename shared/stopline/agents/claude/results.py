@@ -1,14 +1,13 @@
 """Judges each `result` of Claude Code, which may call a turn a success although its answer is not whole."""
 
-from json import dumps
-
 from stopline.agents.claude import errors
-from stopline.agents.claude.answer import Answer
+from stopline.agents.claude.answer import ClaudeAnswer
 from stopline.agents.claude.command_line import ClaudeCommandLine
 from stopline.agents.claude.printing import own_reason
-from stopline.agents.claude.totals import Totals
+from stopline.agents.claude.totals import ClaudeTotals
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Dialect, Event
+from stopline.agents.json_lines import compact_json
 from stopline.json_values import status_at, text_at
 from stopline.runs import observations as seen
 
@@ -19,8 +18,8 @@ _BLOCKED = "a hook blocked the request to continue, so the job is unfinished"
 class Results:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self.totals = Totals()
-        self.answer = Answer()
+        self.totals = ClaudeTotals()
+        self.answer = ClaudeAnswer()
         self.count = 0
         self.resumes = False  # the first turn goes on with an earlier attempt's
         self.cause: Event = {}  # the last message that Claude wrote in place of the model's
@@ -94,7 +93,7 @@ class Results:
         dialect = self._dialect
         if (structured := result.get("structured_output")) is not None:
             self._structured = True
-            text = text or dumps(structured, ensure_ascii=False, separators=(",", ":"))
+            text = text or compact_json(structured)
         self.answered = bool(self.answer.turn_finished(text, replaces=self.converses).strip())
         answer = self.answer.text
         if result.get("num_turns") == 0:  # a slash command, or a prompt that a hook blocked

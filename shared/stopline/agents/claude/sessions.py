@@ -16,7 +16,7 @@ _PART = r"[\w-][\w.-]*"
 _SAVED_COST = b'\n{"type":"cost-state"'
 
 
-class ClaudeSessionFiles:
+class ClaudeSessions:
     """A session is `projects/FOLDER/ID.jsonl`, with subagents and long tool results under `ID/` beside it."""
 
     def find(self, session: str, place: Place) -> Mapping[str, Path]:

@@ -1,18 +1,17 @@
 """Claude Code's tool calls, and the subagents that some of them start."""
 
 from stopline.agents.dialect import Event
-from stopline.agents.tool_calls import input_line, json_hash
+from stopline.agents.tool_calls import ToolNames, json_hash
 from stopline.json_values import object_at, objects_in, text_at
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
-SUBAGENT_TOOLS = ("Agent", "Task")
-LONG_TOOLS = (*SUBAGENT_TOOLS, "Bash", "PowerShell", "Monitor", "TaskOutput", "Workflow")
+TOOLS = ToolNames(("Bash", "PowerShell", "Monitor", "TaskOutput", "Workflow"), subagents=("Agent", "Task"))
 SUBAGENT_ERROR = "Agent terminated early due to an API error: "
 _STOPPED_SHORT = ("interrupted", "cancelled")
 
 
-class ToolCalls:
+class ClaudeToolCalls:
     def __init__(self, say: seen.Observe) -> None:
         self._say = say
         self._open: dict[str, Event] = {}
@@ -26,11 +25,8 @@ class ToolCalls:
     def start(self, block: Event, parent: str | None) -> None:
         call, name, arguments = text_at(block, "id"), text_at(block, "name"), object_at(block, "input")
         self._open[call] = block
-        subagent, long = name in SUBAGENT_TOOLS, name in LONG_TOOLS
-        self._say(
-            seen.ToolStarted(call, subagent, parent, name, input_line(arguments), json_hash(arguments), long)
-        )
-        if subagent:
+        self._say(started := TOOLS.started(call, name, arguments, parent))
+        if started.subagent:
             self._subagents[call] = False
             self._say(seen.DescendantStarted(call, text_at(arguments, "description")))
 

@@ -11,7 +11,7 @@ _KEPT_BY_A_SESSION = ("total_cost_usd", "modelUsage", "duration_api_ms")
 _NO_COUNTS = ("contextWindow", "maxOutputTokens")
 
 
-class Totals:
+class ClaudeTotals:
     """One for each run. Its counts have the names and the shape of a `result` event."""
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from stopline.agents.dialect import Event
-from stopline.json_values import number_at, object_at, text_at
+from stopline.json_values import count_at, number_at, object_at, text_at
 from stopline.runs import observations as seen
 from stopline.runs.record import Usage
 from stopline.runs.usage import plus
@@ -12,7 +12,7 @@ COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cre
 _MODEL_COUNTS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-class Responses:
+class ClaudeResponses:
     """A message is printed block by block, each with the usage that was known when it began."""
 
     def __init__(self, say: seen.Observe) -> None:
@@ -88,8 +88,6 @@ def usage_of_models(models: object) -> Usage:
 
 def _usage(counts: Event, names: tuple[str, str, str, str]) -> Usage:
     """Anthropic's count of input leaves out the cached tokens."""
-    fresh, output, read, written = (
-        None if (n := number_at(counts, name)) is None else int(n) for name in names
-    )
+    fresh, output, read, written = (count_at(counts, name) for name in names)
     whole = None if fresh is None else fresh + (read or 0) + (written or 0)
     return Usage(whole, output, read, written, number_at(counts, "costUSD"))

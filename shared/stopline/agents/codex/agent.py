@@ -31,8 +31,7 @@ class CodexAgent(FileReadingAgent):
         if turn.resume:
             self.dialect.used_before = turn.used
             if file := rollout_file(self._home, turn.resume):
-                with suppress(OSError):
-                    self._files[turn.resume] = GrowingFile(file, file.stat().st_size)
+                self._files[turn.resume] = GrowingFile(file, from_end=True)
         return await super().run_process(command, turn, link)
 
     def read_files(self) -> bool:

@@ -1,13 +1,12 @@
 """Codex: `codex exec`, on its `--json` events and its session files (checked against 0.177.4)."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain
 
 from stopline.agents.codex import errors
 from stopline.agents.codex.rollout import Rollout, usage_in
 from stopline.agents.codex.tools import item_ended, item_started
 from stopline.agents.command_line import WHOLE_MESSAGES, Form
-from stopline.agents.dialect import Dialect, Event, Printout, pieces, sole_message
+from stopline.agents.dialect import Dialect, Event, Printout, hold_all, pieces, sole_message
 from stopline.json_values import object_at, text_at
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState, Usage
@@ -119,8 +118,7 @@ class CodexDialect(Dialect):
                 self._answer = text
             if self.form is Form.TEXT:  # it prints its last message, even an empty one
                 self.printout.drop_held()
-                for piece in chain(pieces(text), [b"\n"]):
-                    self.printout.hold(piece)
+                hold_all(self.printout, pieces(text), [b"\n"])
         elif kind not in ("error", "agent_message"):  # an error item is a warning about the config
             self.progress()
 
@@ -161,8 +159,8 @@ class CodexDialect(Dialect):
             return
         message = text_at(event.get("error"), "message") or self._error
         if errors.is_output_limit(message):
-            is_remark = self._follows_file and not self._root.last_response_had_text
-            self.say(seen.OutputLimitReached("" if is_remark else self._last_message or ""))
+            from_an_earlier_response = self._follows_file and not self._root.last_response_had_text
+            self.say(seen.OutputLimitReached("" if from_an_earlier_response else self._last_message or ""))
             return
         if message:
             self.say(errors.failure_in(message))

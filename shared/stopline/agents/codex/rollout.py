@@ -6,7 +6,7 @@ such as `sleep`, a call with bad arguments, or a command that its sandbox blocks
 
 from stopline.agents.codex.tools import call_ended, call_started
 from stopline.agents.dialect import Event
-from stopline.json_values import number_at, object_at, objects_in, text_at
+from stopline.json_values import count_at, object_at, objects_in, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState, Usage
@@ -22,8 +22,7 @@ def created_at(identifier: str) -> float:
 
 
 def usage_in(counts: Event) -> Usage:
-    figures = (number_at(counts, name) for name in TOKENS)
-    return Usage(*(None if figure is None else int(figure) for figure in figures))
+    return Usage(*(count_at(counts, name) for name in TOKENS))
 
 
 class Rollout:

@@ -9,7 +9,7 @@ import orjson
 
 from stopline.agents.codex.command_line import CodexCommandLine
 from stopline.agents.codex.sessions import codex_home
-from stopline.agents.settings import read
+from stopline.agents.settings import last_value, read
 from stopline.agents.spec import Command, Route
 from stopline.agents.tap_routes import OPENAI
 from stopline.json_values import object_at, text_at
@@ -33,13 +33,7 @@ def _routed_arguments(command: Command, route: Route) -> list[str]:
     layers = [_toml(read(file)) for file in files] + [_override(setting) for setting in line.settings]
 
     def setting(*path: str) -> str:
-        """The last layer that has it wins."""
-        for layer in reversed(layers):
-            for key in path[:-1]:
-                layer = object_at(layer, key)
-            if value := text_at(layer, path[-1]):
-                return value
-        return ""
+        return value if isinstance(value := last_value(layers, *path), str) else ""
 
     provider = setting("model_provider") or "openai"
     if provider != "openai":

@@ -10,7 +10,7 @@ from stopline.patterns import compiled
 from stopline.runs.observations import MAX_ANSWER
 
 
-class Answer:
+class GeminiAnswer:
     """`text` is the model's last response.
 
     When Gemini retries a broken one it prints it again, with no event between. The false start stays, as in

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 
 from stopline.agents.command_line import STREAMING, Form
 from stopline.agents.dialect import Dialect, Event, LongText, Printout, sole_message
-from stopline.agents.gemini.answer import Answer
+from stopline.agents.gemini.answer import GeminiAnswer
 from stopline.agents.gemini.errors import ErrorLog
 from stopline.agents.gemini.responses import ModelResponse, response_in, usage_in_stats
 from stopline.agents.gemini.stats import Stats
-from stopline.agents.gemini.tools import ToolCalls
+from stopline.agents.gemini.tools import GeminiToolCalls
 from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
@@ -46,10 +46,10 @@ class GeminiDialect(Dialect):
         self.has_model_hook: Callable[[], bool] = lambda: True
         self.turn_limit: float | None = None  # what its `maxSessionTurns` allows the whole run
         self.session = ""
-        self._answer = Answer(printout, form, lambda: self.earlier_answer())
+        self._answer = GeminiAnswer(printout, form, lambda: self.earlier_answer())
         self._errors = ErrorLog(self._retry_notice)
         self._warnings: list[str] = []
-        self.calls = ToolCalls(self.say)
+        self.calls = GeminiToolCalls(self.say)
         self._recorded = 0
         self._last_response: ModelResponse | None = None
         self._result: Event | None = None

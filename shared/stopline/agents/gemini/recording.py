@@ -12,7 +12,7 @@ from json import dumps
 from pathlib import Path
 
 from stopline.agents.gemini.command_line import RECORD, SUBCOMMANDS, GeminiCommandLine
-from stopline.agents.gemini.settings import gemini_home, is_sandboxed
+from stopline.agents.gemini.settings import gemini_home, runs_in_container
 from stopline.agents.growing_file import GrowingFile
 from stopline.agents.spec import Command
 from stopline.agents.tap_routes import in_an_env_file
@@ -41,10 +41,9 @@ def recording(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, Gro
     """Gives the command that records, and its file. If nothing can be recorded, it gives the same command."""
     line = GeminiCommandLine([] if wrapped else command.arguments)
     if own := line.options.value(RECORD):
-        path = Path(command.directory or ".", own)
-        yield command, GrowingFile(path, path.stat().st_size if path.is_file() else 0)
+        yield command, GrowingFile(Path(command.directory or ".", own), from_end=True)
         return
-    in_container = sys.platform != "darwin" and is_sandboxed(line.options, command)
+    in_container = runs_in_container(line.options, command)
     with ExitStack() as stack:
         if not (file := _new_file(command, in_container)):
             yield command, None

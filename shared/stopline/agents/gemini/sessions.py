@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stopline.agents.gemini.settings import gemini_home
+from stopline.agents.gemini.tools import GeminiToolCalls
+from stopline.agents.growing_file import GrowingFile
 from stopline.agents.session_files import Place
 from stopline.json_values import object_at, parse_json, text_at
 from stopline.patterns import compiled
@@ -51,6 +53,28 @@ def _first_erased(line: bytes) -> bytes:
 def _first_record(file: Path) -> object:
     with file.open("rb") as lines:
         return parse_json(lines.readline(1 << 16))
+
+
+class SessionReader:
+    """Reads what is added to a session's file, and the files of the subagents that it starts."""
+
+    def __init__(self, file: Path, session: str) -> None:
+        self._own = GrowingFile(file, from_end=True)
+        self._folder = file.with_name(session)
+        self._earlier = set(self._folder.glob("*.jsonl"))
+        self._subagents: dict[Path, GrowingFile] = {}
+
+    def read(self, calls: GeminiToolCalls) -> bool:
+        messages = self._own.read()
+        for message in messages or ():
+            calls.saved(message)
+        grew = messages is not None
+        for path in set(self._folder.glob("*.jsonl")) - self._earlier:
+            messages = self._subagents.setdefault(path, GrowingFile(path)).read()
+            for message in messages or ():
+                calls.saved_by_subagent(path.stem, message)
+            grew |= messages is not None
+        return grew
 
 
 class GeminiSessions:

@@ -25,10 +25,10 @@ def gemini_home(environment: Mapping[str, str]) -> str:
     return environment.get("GEMINI_CLI_HOME") or home_of(environment)
 
 
-def is_sandboxed(options: Options, command: Command) -> bool:
-    """Whether Gemini starts itself again inside a sandbox."""
+def runs_in_container(options: Options, command: Command) -> bool:
+    """Whether Gemini starts itself again inside one. Its sandbox on macOS is no container."""
     environment = command.variables
-    if environment.get("SANDBOX"):  # it is in one already
+    if sys.platform == "darwin" or environment.get("SANDBOX"):  # with SANDBOX, it is in one already
         return False
     if said := environment.get("GEMINI_SANDBOX", "").strip().lower():
         return said not in ("0", "false")

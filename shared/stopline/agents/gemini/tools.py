@@ -1,13 +1,14 @@
 """Gemini CLI's tool calls, as its events and its session files show them (checked against 0.72.0)."""
 
 from stopline.agents.dialect import Event
-from stopline.agents.tool_calls import input_line, json_hash
+from stopline.agents.tool_calls import ToolNames, json_hash
 from stopline.json_values import object_at, objects_in, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
 SHELL, SUBAGENT = "run_shell_command", "invoke_agent"
+TOOLS = ToolNames(long=(SHELL, SUBAGENT))  # a subagent's text does not show, so it can't be watched
 # Unless the user has allowed them, a headless Gemini does not even register these.
 NEED_APPROVAL = (SHELL, "write_file", "replace", "web_fetch")
 PROCESS_GROUP = r"\nProcess Group PGID: \d{1,10}"
@@ -15,7 +16,7 @@ BAD_EXIT = r"\n(?:Exit Code|Signal): \S{1,20}(?:\n(?:Background PIDs|Process Gro
 SAVED_STATES = {"error": ToolState.FAILED, "cancelled": ToolState.INTERRUPTED}
 
 
-class ToolCalls:
+class GeminiToolCalls:
     """An event has only a summary of a result, and calls a command that exits 1 a success.
 
     The whole result reaches the session file just after the event, so a call that is seen there waits for it.
@@ -31,7 +32,7 @@ class ToolCalls:
 
     def start(self, event: Event) -> None:
         self.end_waiting()
-        started = _started(
+        started = TOOLS.started(
             text_at(event, "tool_id"), text_at(event, "tool_name"), object_at(event, "parameters")
         )
         self.open[started.call] = started.name
@@ -70,8 +71,7 @@ class ToolCalls:
             calls, call = self._subagents.setdefault(subagent, {}), text_at(record, "id")
             if call not in calls:
                 calls[call] = False
-                started = _started(call, text_at(record, "name"), object_at(record, "args"))
-                self._say(started._replace(descendant=subagent))
+                self._say(TOOLS.started(call, text_at(record, "name"), object_at(record, "args"), subagent))
             if not calls[call] and (ended := _ended(record)):
                 calls[call] = True
                 self._say(ended._replace(descendant=subagent))
@@ -85,13 +85,6 @@ class ToolCalls:
         if saved := self._saved.pop(call, None):
             ended = saved._replace(state=ended.state) if ended.state is ToolState.REFUSED else saved
         self._say(ended)
-
-
-def _started(call: str, name: str, arguments: Event) -> seen.ToolStarted:
-    may_run_long = name in (SHELL, SUBAGENT)  # a subagent's text does not show, so it can't be watched
-    return seen.ToolStarted(
-        call, False, None, name, input_line(arguments), json_hash(arguments), may_run_long
-    )
 
 
 def _ended(record: Event) -> seen.ToolEnded | None:

@@ -1,12 +1,13 @@
 """What a message's parts say of tool calls and usage (checked against 1.19.5)."""
 
-from stopline.agents.tool_calls import input_line, json_hash
+from stopline.agents.tool_calls import ToolNames
 from stopline.json_values import Object, number_at, object_at, text_at
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState, Usage
 
 SUBAGENT_TOOL = "task"
 _SHELL_TOOL = "bash"
+_TOOLS = ToolNames(long=(_SHELL_TOOL,), subagents=(SUBAGENT_TOOL,))
 _MALFORMED_CALL = "invalid"  # OpenCode runs this tool in place of a call that it cannot read
 # These end the turn. A call that a rule of the config denies does not.
 _REJECTED = ("The user rejected permission", "The user dismissed this question")
@@ -16,15 +17,7 @@ _ABORTED = "<shell_metadata>\nUser aborted the command"
 
 def tool_started(part: Object, descendant: str | None = None) -> seen.ToolStarted:
     name, arguments = text_at(part, "tool"), object_at(object_at(part, "state"), "input")
-    return seen.ToolStarted(
-        text_at(part, "id"),
-        subagent=name == SUBAGENT_TOOL,
-        descendant=descendant,
-        name=name,
-        input=input_line(arguments),
-        input_hash=json_hash(arguments),
-        may_run_long=name in (_SHELL_TOOL, SUBAGENT_TOOL),
-    )
+    return _TOOLS.started(text_at(part, "id"), name, arguments, descendant)
 
 
 def tool_ended(part: Object, descendant: str | None = None) -> seen.ToolEnded:

@@ -4,8 +4,7 @@ Attached to a server, 1.19.5 exits as soon as its request returns, whether or no
 events. It then prints half an answer, or none, so its own stdout cannot be used.
 """
 
-import json
-
+from stopline.agents.json_lines import as_line
 from stopline.json_values import Object, object_at, text_at
 
 _EVENT_OF_PART = {
@@ -52,6 +51,4 @@ def plain(text: str) -> bytes:
 
 
 def _event(kind: str, now: int, session: str, **fields: object) -> bytes:
-    event = {"type": kind, "timestamp": now, "sessionID": session, **fields}
-    line = json.dumps(event, ensure_ascii=False, separators=(",", ":"))
-    return f"{line}\n".encode(errors="backslashreplace")  # as JavaScript writes a lone surrogate
+    return as_line({"type": kind, "timestamp": now, "sessionID": session, **fields})

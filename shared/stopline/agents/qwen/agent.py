@@ -6,8 +6,8 @@ from stopline.agents.command_line import CommandLine
 from stopline.agents.growing_file import FileReadingAgent
 from stopline.agents.qwen.command_line import QwenCommandLine
 from stopline.agents.qwen.dialect import QwenDialect
-from stopline.agents.qwen.request_log import RequestLog, logging_requests
-from stopline.agents.qwen.totals import Totals
+from stopline.agents.qwen.request_log import QwenRequestLog, logging_requests
+from stopline.agents.qwen.totals import QwenTotals
 from stopline.agents.qwen.traces import last_finish_reason, tracing
 from stopline.agents.spec import AgentSpec, Command
 from stopline.runs.seam import Exit, Link, Turn
@@ -15,11 +15,11 @@ from stopline.runs.seam import Exit, Link, Turn
 
 class QwenAgent(FileReadingAgent):
     dialect: QwenDialect
-    _log: RequestLog
+    _log: QwenRequestLog
 
     def __init__(self, spec: AgentSpec, command: Command, line: CommandLine | None) -> None:
         super().__init__(spec, command, line)
-        self._totals = Totals()
+        self._totals = QwenTotals()
 
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         self.dialect.totals = totals = self._totals

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, Form
 from stopline.agents.dialect import Dialect, Event, Printout, sole_message
-from stopline.agents.qwen.printing import Printer
+from stopline.agents.qwen.printing import QwenPrinter
 from stopline.agents.qwen.responses import LoggedRequest, logged_request, status_in, usage_of
 from stopline.agents.qwen.tools import tool_ended, tool_started
-from stopline.agents.qwen.totals import Totals
+from stopline.agents.qwen.totals import QwenTotals
 from stopline.json_values import number_at, object_at, objects_in, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
@@ -36,10 +36,10 @@ class QwenDialect(Dialect):
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
-        self.totals = Totals()  # the agent replaces them with those of the whole run
+        self.totals = QwenTotals()  # the agent replaces them with those of the whole run
         self.traced_reason = ""  # why the root's last response ended; known only once Qwen has exited
         self._answer: str | None = None  # of a turn that seemed to have finished
-        self._printer = Printer(printout, form)
+        self._printer = QwenPrinter(printout, form)
         self.session = ""
         self._open: dict[tuple[str | None, str], seen.ToolStarted] = {}
         self._background: set[str] = set()

@@ -19,7 +19,7 @@ from stopline.processes.process import NotStartedError
 LOGGING, LOGGING_DIR = "--openai-logging", "--openai-logging-dir"
 
 
-class RequestLog:
+class QwenRequestLog:
     def __init__(self, folder: Path, users_folder: Path | None) -> None:
         """The files go on to `users_folder`, if the user has asked for this log too."""
         self.folder, self._users_folder = folder, users_folder
@@ -49,7 +49,7 @@ class RequestLog:
 
 
 @contextmanager
-def logging_requests(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, RequestLog]]:
+def logging_requests(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, QwenRequestLog]]:
     """Gives the command that writes the log, and the log. A wrapper's arguments are not ours to change."""
     from tempfile import mkdtemp
 
@@ -60,7 +60,7 @@ def logging_requests(command: Command, *, wrapped: bool) -> Iterator[tuple[Comma
     except OSError as error:  # without the log, half an answer could pass for a whole one
         raise NotStartedError(f"cannot make a temporary folder for Qwen Code's log: {error}") from error
     try:
-        log = RequestLog(folder, None if wrapped else _users_folder(command, files))
+        log = QwenRequestLog(folder, None if wrapped else _users_folder(command, files))
         yield (command if wrapped else _by_flags(command, folder)), log
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,13 @@
 """Qwen Code's tool calls and their results (checked against 0.24.4)."""
 
-from stopline.agents.tool_calls import input_line, json_hash
+from stopline.agents.tool_calls import ToolNames
 from stopline.json_values import Object, object_at, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
 SUBAGENT_TOOLS = ("agent", "task")
-_LONG_TOOLS = ("run_shell_command", *SUBAGENT_TOOLS)
+_TOOLS = ToolNames(("run_shell_command",), SUBAGENT_TOOLS)
 _REFUSAL = (
     r'Qwen Code requires permission to use |This "[^"]*" invocation was denied |Permission denied by hook'
     r'|Tool (?:execution )?blocked by |Tool "[^"]*" (?:is denied|is not permitted|requires permission)'
@@ -18,16 +18,7 @@ _NEW_EACH_TIME = r"(?m)^Process Group PGID: .*"
 
 
 def tool_started(block: Object, subagent: str | None) -> seen.ToolStarted:
-    name, arguments = text_at(block, "name"), object_at(block, "input")
-    return seen.ToolStarted(
-        text_at(block, "id"),
-        subagent=name in SUBAGENT_TOOLS,
-        descendant=subagent,
-        name=name,
-        input=input_line(arguments),
-        input_hash=json_hash(arguments),
-        may_run_long=name in _LONG_TOOLS,
-    )
+    return _TOOLS.started(text_at(block, "id"), text_at(block, "name"), object_at(block, "input"), subagent)
 
 
 def tool_ended(block: Object, subagent: str | None) -> seen.ToolEnded:

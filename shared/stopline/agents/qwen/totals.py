@@ -6,7 +6,7 @@ from stopline.agents.qwen.responses import LoggedRequest
 from stopline.json_values import Object
 
 
-class Totals:
+class QwenTotals:
     def __init__(self) -> None:
         self.turns = 0
         self.seconds = 0.0
