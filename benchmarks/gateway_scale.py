@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import gc
 import sqlite3
 import sys
 import tempfile
@@ -155,7 +156,8 @@ def _fill_format_1(path, count):
         connection.executescript((ROOT / "tests/gateway/formats/1.sql").read_text())
         connection.executescript(f"""
             PRAGMA synchronous = OFF;
-            CREATE TEMP TABLE ended AS SELECT * FROM runs WHERE ended_at IS NOT NULL;
+            CREATE TEMP TABLE ended AS SELECT * FROM runs WHERE ended_at IS NOT NULL
+                ORDER BY created_at LIMIT 2;
             CREATE TEMP TABLE copies AS
                 WITH RECURSIVE numbers(n) AS
                     (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count // 2})
@@ -172,6 +174,7 @@ def _fill_format_1(path, count):
 
 
 def main(*names) -> None:
+    gc.disable()  # a collection of the stand-in's sessions would show as a delay of the gateway's
     for part in (held, callers, tool_calls, upgrade):
         if not names or part.__name__ in names:
             with tempfile.TemporaryDirectory() as folder:

@@ -67,6 +67,7 @@ def config(simulator, opencode):
     text = f'retention = "2m"\n[relay]\nstall = "5s"\n{built_ins_at(simulator.origin)}'
     for name in OPENCODE:
         text += f'[agents.{name}]\nopencode = "{opencode.url}"\nmodel = "{name}/model"\nattempts = 2\n'
+        text += "hold = 0\n"  # each run must get its own outcome
     for name, (script, label) in COMMANDS.items():
         text += f'[agents.{name}]\ncommand = ["sh", "-c", "{script}"]\n'
         text += 'deadline = "500ms"\n' if label == "timed-out" else ""

@@ -13,6 +13,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, Table, func, select, text
 
+from stopline.runs.record import CONTRACT
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal import tables
 from stopline_gateway.journal.database import backend_for, open_database
@@ -87,6 +88,7 @@ def test_a_journal_of_every_format_opens_whole(tmp_path, version):
     with Gateway(tmp_path, "[agents.single]\ncommand = ['cat']") as gateway:
         assert gateway.ended(served["running"])["failure"]["label"] == "interrupted"
         assert gateway.ended(served["queued"])["answer"] == "with [redacted] in it"
+        assert gateway.record(served["queued"])["contract"] == CONTRACT
         assert gateway.history()[: len(served["events"])] == served["events"]
         assert gateway.get("/v1/runs", state="failed", surface="action")["runs"] == served["failed_in_ci"]
         again = gateway.client.post("/v1/runs", json=served["request"], headers={"Idempotency-Key": "key"})

@@ -1,11 +1,12 @@
 """Which replica carries which unfinished run."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlalchemy import Connection, case, exists, or_, select, true, update
 
-from stopline.runs.record import Record, State
+from stopline.runs.record import CONTRACT, Record, State
 from stopline_gateway.contract import RECORD
 from stopline_gateway.journal.backend import Backend, News
 from stopline_gateway.journal.capacity import Replica
@@ -107,7 +108,9 @@ def load_jobs(connection: Connection, replica: Replica, among: Sequence[str]) ->
     )
     return [
         Job(
-            with_later_events(connection, RECORD.validate_json(row.record), row.record_event),
+            with_later_events(
+                connection, replace(RECORD.validate_json(row.record), contract=CONTRACT), row.record_event
+            ),
             Task.of_row(row),
             row.awaited,
             row.cancelled,
