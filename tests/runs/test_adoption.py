@@ -67,6 +67,13 @@ def test_the_start_of_a_cut_answer_is_joined_to_the_rest():
     assert ran.record.answer == "The start and the end."
 
 
+def test_between_two_attempts_only_the_rest_of_a_cut_answer_is_asked_for():
+    first = supervise(Scripted(attempts([seen.OutputLimitReached("The start ")], answers())))
+    agent, record = Scripted(attempts(answers("and the end."))), journaled(first, "attempt.ended", 1)
+    assert supervise(agent, record=record).record.answer == "The start and the end."
+    assert "joined" in agent.turns[0].prompt
+
+
 def test_the_doubt_lasts_as_long_as_the_run_has_worked_under_both_gateways():
     record = journaled(supervise(Scripted(attempts([*call(), error(500)], answers()))), "attempt.ended", 1)
     earlier = replace(record.tool_calls[0], started_at=record.started_at)

@@ -62,6 +62,21 @@ def test_a_script_that_hangs_after_a_failed_turn_stalls():
     assert (ran.label, round(ran.seconds / 60)) == ("provider-unavailable", 15)
 
 
+def test_a_finished_job_whose_script_stalls_is_not_given_to_a_fallback():
+    own, other = (
+        Scripted(attempts([*answers(), FOR_EVER]), WRAPPER, session=None),
+        Scripted(attempts(answers())),
+    )
+    ran = supervise(own, Plan(fallback_agents={"other": other}), stall=5)
+    assert (ran.label, other.turns, "resume" in ran.record.advice) == ("timed-out", [], False)
+
+
+def test_the_advice_fits_the_way_in_which_the_run_ended():
+    spent = supervise(Scripted(attempts([error(500)])), Plan(SECOND_KEY), patience=20).record.advice
+    assert ("--patience" in spent, "15m" in spent) == (True, False)
+    assert "not tried again" in supervise(Scripted(attempts([*call(), seen.TurnFailed()]))).record.advice
+
+
 def test_a_short_announced_wait_does_not_start_the_agent_every_second():
     ran = supervise(Scripted(attempts([*call(), error(429, wait=1)], [error(429, wait=1)])))
     assert (ran.label, round(ran.seconds / 60)) == ("provider-rate-limited", 15)

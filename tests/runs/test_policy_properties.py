@@ -41,6 +41,7 @@ TROUBLE = st.one_of(
     st.builds(seen.StepCut, WHOSE),
     st.sampled_from([1, 15, Exit(code=1), Exit(Outcome.LOST, detail="lost")]),
 )
+FRUITLESS = st.sampled_from([seen.Progress("text"), seen.StepFinished(), seen.ToolStarted("call")])
 LIMITS = st.fixed_dictionaries(
     {},
     optional={
@@ -58,7 +59,7 @@ LIMITS = st.fixed_dictionaries(
 @settings(max_examples=200)
 @given(
     st.lists(st.lists(st.one_of(WORK, TROUBLE), max_size=8), min_size=1, max_size=4),
-    st.lists(TROUBLE, max_size=3),
+    st.lists(st.one_of(TROUBLE, FRUITLESS), max_size=4),
     LIMITS,
     st.sampled_from(["s", "s", None]),
     st.builds(
@@ -69,15 +70,22 @@ LIMITS = st.fixed_dictionaries(
         exits_after_turn=st.booleans(),
     ),
     st.sampled_from([Plan(), Plan({"A=B": {}}, ("big",))]),
+    st.none() | st.lists(st.one_of(TROUBLE, FRUITLESS), max_size=3),
 )
-def test_a_run_ends_keeps_its_limits_and_repeats_no_tool(scripts, lasting, limits, session, traits, plan):
+def test_a_run_ends_keeps_its_limits_and_repeats_no_tool(
+    scripts, lasting, limits, session, traits, plan, other
+):
     agent = Scripted(attempts(*scripts, lasting), traits, session)
+    if other is not None:
+        plan = plan._replace(fallback_agents={"other": Scripted(attempts(other), session="t")})
     ran = supervise(agent, plan, **limits)
     record = ran.record
-    assert len(record.attempts) <= limits.get("attempts", 999)
+    assert record.attempt_count <= limits.get("attempts", 999)
     assert ran.seconds <= limits.get("deadline", 3600) + 0.1
     worked = [made.attempt for made in record.tool_calls if made.state is not ToolState.REFUSED]
-    assert all(turn.resume for turn in agent.turns if turn.number > min(worked, default=999))
+    own = {turn.number for turn in agent.turns}
+    first_work = min(own.intersection(worked), default=9999)
+    assert all(turn.resume for turn in agent.turns if turn.number > first_work)
     assert record.tools_ran or not worked
     assert all(made.state is not ToolState.RUNNING for made in record.tool_calls)
     if record.failure:

@@ -43,7 +43,7 @@ def advice(failure: Failure, tools_ran: bool, why_not: str = "", surface: Surfac
         sentences.append(f"The provider asked for a wait of {format_duration(failure.retry_after)}.")
     if why_not:
         sentences.append(why_not)
-    if tools_ran and failure.label != Label.AGENT_NOT_STARTED:
+    if tools_ran:
         sentences.append("Its work may be partly done: look at its tool calls before you rerun it.")
     text = " ".join(sentences)
     return compiled(r"--[a-z-]+").sub(_as_config_key, text) if surface is Surface.GATEWAY else text

@@ -36,7 +36,6 @@ _BY_REASON: dict[Reason | str | None, str] = {
 
 def note_for(reason: Reason | str | None, detail: str) -> str | None:
     """For the reasons that the agent must know of. For the others, `CONTINUE` is enough."""
-    detail = detail.replace("\0", " ").encode(errors="replace").decode()  # it may become an argument
     return note.format(detail=detail) if (note := _BY_REASON.get(reason)) else None
 
 

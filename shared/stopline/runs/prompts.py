@@ -26,8 +26,9 @@ class Prompts:
         if ended := [attempt for attempt in record.attempts if attempt.ended_at]:
             last = ended[-1]
             self.reason, self.resumes = last.next_reason or Reason.FAILURE, last.decision is Decision.RESUME
-            if last.failure and last.next_reason != Reason.OUTPUT_LIMIT:  # its earlier parts are gone
-                self._unheard = messages.note_for(last.next_reason, last.failure.detail) or self._unheard
+            reason = Reason.OUTPUT_LIMIT if record.answer else last.next_reason  # it holds only the start
+            if last.failure:
+                self._unheard = messages.note_for(reason, last.failure.detail) or self._unheard
 
     def _first_words(self, earlier: Record, follow_up: bool, note: str) -> str:
         never_began = not earlier.tool_counts.total and any(

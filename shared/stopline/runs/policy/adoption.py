@@ -23,9 +23,9 @@ def restore(run: RunFacts, record: Record, now: float) -> bool:
             run.clock.started_at + _between(record.started_at, first_call) if first_call else now
         )
     _restore_choices(run, record, now)
+    if last.ended_at or not last.handle or run.traits.adoptable:  # else some of the rest may be lost
+        run.earlier_answer = record.answer or ""
     if last.ended_at is None:
-        if run.traits.adoptable:  # a command is asked for its whole answer again
-            run.earlier_answer = record.answer or ""
         return True
     if last.next_reason == Reason.STALL:
         run.history.end_attempt(now, last.failure, stalled=True)

@@ -20,6 +20,7 @@ from stopline.verdict import Kind, Label
 RESUMES_FOR_A_CUT_ANSWER = 3
 RESUMES_FOR_A_FAILED_CHECK = 3
 START_AFRESH = "Every resume of its session was rejected, so start the job afresh."
+NOT_THE_PROVIDER = "It was not tried again, because nothing shows that its provider failed."
 _KEEP_THE_ANSWER = (Label.PERMISSION_DENIED, Label.VERIFY_FAILED, Label.TIMED_OUT)
 
 
@@ -140,7 +141,8 @@ def _next(
         return next_attempt.after_runaway(Reason.OUTPUT_LIMIT, run.situation(now), again=again)
     never_worked = exited.outcome is Outcome.NOT_STARTED or _on_a_fallback_that_never_worked(run)
     if not (halt or failure.kind or never_worked):
-        return Next(Decision.GIVE_UP)
+        its_own = failure.label == Label.AGENT_FAILED and run.traits.shows_tools
+        return Next(Decision.GIVE_UP, why_not=NOT_THE_PROVIDER if its_own else "")
     run.clock.setback()
     run.history.fail(now, looks_final=next_attempt.looks_final(failure))
     run.history.end_attempt(now, failure, stalled=bool(halt))

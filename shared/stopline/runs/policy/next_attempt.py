@@ -129,6 +129,8 @@ def _out_of_attempts(failure: Failure, situation: Situation) -> str:
         return ""
     if not history.streak or history.streak.attempts < DEFAULT_ATTEMPTS:
         return ""
+    if situation.patient:  # so this is a fallback's third
+        return f"No fallback could mend it. {_out_of_patience(None, situation).why_not}"
     return "The provider never answered, so it got three attempts; --patience 15m would wait for it."
 
 

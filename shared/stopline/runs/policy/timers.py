@@ -37,9 +37,11 @@ def tick(run: RunFacts, now: float) -> Ruling | None:
         return halt_on_failure(run, replace(provider_failure(failing), retry_after=None), None, now)
     if (call := run.work.tools.due) and now >= call.due_at:
         return _tool_hung(run, call)
-    again = run.attempt.turn_over or bool(run.history.streak and run.history.streak.stalls)
     failure = _timed_out(run, f"the stall limit of {format_duration(_stall_limit(run))} without progress")
-    return run.halt_runaway(failure, Reason.STALL, again=again)
+    if _finished(run):  # another attempt would do the job again
+        return run.halt_at_limit(failure)
+    stalled_before = bool(run.history.streak and run.history.streak.stalls)
+    return run.halt_runaway(failure, Reason.STALL, again=stalled_before)
 
 
 def _stall_limit(run: RunFacts) -> float:
