@@ -10,7 +10,7 @@ resources:
 images:
   - name: stopline
     newName: registry.example.com/stopline
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Its name carries a hash of the file, so a change rolls the pods.
 configMapGenerator:
