@@ -119,6 +119,13 @@ def test_a_doubt_that_ends_without_a_resume_makes_one_in_which_the_verdict_is_be
     assert ran.seconds < 6
 
 
+def test_a_doubt_that_runs_out_while_the_agent_starts_gets_one_more_resume():
+    first, slow = [*call(), error(401)], [6, error(401)]
+    assert supervise(Scripted(attempts(first, slow, answers()))).label is None
+    lasting = supervise(Scripted(attempts(first, slow)))
+    assert (lasting.label, lasting.reasons) == ("provider-auth", ["doubt"] * 2)
+
+
 def test_no_timer_ends_a_response_that_may_be_under_way_after_a_notice():
     steps = [*call(), notice(401, 0.2), notice(401, 0.4), 40 * 60, *answers()]
     ran = supervise(Scripted(attempts(steps), Traits(inactivity=HOUR)))

@@ -69,7 +69,7 @@ class RunState:
         run, self._checking = self.facts, False
         run.attempt, run.halt = AttemptState(started_at=now, resumed=resumed), self._cancellation
         run.number += 1
-        run.history.begin_attempt()
+        run.history.begin_attempt(now)
         run.clock.resting, run.clock.silent_since = False, now
 
     def observe(self, observation: Observation, now: float, date: float | None = None) -> Ruling | None:

@@ -19,7 +19,8 @@ class Streak:
     attempts: int = 0  # that have ended in it
     stalls: int = 0
     doubt_until: float | None = None
-    resumed_in_doubt: bool = False
+    resumed_at: float | None = None  # the last time since the doubt began
+    slow_start: bool = False  # the doubt ran out between that resume and its first failure
 
 
 class Burst(NamedTuple):
@@ -59,8 +60,10 @@ class History:
             self.burst = Burst(now, 0)
         elif now - self._failed_at >= LONG_GAP:
             self.burst = Burst(now, self._failed_at - self.failing_since)
-        self._failed_at = now
         streak = self.streak = self.streak or Streak(now)
+        if streak.resumed_at is not None and streak.doubt_until is not None:
+            streak.slow_start |= (self._failed_at or 0) <= streak.resumed_at < streak.doubt_until <= now
+        self._failed_at = now
         if looks_final and streak.doubt_until is None and self.first_response_at is not None:
             worked = self.failing_since - self.first_response_at
             streak.doubt_until = now + min(max(worked, SHORTEST_DOUBT), LONGEST_DOUBT)
@@ -74,9 +77,9 @@ class History:
         self.failed_attempts += 1
         self.billed_attempts = self.billed_attempts + 1 if billed else 0
 
-    def begin_attempt(self) -> None:
+    def begin_attempt(self, now: float) -> None:
         if self.streak and self.streak.doubt_until is not None:
-            self.streak.resumed_in_doubt = True
+            self.streak.resumed_at, self.streak.slow_start = now, False
 
     def change_choice(self, *, proven: bool, untried: bool) -> None:
         self.proven, self.streak = proven, None

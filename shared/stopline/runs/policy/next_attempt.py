@@ -72,7 +72,10 @@ def _on_the_same_choice(failure: Failure, situation: Situation, final: bool) -> 
     end = Decision.STOP if failure.stop else Decision.GIVE_UP
     if doubts(failure, situation) and not final:
         doubt_left = situation.doubt_left(failure)
-        if doubt_left or not streak.resumed_in_doubt:
+        one_more = streak.resumed_at is None or (
+            streak.slow_start and not situation.untried_fallback(failure)
+        )
+        if doubt_left or one_more:
             wait = min(_patient_backoff(situation), doubt_left)
             following = go_on(wait, Reason.DOUBT, situation)
             return following if following.reason else following._replace(decision=end, limit="")
