@@ -60,3 +60,8 @@ def test_a_tap_that_saw_nothing_says_so():
     done = run("--tap", "--", "false")
     assert "the tap saw no traffic" in done.record["failure"]["detail"]
     assert "the tap saw no traffic" in run("--tap", "--", "true").stderr
+
+
+def test_an_address_that_the_command_assigns_keeps_the_default_from_being_routed(route):
+    assert "OPENAI_BASE_URL" in route("text", "prog").environment
+    assert "OPENAI_BASE_URL" not in route("text", "OPENAI_API_BASE=http://own.example", "prog").environment

@@ -1,7 +1,7 @@
 """What an agent's arguments ask for, and the arguments that each attempt really gets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import ClassVar, Self
 
@@ -62,6 +62,10 @@ class CommandLine(ABC):
     def prompt(self) -> str | None:
         """The job's prompt, as far as it stands in the arguments. More of it may come on stdin."""
         return " ".join(self.options.positionals) or None
+
+    def prompt_in(self, stdin: Iterator[bytes], *, ended: bool) -> str:
+        """The start of the prompt that has come on stdin. Nothing while that may end in half a secret."""
+        return next(stdin, b"").decode(errors="replace").strip() if ended else ""
 
     def with_model(self, model: str) -> Self:
         """The same job on another model."""

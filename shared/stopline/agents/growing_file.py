@@ -1,6 +1,7 @@
 """Reading the files of JSON lines that an agent writes beside its output, while it writes them."""
 
 import asyncio
+import os
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
@@ -18,10 +19,14 @@ LINE_LIMIT = 64 << 20  # a longer line is passed over
 
 
 class GrowingFile:
-    """The file is opened for each read, so it may come late or go away."""
+    """The file is opened for each read, so it may come late or go away.
 
-    def __init__(self, path: Path, *, from_end: bool = False) -> None:
+    With `erases`, what has been read is overwritten, so that it is not there to find should we be killed.
+    """
+
+    def __init__(self, path: Path, *, from_end: bool = False, erases: bool = False) -> None:
         self.path = path
+        self._erases = erases
         self._position = 0
         self._lines = Lines(LINE_LIMIT)
         if from_end:
@@ -33,9 +38,12 @@ class GrowingFile:
         try:
             if self.path.stat().st_size <= self._position:
                 return None
-            with self.path.open("rb") as file:
+            with self.path.open("r+b" if self._erases else "rb", buffering=0) as file:
                 file.seek(self._position)
                 chunk = file.read(READ_SIZE)
+                if self._erases:  # truncating could lose a line that is being appended
+                    with suppress(OSError):
+                        os.pwrite(file.fileno(), bytes(len(chunk)), self._position)
         except OSError:
             return None
         self._position += len(chunk)

@@ -31,7 +31,10 @@ def route_variables(addresses: Iterable[Address], command: Command, route: Route
     environment = dict(command.environment)
     for variables, default in addresses:
         named = {name: url for name in variables if (url := environment.get(name, "").strip())}
-        if not named and default and not in_an_env_file(variables, command):
+        assigned = any(
+            word.partition("=")[0] in variables for word in (*command.launcher, *command.arguments)
+        )
+        if not named and default and not assigned and not in_an_env_file(variables, command):
             named = {variables[0]: default}
         environment.update({name: route(url) for name, url in named.items()})
     return command._replace(environment=environment)

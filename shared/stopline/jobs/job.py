@@ -150,10 +150,9 @@ class SupervisedJob:
     def _with_piped_prompt(self, record: Record) -> Record:
         """The agent was not kept waiting for stdin, so it is known only now."""
         found, stdin = self.subject.invocation, self._console.input
-        if not (found and found.line and stdin and stdin.ended):
+        if not (found and found.line and stdin):
             return record
-        start = next(stdin.so_far(), b"").decode(errors="replace").strip()
-        if not start or start.startswith('{"'):  # a program's messages, as the Agent SDK sends them
+        if not (start := found.line.prompt_in(stdin.so_far(), ended=stdin.ended)):
             return record
         return replace(record, prompt=self.redactor.detail(self._known_prompt(start) or ""))
 

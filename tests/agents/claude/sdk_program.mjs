@@ -37,7 +37,7 @@ async function* turns() {
   }
 }
 
-const common = { pathToClaudeCodeExecutable: plan.program, stderr: cue };
+const common = { pathToClaudeCodeExecutable: plan.program, stderr: cue, maxTurns: plan.max_turns };
 const conversing = {
   permissionMode: "default",
   canUseTool,

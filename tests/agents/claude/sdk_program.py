@@ -68,7 +68,7 @@ async def converse(common):
 
 
 async def main():
-    common = {"cli_path": plan["program"], "stderr": cue}
+    common = {"cli_path": plan["program"], "stderr": cue, "max_turns": plan.get("max_turns")}
     try:
         if "turns" in plan:
             await converse(common)

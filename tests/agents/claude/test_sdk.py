@@ -93,7 +93,7 @@ def test_one_query_gets_the_messages_of_a_run_that_never_failed(play):
         once_each(2),
     )
     assert seen.messages == ["init", *["assistant", "assistant", "user"] * 2, "assistant"]
-    assert seen.results[0]["num_turns"] == 3
+    assert (seen.results[0]["num_turns"], seen.record["prompt"]) == (3, "What is the answer?")
     assert seen.results[0]["total_cost_usd"] == pytest.approx(seen.record["usage"]["cost_usd"])
 
 
@@ -115,6 +115,14 @@ def test_hooks_permissions_tools_and_the_model_outlast_a_resume(play, simulator)
 def test_an_interrupt_reaches_the_resumed_process_and_is_not_resumed(play):
     seen = play("job-2+server,at=1,times=1+hung_tool,at=2,times=1", turns=["One", "Two"], interrupt="tail -f")
     assert (seen.answers, len(seen.reasons), seen.runs) == ([None, ANSWER], 2, once_each(2))
+
+
+def test_a_resumed_turn_keeps_its_turn_limit_and_the_next_turn_gets_all_of_it(play):
+    seen = play(f"job-5+{FAULT}", turns=["One", "Two"], max_turns=3)
+    assert seen.results[0]["errors"] == ["Reached maximum number of turns (3)"]
+    assert (seen.answers, seen.record["prompt"]) == ([None, ANSWER], "One")
+    # The simulator answers so fast that the fourth call may be made, and cancelled.
+    assert seen.runs | {4: 1} == once_each(5)
 
 
 def test_a_failure_that_stopline_cannot_mend_is_the_programs_which_may_go_on(play):

@@ -49,7 +49,15 @@ def test_the_users_own_recording_is_read_from_its_end_and_kept(tmp_path):
     with recording(given, wrapped=False) as (changed, file):
         own.write_text('{"old": 1}\n{"new": 1}\n')
         assert (changed, file.read()) == (given, [{"new": 1}])
-    assert own.exists()
+    assert "new" in own.read_text()
+
+
+def test_our_recording_keeps_nothing_that_has_been_read(tmp_path):
+    with recording(command(tmp_path), wrapped=False) as (_, file):
+        for piece, read in (('{"answer": 1}\n{"ans', [{"answer": 1}]), ('wer": 2}\n', [{"answer": 2}])):
+            with file.path.open("a") as appended:
+                appended.write(piece)
+            assert (file.read(), set(file.path.read_bytes())) == (read, {0})
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ def job_for(simulator, scenario, folder, **how):
     return job
 
 
+def add_settings(folder, **settings):
+    file = folder / "home/.gemini/settings.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+
+
 def test_a_job_outlasts_a_cut_a_loop_and_the_output_limit(simulator, tmp_path):
     """The loop is too long for Gemini's own guard, and the stop makes it erase its second turn."""
     faults = "truncated,at=2,times=1+loop,at=3,cycle=2+output_limit,at=answer,times=1"
@@ -52,17 +57,30 @@ def test_a_session_that_was_cancelled_in_mid_stream_goes_on_in_another_home(simu
     assert (done.code, step_runs(first.cwd), step_runs(later.cwd)) == (0, {1: 1}, {2: 1})
 
 
-def test_half_an_answer_fails_behind_a_wrapper_too(simulator, tmp_path):
+@pytest.mark.parametrize("script", ['"$@"', 'NODE_OPTIONS=--no-warnings "$@"'])
+def test_half_an_answer_fails_behind_a_wrapper_too(simulator, tmp_path, script):
     job = job_for(simulator, "job-1+truncated,at=answer", tmp_path)
-    wrapper = ["sh", "-c", '"$@"', "wrapper", *job.argv]
+    wrapper = ["sh", "-c", script, "wrapper", *job.argv]
     done = Action("--agent", "gemini", "--", *wrapper, env=job.env, cwd=job.cwd).finish()
     assert (done.code, done.record["failure"]["kind"]) == (75, "truncated")
 
 
+@pytest.mark.parametrize(("tokens", "code"), [(1_048_570, 65), (1000, 0)])
+def test_an_overflow_is_told_from_the_stop_of_a_hook(simulator, tmp_path, tokens, code):
+    call = {"functionCall": {"name": "run_shell_command", "args": {"command": "sh ./tool.sh 1"}}}
+    candidate = {"content": {"role": "model", "parts": [call]}, "finishReason": "STOP"}
+    frame = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": tokens}}
+    reply = simulator.store(f"data: {json.dumps(frame)}\n\n", 200, {"content-type": "text/event-stream"})
+    job = job_for(simulator, f"job-1+{reply},at=1,times=1", tmp_path)
+    stop = {"type": "command", "command": """test -e tool.log && echo '{"continue": false}'; true"""}
+    add_settings(tmp_path, hooks={"BeforeModel": [{"hooks": [stop]}]})
+    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    assert (done.code, step_runs(job.cwd)) == (code, once_each(1))
+
+
 def test_a_resumed_attempt_gets_what_is_left_of_the_turn_limit(simulator, tmp_path):
     job = job_for(simulator, "job-3+truncated,at=2,times=1+stall,at=3", tmp_path)
-    settings = tmp_path / "home/.gemini/settings.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"model": {"maxSessionTurns": 2}}))
+    add_settings(tmp_path, model={"maxSessionTurns": 2})
     done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
     assert (done.code, step_runs(job.cwd)) == (53, once_each(2))
 
@@ -76,3 +94,4 @@ def test_a_version_that_cannot_record_runs_without(tmp_path):
     (tmp_path / "gemini").chmod(0o755)
     done = Action("--", tmp_path / "gemini", env={"HOME": str(tmp_path)}, stdin="the prompt").finish()
     assert (done.code, done.stdout, "the prompt" in done.stderr) == (0, f"{ANSWER}\n", True)
+    assert "may have been cut short" in done.stderr

@@ -42,7 +42,7 @@ class Gemini(list):
         self.printed = bytearray()
         self.hold, self.drop_held = self.printed.extend, self.printed.clear
         dialect = GeminiDialect(self.append, self, Form.OBJECT)
-        dialect.has_model_hook, dialect.stats = lambda: hooks, stats or Stats()
+        dialect.has_hook, dialect.stats = lambda _: hooks, stats or Stats()
         for line in ({"type": "init", "session_id": "s", "model": "m"}, *lines):
             if "type" in line:
                 dialect.event(line, ())
@@ -87,6 +87,12 @@ def test_the_last_response_decides_how_the_turn_ended(lines, ending):
 def test_a_request_that_never_left_overflowed_unless_a_hook_may_have_stopped_it():
     assert Gemini(*CALL, DONE).failure == "context_overflow"
     assert Gemini(*CALL, DONE, hooks=True)[-1] == seen.TurnFinished("")
+    assert Gemini(*CALL, saved("success", "x" * (4 << 20)), DONE, hooks=True).failure == "context_overflow"
+
+
+def test_without_a_recording_silence_after_a_tool_is_still_no_answer():
+    assert Gemini(USE, RESULT, DONE)[-1] == seen.TurnFinished("", ended_empty=True)
+    assert Gemini(USE, RESULT, DONE, hooks=True)[-1] == seen.TurnFinished("")
 
 
 def test_the_session_is_known_before_the_first_tool_ends():

@@ -1,10 +1,14 @@
 """Claude Code's command line (checked against 2.1.358)."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Self
 
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, CommandLine, Form
+from stopline.agents.json_lines import Lines
 from stopline.agents.options import Grammar, Options
+from stopline.json_values import object_at, objects_in, parse_json, text_at
 from stopline.runs.seam import Traits
 
 GRAMMAR = Grammar(
@@ -63,6 +67,19 @@ class ClaudeCommandLine(CommandLine):
         elsewhere = self.options.has("--no-session-persistence", "-w", "--worktree")
         return (self.converses or super().resumable) and not elsewhere
 
+    def prompt_in(self, stdin: Iterator[bytes], *, ended: bool) -> str:
+        """Of a conversation, the text of its first message."""
+        if not self.converses:
+            return super().prompt_in(stdin, ended=ended)
+        lines = Lines()
+        for chunk in chain(stdin, [b"\n"]):
+            for event in map(parse_json, lines.add(chunk)):
+                if text_at(event, "type") == "user":
+                    message = object_at(event, "message")
+                    texts = (text_at(block, "text") for block in objects_in(message.get("content")))
+                    return text_at(message, "content") or "\n".join(filter(None, texts))
+        return ""
+
     def with_model(self, model: str) -> Self:
         """Claude refuses to fall back from a model to itself."""
         same = self.options.value("--fallback-model") == model
@@ -72,6 +89,12 @@ class ClaudeCommandLine(CommandLine):
             else super().with_model(model)
         )
 
+    @property
+    def max_turns(self) -> int | None:
+        """The responses that it allows for each message."""
+        most = self.options.value("--max-turns") or ""
+        return int(most) if most.isdecimal() else None
+
     def within_its_limits(self, spent: float, turns: int) -> list[str]:
         """Each process would get the whole of both. Some always remains, since 0 is no valid limit."""
         options = self.options
@@ -79,9 +102,8 @@ class ClaudeCommandLine(CommandLine):
             if spent and (budget := options.value("--max-budget-usd")):
                 rest = f"{max(float(budget) - spent, 1e-6):.6f}".rstrip("0").rstrip(".")
                 options = options.replacing(["--max-budget-usd"], "--max-budget-usd", rest)
-        with suppress(ValueError):
-            if turns and (most := int(options.value("--max-turns") or 0)):
-                options = options.replacing(["--max-turns"], "--max-turns", str(max(most - turns, 1)))
+        if turns and self.max_turns:
+            options = options.replacing(["--max-turns"], "--max-turns", str(max(self.max_turns - turns, 1)))
         return options.words()
 
     def fresh(self, again: bool) -> list[str]:

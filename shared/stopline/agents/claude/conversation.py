@@ -115,7 +115,8 @@ class Conversation:
         event = _event_in(line)
         match event.get("type"):
             case "control_response":
-                shown = self._requests.claude_answered(event)
+                ours = text_at(event.get("response"), "request_id").startswith(self._own)
+                shown = self._requests.claude_answered(event) and not ours
             case "transcript_mirror":
                 shown = True
             case _ if self.phase is Phase.ABSENT:
@@ -134,6 +135,15 @@ class Conversation:
                 return
         if shown:
             self._for_caller.append(line)
+
+    def interrupt_turn(self) -> None:
+        """As the caller could, which is not told of the request."""
+        request = {
+            "type": "control_request",
+            "request_id": self._new_id(),
+            "request": {"subtype": "interrupt"},
+        }
+        self.caller_wrote(as_line(request))
 
     def withhold(self, result: bytes) -> None:
         """Another process will go on with this failed turn. Should none come, the caller gets this result."""

@@ -6,12 +6,12 @@ import time
 from collections.abc import AsyncIterator
 
 from stopline.agents.claude.agent import ClaudeAgent
-from stopline.agents.claude.command_line import PARTIAL
+from stopline.agents.claude.command_line import PARTIAL, ClaudeCommandLine
 from stopline.agents.claude.conversation import Conversation, Phase
-from stopline.agents.command_line import CommandLine
 from stopline.agents.dialect import Event
-from stopline.agents.json_lines import Lines
+from stopline.agents.json_lines import Lines, as_line
 from stopline.agents.spec import AgentSpec, Command
+from stopline.json_values import parse_json, text_at
 from stopline.processes.process import READ_SIZE, Feed, NotStartedError, Process
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
@@ -23,10 +23,10 @@ _PARTIAL_LINES = (b'{"type":"stream_event"', b'{"type":"system","subtype":"statu
 
 
 class ConversingAgent(ClaudeAgent):
-    line: CommandLine
+    line: ClaudeCommandLine
     own_stop = Stop(finished=True)  # a withheld turn is over, and is judged as it ended
 
-    def __init__(self, spec: AgentSpec, command: Command, line: CommandLine) -> None:
+    def __init__(self, spec: AgentSpec, command: Command, line: ClaudeCommandLine) -> None:
         super().__init__(spec, command, line)
         self._conversation = Conversation(self._failed_result)
         self._hides_partials = not line.options.has(PARTIAL)
@@ -35,6 +35,7 @@ class ConversingAgent(ClaudeAgent):
         self._has_input = asyncio.Event()
         self._stopped = False  # the last process, by us
         self._result_at = 0.0
+        self._out_of_turns = False  # the open turn, which we have therefore interrupted
 
     @property
     def input_is_closed(self) -> bool:
@@ -103,7 +104,7 @@ class ConversingAgent(ClaudeAgent):
 
     async def take_lines(self, lines: list[bytes]) -> None:
         conversation = self._conversation
-        for line in lines:
+        for line in map(self._as_at_the_turn_limit, lines):
             # After a withheld turn it may begin the next, which is then for the next process to do.
             result = None if self.stopping.is_set() else self.read_line(line)
             if result and self._resumes():
@@ -113,8 +114,32 @@ class ConversingAgent(ClaudeAgent):
                 conversation.claude_wrote(result or line)
                 if result and not conversation.turn_is_open:
                     self.totals.result_delivered()
-                    self._result_at = time.monotonic()
+                    self._result_at, self._out_of_turns = time.monotonic(), False
+            self._keep_turn_limit()
         await self._pass_on()
+
+    def _keep_turn_limit(self) -> None:
+        """Claude counts a resumed turn's responses anew. A lower limit would bind the later turns too."""
+        conversation, most = self._conversation, self.line.max_turns
+        counts = most and self.totals.earlier.get("num_turns") and self.dialect.is_between_responses
+        can_interrupt = conversation.phase is Phase.PRESENT and not conversation.input_ended
+        if (
+            counts
+            and can_interrupt
+            and not conversation.interrupted
+            and self.totals.so_far()["num_turns"] >= most
+        ):
+            self._out_of_turns = True
+            conversation.interrupt_turn()
+
+    def _as_at_the_turn_limit(self, line: bytes) -> bytes:
+        if not (self._out_of_turns and isinstance(event := parse_json(line), dict)):
+            return line
+        if not text_at(event, "terminal_reason").startswith("aborted"):
+            return line
+        error = f"Reached maximum number of turns ({self.line.max_turns})"
+        ending = {"subtype": "error_max_turns", "terminal_reason": "max_turns", "errors": [error]}
+        return as_line(event | ending | {"is_error": True})
 
     def _resumes(self) -> bool:
         """A failed turn that stopline would not go on with is the caller's, who may send another message."""

@@ -42,6 +42,15 @@ class ClaudeDialect(Dialect):
     def hides_progress(self) -> bool:
         return self._compacting or self.waits.subagents_work or self._tools.subagents_work
 
+    @property
+    def is_between_responses(self) -> bool:
+        """The last response's tools have ended, so the next request is about to leave."""
+        return (
+            self._in_turn
+            and self._stop_reason == "tool_use"
+            and not (self._in_step or self._tools.any_running)
+        )
+
     def opens(self, event: Event) -> bool:
         kind = event.get("type")
         if kind == "result":

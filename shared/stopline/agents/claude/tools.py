@@ -22,6 +22,10 @@ class ClaudeToolCalls:
     def subagents_work(self) -> bool:
         return bool(self._subagents)
 
+    @property
+    def any_running(self) -> bool:
+        return bool(self._open)
+
     def start(self, block: Event, parent: str | None) -> None:
         call, name, arguments = text_at(block, "id"), text_at(block, "name"), object_at(block, "input")
         self._open[call] = block

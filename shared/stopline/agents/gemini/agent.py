@@ -7,7 +7,7 @@ from stopline.agents.command_line import CommandLine
 from stopline.agents.gemini.dialect import GeminiDialect
 from stopline.agents.gemini.recording import recording
 from stopline.agents.gemini.sessions import SessionReader, restore_erased_turn, session_file
-from stopline.agents.gemini.settings import has_model_hook, runs_in_container, turn_limit
+from stopline.agents.gemini.settings import has_hook, runs_in_container, turn_limit
 from stopline.agents.gemini.stats import Stats
 from stopline.agents.growing_file import FileReadingAgent, GrowingFile
 from stopline.agents.spec import AgentSpec, Command
@@ -17,6 +17,7 @@ from stopline.processes.threads import in_thread
 from stopline.runs.seam import Exit, Link, Stop, Turn
 
 TURN_LIMIT_CODE = 53  # Gemini's own
+UNCHECKED = "Gemini CLI's finish reasons did not reach stopline, so its answer may have been cut short"
 REFUSES_TO_RECORD = r"Unknown arguments?: .*record-responses"
 
 
@@ -39,12 +40,14 @@ class GeminiAgent(FileReadingAgent):
 
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         self.dialect.stats, self._session = self._stats, None
-        self.dialect.has_model_hook = lambda: has_model_hook(command)
+        self.dialect.has_hook = partial(has_hook, command)
         self._running = command
         if turn.resume:
             await in_thread(partial(_restore, turn.resume, command))
             self.dialect.turn_limit = turn_limit(command) if self._stats.turns else None
         ended, stopped = await self._run_recorded(command, turn, link)
+        if not stopped and not ended.code and self.dialect.answer_is_unchecked:
+            await command.console.say(UNCHECKED)
         return ended._replace(code=TURN_LIMIT_CODE) if self.stopping.is_set() else ended, stopped
 
     async def _run_recorded(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from stopline.agents.command_line import STREAMING, Form
-from stopline.agents.dialect import Dialect, Event, LongText, Printout, sole_message
+from stopline.agents.dialect import Dialect, Event, Printout, sole_message
 from stopline.agents.gemini.answer import GeminiAnswer
+from stopline.agents.gemini.endings import OVERFLOW, may_overflow, overflows, unfinished
 from stopline.agents.gemini.errors import ErrorLog
 from stopline.agents.gemini.responses import ModelResponse, response_in, usage_in_stats
 from stopline.agents.gemini.stats import Stats
@@ -20,16 +21,8 @@ HALTS = (LOOP, TURN_LIMIT)  # these end a turn half done, and yet with "success"
 HOOKED = "Agent execution "  # "stopped: …" or "blocked: …"
 LAST_WORDS = "\nAn unexpected critical error occurred: "
 API_ERROR = r"(?:✕ )?\[API Error: (.+)\]"
-# Finish reasons by which a filter ends an answer. Any other that we don't know is no proper ending either.
-FILTERS = r"(?:IMAGE_)?(?:SAFETY|RECITATION|PROHIBITED_CONTENT)|BLOCKLIST|SPII|LANGUAGE|MODEL_ARMOR"
-# A request that overflows the context is dropped in the same silence as one that a hook stops.
-# The smallest context is 256,000 tokens, at four characters each, and an `@path` can bring in any amount.
-LONGEST_SAFE_PROMPT = 1_000_000
-INCLUSION = r"(?<!\S)@[^\s@]"
-OVERFLOW = {
-    "code": "context_length_exceeded",
-    "message": "Gemini CLI dropped its request, which would have exceeded the model's context window",
-}
+# Its events do not show that one of the first has ended a turn, and its plain output shows none of them.
+MODEL_HOOKS, TOOL_HOOKS = ("BeforeAgent", "BeforeModel", "AfterModel"), ("BeforeTool", "AfterTool")
 
 
 class GeminiDialect(Dialect):
@@ -43,7 +36,7 @@ class GeminiDialect(Dialect):
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
         self.stats = Stats()  # the agent replaces it with one that lasts through the run
-        self.has_model_hook: Callable[[], bool] = lambda: True
+        self.has_hook: Callable[[tuple[str, ...]], bool] = lambda _: True
         self.turn_limit: float | None = None  # what its `maxSessionTurns` allows the whole run
         self.session = ""
         self._answer = GeminiAnswer(printout, form, lambda: self.earlier_answer())
@@ -61,6 +54,11 @@ class GeminiDialect(Dialect):
         """Gemini counts its turns anew in each process, so in a resumed one we count for it."""
         return self.turn_limit is not None and self.stats.turns >= self.turn_limit and not self.calls.open
 
+    @property
+    def answer_is_unchecked(self) -> bool:
+        """It may have printed an answer, and nothing has told how that ended."""
+        return not self._last_response and bool(self._answer.text or not self.session)
+
     def opens(self, event: Event) -> bool:
         if "type" in event:
             return event["type"] in ("init", "message", "tool_use", "result") and "timestamp" in event
@@ -73,7 +71,7 @@ class GeminiDialect(Dialect):
                     self.delta(text)
                     self._answer.add(text)
             case "message":
-                self._may_overflow = _may_overflow(text_at(event, "content"))
+                self._may_overflow = may_overflow(text_at(event, "content"))
             case "init":
                 self.traits = STREAMING
                 self.session = self._answer.session = text_at(event, "session_id")
@@ -147,9 +145,11 @@ class GeminiDialect(Dialect):
             return errors.report({"type": "INVALID_STREAM"})
         if said := compiled(API_ERROR).fullmatch(sole_message(output)):
             return seen.FailureReported({"message": said[1]})
-        if not code and (last := self._last_response) and not last.has_call:
-            return _unfinished(last.finish_reason)
-        return None
+        if code or not (last := self._last_response):
+            return None
+        if not last.has_call:
+            return unfinished(last.finish_reason)
+        return self._dropped_request(last, (*MODEL_HOOKS, *TOOL_HOOKS))
 
     @property
     def _asked_in_vain(self) -> bool:
@@ -218,11 +218,18 @@ class GeminiDialect(Dialect):
         if not (last := self._last_response):
             return None
         if not last.has_call:
-            return None if last.finish_reason == "MAX_TOKENS" else _unfinished(last.finish_reason)
-        ended_on_purpose = self._stopped_at_tool or self.calls.open or self._hook_spoke(result)
-        if ended_on_purpose or self._answer.text or not self.calls.count or self.has_model_hook():
-            return None
-        return seen.FailureReported(OVERFLOW)
+            return None if last.finish_reason == "MAX_TOKENS" else unfinished(last.finish_reason)
+        return self._dropped_request(last, MODEL_HOOKS) if self._ended_after_tools(result) else None
+
+    def _ended_after_tools(self, result: Event) -> bool:
+        """The model said nothing after its last tool, and no event gives a reason."""
+        on_purpose = self._stopped_at_tool or self.calls.open or self._hook_spoke(result)
+        return self.calls.count > 0 and not (on_purpose or self._answer.text.strip())
+
+    def _dropped_request(self, last: ModelResponse, hooks: tuple[str, ...]) -> seen.FailureReported | None:
+        """No request followed the tools. Gemini checks for an overflow before it asks a hook."""
+        too_long = overflows(self.stats.model, last.usage.input_tokens or 0, self.calls.last_results_size)
+        return seen.FailureReported(OVERFLOW) if too_long or not self.has_hook(hooks) else None
 
     def _end_turn(self, result: Event) -> None:
         answer, last = self._answer, self._last_response
@@ -237,8 +244,11 @@ class GeminiDialect(Dialect):
         else:
             if answer.text.strip() and not last:
                 self.say(seen.StepFinished())
-            empty = bool(last and not last.has_call and not last.has_text and not answer.text.strip())
-            self.say(seen.TurnFinished(answer.text, answer.cut, empty and self.calls.count > 0))
+            if last:
+                empty = self.calls.count > 0 and not (last.has_call or last.has_text or answer.text.strip())
+            else:
+                empty = self._ended_after_tools(result) and not self.has_hook(MODEL_HOOKS)
+            self.say(seen.TurnFinished(answer.text, answer.cut, empty))
 
     def _hook_spoke(self, result: Event) -> bool:
         warnings = result.get("warnings")
@@ -248,19 +258,6 @@ class GeminiDialect(Dialect):
     def _ended_by_hook(self, result: Event) -> bool:
         """Before any request: a model that was asked is listed, even if its provider reported no usage."""
         unasked = object_at(result, "stats").get("models") == {}
-        return unasked and (self._hook_spoke(result) or (not self._may_overflow and self.has_model_hook()))
-
-
-def _unfinished(finish_reason: str) -> seen.FailureReported | None:
-    if finish_reason == "STOP":
-        return None
-    if not finish_reason:
-        return seen.FailureReported({"message": "Model stream ended without a finish reason."})
-    code = "content_filter" if compiled(FILTERS).fullmatch(finish_reason) else None
-    message = f"the model's response ended early, with the finish reason {finish_reason[:60]}"
-    return seen.FailureReported({"message": message, "code": code})
-
-
-def _may_overflow(prompt: str) -> bool:
-    too_long = isinstance(prompt, LongText) or len(prompt) > LONGEST_SAFE_PROMPT
-    return too_long or bool(compiled(INCLUSION).search(prompt))
+        return unasked and (
+            self._hook_spoke(result) or (not self._may_overflow and self.has_hook(MODEL_HOOKS))
+        )

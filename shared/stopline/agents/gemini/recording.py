@@ -5,6 +5,7 @@ Gemini fails its turn if it cannot write that file, so the file must be writable
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,6 +35,11 @@ try {
   }
 } catch {}
 """
+# It comes first on the wrapper's PATH, for a wrapper that gives NODE_OPTIONS a value of its own.
+LAUNCHER = """#!/bin/sh
+case "$NODE_OPTIONS" in *{option}*) ;; *) export NODE_OPTIONS="$NODE_OPTIONS "{option} ;; esac
+exec {gemini} "$@"
+"""
 
 
 @contextmanager
@@ -54,7 +60,7 @@ def recording(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, Gro
                 command = _with_preload(command, file, stack)
         else:
             command = command._replace(arguments=line.options.plus(RECORD, str(file)).words())
-        yield (_with_mount(command, file) if in_container else command), GrowingFile(file)
+        yield (_with_mount(command, file) if in_container else command), GrowingFile(file, erases=True)
 
 
 def _new_file(command: Command, in_container: bool) -> Path | None:
@@ -87,14 +93,22 @@ def _with_mount(command: Command, file: Path) -> Command:
 
 def _with_preload(command: Command, file: Path, stack: ExitStack) -> Command:
     """A wrapper's arguments are not ours to change, so the flag is added inside Gemini's own process."""
-    script = file.with_suffix(".cjs")
-    script.touch(exist_ok=False)
-    stack.callback(script.unlink, missing_ok=True)
-    script.chmod(0o644)  # Node.js fails on one that it cannot read, as it would under another user
-    option = f"--require {dumps(str(script), ensure_ascii=False)}"
-    script.write_text(
-        f"const [file, option, subcommands] = {dumps([str(file), option, SUBCOMMANDS])};{PRELOAD}"
-    )
-    return command.with_variables(
-        {"NODE_OPTIONS": f"{command.variables.get('NODE_OPTIONS', '')} {option}".strip()}
-    )
+    folder = file.with_suffix("")
+    folder.mkdir(0o700)
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    folder.chmod(0o755)  # Node.js fails on a script that it cannot read, as it would under another user
+    script = folder / "preload.cjs"
+    option, variables = f"--require {dumps(str(script), ensure_ascii=False)}", command.variables
+    _write(script, f"const [file, option, subcommands] = {dumps([str(file), option, SUBCOMMANDS])};{PRELOAD}")
+    changes = {"NODE_OPTIONS": f"{variables.get('NODE_OPTIONS', '')} {option}".strip()}
+    gemini = shutil.which("gemini", path=variables.get("PATH", ""))
+    if gemini and Path(gemini).is_absolute() and Path(gemini).resolve().name == "gemini.js":
+        _write(folder / "gemini", LAUNCHER.format(option=shlex.quote(option), gemini=shlex.quote(gemini)))
+        changes["PATH"] = f"{folder}{os.pathsep}{variables['PATH']}"
+    return command.with_variables(changes)
+
+
+def _write(script: Path, text: str) -> None:
+    script.touch(0o700, exist_ok=False)
+    script.write_text(text)
+    script.chmod(0o755)

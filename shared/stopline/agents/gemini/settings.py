@@ -10,7 +10,6 @@ from stopline.agents.settings import home_of, parse, read, setting
 from stopline.agents.spec import Command
 
 SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
-STOPPING_HOOKS = ("BeforeAgent", "BeforeModel", "AfterModel")
 
 
 def with_settings(options: Options, directory: str, environment: Mapping[str, str]) -> Options:
@@ -43,12 +42,12 @@ def turn_limit(command: Command) -> int | None:
     return limit if isinstance(limit, int) and limit > 0 else None
 
 
-def has_model_hook(command: Command) -> bool:
-    """Whether a hook could end a turn before a request. Gemini's events do not show that one has."""
+def has_hook(command: Command, events: tuple[str, ...]) -> bool:
+    """Whether a hook may be set for one of these events."""
     extensions = Path(gemini_home(command.variables), ".gemini/extensions")
     links = any(extensions.glob("*/.gemini-extension-install.json"))  # its files may lie elsewhere
     texts = [*_layers(command), *map(read, extensions.glob("*/hooks/hooks.json"))]
-    return links or any(event in text for text in texts for event in STOPPING_HOOKS)
+    return links or any(event in text for text in texts for event in events)
 
 
 def _layers(command: Command) -> list[str]:

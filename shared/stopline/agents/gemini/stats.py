@@ -19,11 +19,11 @@ class Stats:
     def __init__(self) -> None:
         self.turns = 0  # responses that called tools
         self._tools = {"totalCalls": 0, "totalSuccess": 0, "totalFail": 0}
-        self._model = ""
+        self.model = ""
         self._attempts: list[dict[str, Counter[str]]] = [{}]  # each one's tokens, by model
 
     def begin_attempt(self, model: str) -> None:
-        self._model = model
+        self.model = model
         self._attempts.append({})
 
     def add_call(self, *, succeeded: bool) -> None:
@@ -37,7 +37,7 @@ class Stats:
             usage.output_tokens or 0,
             usage.cache_read_tokens or 0,
         )
-        counts = self._attempts[-1].setdefault(self._model, Counter())
+        counts = self._attempts[-1].setdefault(self.model, Counter())
         counts.update(
             input=prompt - cached, prompt=prompt, candidates=output, total=prompt + output, cached=cached
         )

@@ -1,6 +1,7 @@
 """Gemini CLI's tool calls, as its events and its session files show them (checked against 0.72.0)."""
 
 from stopline.agents.dialect import Event
+from stopline.agents.json_lines import compact_json
 from stopline.agents.tool_calls import ToolNames, json_hash
 from stopline.json_values import object_at, objects_in, text_at
 from stopline.patterns import compiled
@@ -26,6 +27,7 @@ class GeminiToolCalls:
         self._say = say
         self.open: dict[str, str] = {}  # their names, by their ids
         self.count = 0
+        self.last_results_size = 0  # in characters of JSON, for all the calls of the last response
         self._saved: dict[str, seen.ToolEnded | None] = {}  # `None` while it runs
         self._waiting: dict[str, seen.ToolEnded] = {}
         self._subagents: dict[str, dict[str, bool]] = {}  # each one's calls, and whether they have ended
@@ -57,7 +59,9 @@ class GeminiToolCalls:
 
     def saved(self, message: Event) -> None:
         """A record of the session file. A message is written again each time that its calls change."""
-        for record in objects_in(message.get("toolCalls")):
+        if records := objects_in(message.get("toolCalls")):
+            self.last_results_size = sum(len(compact_json(record.get("result"))) for record in records)
+        for record in records:
             call = text_at(record, "id")
             self._saved[call] = _ended(record)
             if call in self._waiting and self._saved[call]:
