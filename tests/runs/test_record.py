@@ -10,12 +10,15 @@ import pytest
 
 from stopline.redaction import Redactor
 from stopline.runs import observations as seen
+from stopline.runs.advice import advice
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import record_after
+from stopline.runs.failures import own_failure
 from stopline.runs.plan import Continuation, Plan
-from stopline.runs.record import ToolCounts, ToolState, Usage
+from stopline.runs.record import Surface, ToolCounts, ToolState, Usage
 from stopline.runs.redacting import redacted
 from stopline.runs.seam import Exit, Outcome, Traits
+from stopline.verdict import Label
 from tests.runs.scripted import Scripted, answers, attempts, call, error, supervise
 
 
@@ -47,6 +50,13 @@ def test_an_attempts_total_overrules_its_responses_and_the_unknown_stays_unknown
     ran = supervise(Scripted(attempts([*reports, error(500)], [*reports, *answers()])))
     assert ran.record.usage == Usage(18, 2, 4, None, 0.2)
     assert supervise(Scripted(attempts(answers()))).record.usage == Usage()
+
+
+def test_a_gateways_advice_names_config_keys():
+    failure, why_not = own_failure(Label.OVER_BUDGET, ""), "--patience 6h or --attempts 3 would do."
+    assert advice(failure, False, why_not, Surface.GATEWAY) == (
+        'Raise `max_tokens` if the job needs more. `patience = "6h"` or `attempts = 3` would do.'
+    )
 
 
 def test_a_new_text_field_is_redacted_without_being_named():

@@ -31,6 +31,7 @@ _BY_KIND: dict[str | None, str] = {
     Kind.NETWORK: "Check the network and the provider's address, then try again.",
 }
 _DETAIL_IN_A_LINE = 400
+_OPTION = r"--([a-z-]+)(?: (\d\w*))?"
 
 
 def label_advice(label: str) -> str:
@@ -46,11 +47,14 @@ def advice(failure: Failure, tools_ran: bool, why_not: str = "", surface: Surfac
     if tools_ran:
         sentences.append("Its work may be partly done: look at its tool calls before you rerun it.")
     text = " ".join(sentences)
-    return compiled(r"--[a-z-]+").sub(_as_config_key, text) if surface is Surface.GATEWAY else text
+    return compiled(_OPTION).sub(_as_config_key, text) if surface is Surface.GATEWAY else text
 
 
 def _as_config_key(option: re.Match[str]) -> str:
-    return option[0].removeprefix("--").replace("-", "_")
+    key, value = option[1].replace("-", "_"), option[2]
+    if not value:
+        return f"`{key}`"
+    return f"`{key} = {value}`" if value.isdigit() else f'`{key} = "{value}"`'
 
 
 def headline(record: Record) -> str:
