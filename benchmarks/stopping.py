@@ -70,15 +70,19 @@ def doomed(simulator, folder, bare, agent, scenario, *flags):
     )
 
 
-def healthy(simulator, folder, agent):
+def standing_in(job):
+    return job._replace(argv=["stopline-claude", *job.argv[1:]])
+
+
+def healthy(simulator, folder, agent, under_stopline=supervised):
     def answer(job):
         assert job.bare().stdout == "The answer is 42.\n"
 
     job = launch(agent, simulator.url("ok"), folder / agent)
-    ways = {"bare": job, "stopline": supervised(job)}
+    ways = {"bare": job, "stopline": under_stopline(job)}
     taken = medians({way: partial(seconds, partial(answer, ways[way])) for way in ways}, ROUNDS)
     return (
-        agent,
+        agent if under_stopline is supervised else ways["stopline"].argv[0],
         taken["bare"],
         taken["stopline"],
         round((taken["stopline"] - taken["bare"]) * 1000),
@@ -92,7 +96,10 @@ def main() -> None:
         print_table(
             "A healthy run (goal: at most 5% or 150 ms slower)",
             ["Agent", "Bare, s", "stopline, s", "Added, ms", "Ratio"],
-            (healthy(simulator, folder, agent) for agent in AGENTS),
+            [
+                *(healthy(simulator, folder, agent) for agent in AGENTS),
+                healthy(simulator, folder, "claude", standing_in),
+            ],
         )
         bare = left_alone(simulator, folder)
         print_table(

@@ -1,13 +1,12 @@
 """The `stopline` command line."""
 
-import atexit
-import gc
 from functools import cache
 from importlib import import_module
 
 import click
 
 from stopline.version import __version__
+from stopline_action.collector import collect_rarely
 
 # The summaries stand here so that `--help` loads no subcommand.
 _COMMANDS = {
@@ -21,9 +20,7 @@ _with_version = click.version_option(__version__, prog_name="stopline")
 
 @cache
 def _load(name: str) -> click.Command:
-    # In so short a life, the collector's passes over our imports, and at exit, cost a sixth of it.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     command: click.Command = import_module(f"stopline_action.commands.{name}").command
     return _with_version(command)
 

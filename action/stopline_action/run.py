@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stopline_action.github import GitHubStep
 
 
-class NotRunError(Exception):
+class NotRunError(ValueError):
     """The options, the command or the saved state are wrong, so nothing has run."""
 
 
@@ -33,6 +33,7 @@ def run(
     With `standing_in`, a program has started us in the agent's place. The streams and the CI step are then
     that program's, so there are no tool calls on stderr, no workflow commands and no outputs.
     """
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # a parent that ignores it passes that on
     return asyncio.run(_ActionRun(argv, options, prompt, environ, standing_in).to_the_end())
 
 

@@ -1,38 +1,37 @@
 """`stopline-claude`: stands in for the `claude` executable where a program starts it."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from stopline.agents.command import invocation
-from stopline.agents.console import Console
-from stopline.jobs.options import as_variable, options_in_environment
-from stopline_action.run import NotRunError, run
+from stopline_action.collector import collect_rarely
 
 PROGRAM = "claude"
 PROGRAM_VARIABLE = "STOPLINE_CLAUDE"
 USAGE_ERROR, NOT_FOUND = 2, 127
 _REFUSED = {
-    "verify": "its caller would get a second result",
-    "state": "its caller decides which session goes on",
     "fallback_command": "its caller cannot read another agent's output",
     **dict.fromkeys(("agent", "opencode"), "it always runs Claude Code"),
 }
 
 
 def main() -> int:
-    gc.set_threshold(50_000)  # in so short a start, the collector's passes over our imports are felt
+    collect_rarely()
     try:
         return _stand_in(sys.argv[1:], os.environ)
-    except (OSError, ValueError, NotRunError) as error:
+    except (OSError, ValueError) as error:
         print(f"stopline-claude: {error}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, OSError) else USAGE_ERROR
 
 
 def _stand_in(arguments: list[str], environ: Mapping[str, str]) -> int:
+    from stopline.agents.command import invocation
+    from stopline.agents.console import Console
+    from stopline.jobs.options import as_variable, options_in_environment
+    from stopline_action.run import run
+
     argv = [_real_program(environ), *arguments]
     if invocation(argv, None, None, environ, False, Console(attached=True)).line is None:
         os.execv(argv[0], argv)  # it runs no job, as with `--version` or `plugin install`

@@ -1,7 +1,7 @@
 """Which values are secrets. A false one would be masked in every answer, so each must look the part."""
 
 import binascii
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from stopline.patterns import compiled
 
@@ -40,6 +40,17 @@ def in_environment(environ: Mapping[str, str]) -> Iterator[str]:
             yield from compiled(_NAMED_VALUE).findall(value)
         if name.endswith(_PASSWORD_ENDINGS) or (_names_a_secret(name) and _could_be_a_key(value)):
             yield value
+
+
+def in_arguments(argv: Sequence[str]) -> Iterator[str]:
+    """As in `API_KEY=… claude`, `--api-key …` or `--mcp-config '{"token": …}'`."""
+    for word, following in zip(argv, [*argv[1:], ""], strict=False):
+        name, equals, value = word.partition("=")
+        if not equals and word.startswith("--"):
+            value = following
+        is_prose_or_flag = value.startswith("--") or (" " in value and not (equals or value.startswith("{")))
+        if value and not is_prose_or_flag and (name := name.lstrip("-").replace("-", "_")).isidentifier():
+            yield from in_environment({name: value})
 
 
 def spellings(secret: str) -> set[str]:

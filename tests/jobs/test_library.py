@@ -15,7 +15,7 @@ import pytest
 import stopline
 from tests.support.agents import launch
 from tests.support.jobs import once_each, step_runs, write_tool
-from tests.support.programs import eventually
+from tests.support.programs import eventually, program
 
 HANGS = ["sh", "-c", "echo $$ > pid.new; mv pid.new pid; echo started; exec sleep 99"]
 
@@ -39,6 +39,7 @@ def test_a_failed_run_is_a_record_too_and_the_log_can_be_asked_for(capfd):
         ({"deadline": float("nan")}, ValueError, "deadline"),
         ({"attempts": True}, ValueError, "attempts"),
         ({"prompt": b"hi"}, ValueError, "prompt"),
+        ({"env": {"PORT": 1}}, ValueError, "env: PORT must be text"),
         ({"retries": 2}, TypeError, "unknown option 'retries'"),
     ],
 )
@@ -114,6 +115,43 @@ def test_a_fallbacks_value_is_a_secret_that_the_agent_does_not_have_yet():
     env = {"PATH": os.environ["PATH"], "OTHER": "plain-words-only", "COPY": "plain-words-only"}
     record = stopline.run(["sh", "-c", "echo ${OTHER-unset} $COPY"], env=env, fallback_env="KEY=OTHER")
     assert record.answer.split() == ["unset", "[redacted]"]
+
+
+@pytest.mark.parametrize(
+    ("words", "masked"),
+    [
+        (["MY_TOKEN=plain-words-only"], True),
+        (["--openai-api-key", "plain-words-only"], True),
+        (["--api-key=plain-words-only"], True),
+        (["--mcp-config", '{"env": {"TOKEN": "plain-words-only"}}'], True),
+        (["--auth-type", "plain-words-only"], False),
+        (["key", "plain-words-only"], False),
+    ],
+)
+def test_a_secret_on_the_command_line_is_masked(words, masked):
+    record = stopline.run(["sh", "-c", "echo plain-words-only", "sh", *words])
+    assert record.answer == ("[redacted]" if masked else "plain-words-only")
+
+
+def test_a_path_is_one_word_and_a_check_may_set_a_variable(tmp_path):
+    (script := tmp_path / "my agent").write_text('#!/bin/sh\ntest "${CI-1}" = 1')
+    script.chmod(0o755)
+    assert stopline.run(script, env={"PATH": os.defpath}, verify=["CI=1", script]).state == "succeeded"
+
+
+def test_a_program_that_is_not_there_is_named_before_it_is_needed(caplog):
+    assert stopline.run(["true"], fallback_command="no-such-agent exec", verify="true").state == "succeeded"
+    assert caplog.messages == ["--fallback-command: 'no-such-agent' is not on PATH"]
+
+
+def test_a_failure_never_passes_for_a_success_where_sigchld_is_ignored():
+    def ignore():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    command = [program("stopline"), "run", "--", "sh", "-c", "exit 3"]
+    library = [sys.executable, "-c", "import stopline; stopline.run('false')"]
+    assert subprocess.run(command, preexec_fn=ignore).returncode == 3
+    assert b"ignores SIGCHLD" in subprocess.run(library, preexec_fn=ignore, capture_output=True).stderr
 
 
 def test_importing_stopline_does_not_load_the_supervisor():

@@ -1,6 +1,8 @@
 """`--state` with real agents: a job that one run could not finish is finished by a later one."""
 
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -78,7 +80,8 @@ def test_a_servers_session_goes_on_where_it_is(tmp_path):
 
 
 def saved_whole(state):
-    copies = json.loads((state / "stopline-state/state.json").read_bytes())["state"]["copies"]
+    sessions = json.loads((state / "stopline-state/state.json").read_bytes())["state"]["sessions"]
+    copies = [copy for session in sessions for copy in session["copies"]]
     return copies and all(c["size"] == (state / "stopline-state" / c["file"]).stat().st_size for c in copies)
 
 
@@ -94,3 +97,57 @@ def test_a_damaged_state_is_left_alone_and_another_prompt_starts_afresh(simulato
             path.write_bytes(content)
     other = machine("codex", url, tmp_path / "b", state, stdin="Two.").finish()
     assert (other.code, other.record["parent"], step_runs(tmp_path / "b/work")) == (0, None, once_each(2))
+    assert "starting afresh: the run saved in" in other.stderr
+
+
+def test_a_new_key_before_the_command_and_other_line_ends_are_the_same_job(simulator, tmp_path):
+    url, state = simulator.url("job-3+payment,at=3,times=1"), tmp_path / "state"
+
+    def run(name, key, stdin):
+        job = launch("claude", url, tmp_path / name, tools=True, retries=False)
+        write_tool(job.cwd, "echo $MY_KEY")
+        return action.run(
+            "--state", state, "--", f"MY_KEY={key}", *job.argv, env=job.env, cwd=job.cwd, stdin=stdin
+        )
+
+    assert run("a", SECRET, "One.\nTwo.\n").code == 69
+    assert SECRET.encode() not in b"".join(contents(state).values())
+    assert run("b", "another-key-now", "\ufeffOne.\r\nTwo.").code == 0
+    assert step_runs(tmp_path / "b/work") == {3: 1}
+
+
+def test_a_fallback_agent_goes_on_in_its_own_session(simulator, tmp_path):
+    spent, other = simulator.url("payment"), simulator.url("job-4+usage_limit,at=3,times=1")
+
+    def run(name):
+        job = launch("claude", spent, tmp_path / name, retries=False)
+        fallback = launch("codex", other, tmp_path / name, prompt="", tools=True, retries=False)
+        write_tool(job.cwd)
+        flags = [
+            "--state",
+            tmp_path / "state",
+            "--attempts=2",
+            "--fallback-command",
+            shlex.join(fallback.argv),
+        ]
+        return action.run(*flags, "--", *job.argv, env=job.env | fallback.env, cwd=job.cwd)
+
+    first, second = run("a"), run("b")
+    assert (first.code, second.code, step_runs(tmp_path / "b/work")) == (69, 0, {3: 1, 4: 1}), second.stderr
+    assert second.record["attempts"][1]["session"] == first.record["attempts"][1]["session"]
+
+
+def test_an_agent_that_takes_over_hears_of_the_calls_of_every_earlier_run(simulator, tmp_path):
+    url, state = simulator.url("job-4+payment,at=2,times=1+payment,at=3"), tmp_path / "state"
+    assert [machine("claude", url, tmp_path / name, state).finish().code for name in "ab"] == [69, 69]
+    told = machine("claude", url, tmp_path / "c", state, "--fallback-command", "cat").finish().stdout
+    assert re.findall(r"tool.sh (\d)", told) == ["1", "2"]
+
+
+def test_a_conversation_is_refused_and_no_earlier_record_stays(tmp_path):
+    (result := tmp_path / "run.json").write_text("{}")
+    flags = ["--state", tmp_path / "state", "--result", result]
+    refused = action.run(
+        *flags, "--", "claude", "-p", "--input-format=stream-json", "--output-format=stream-json"
+    )
+    assert (refused.code, "with a conversation" in refused.stderr, result.exists()) == (2, True, False)

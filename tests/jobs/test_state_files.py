@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from stopline.jobs.state.copies import SessionCopies
 from stopline.jobs.state.folder import StateFolder
-from stopline.jobs.state.saved import DamagedError, SavedState, SessionCopy, decode, encode
+from stopline.jobs.state.saved import DamagedError, SavedSession, SavedState, SessionCopy, decode, encode
 from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
 from stopline.redaction import Redactor
 from stopline.runs.record import Attempt, Record, Surface, Usage
@@ -31,9 +31,9 @@ RECORD = Record(
     attempts=(Attempt(1, NOW, session="s-1", wait=0.1),),
     usage=Usage(1, 2, cost_usd=1e-7),
 )
-STATE = SavedState(
-    "c", "s", True, RECORD, True, (SessionCopy("a/s.jsonl", "session-" + "0" * 16),), {"é": "1"}
-)
+COPY = "session-" + "0" * 16
+SESSION = SavedSession(None, "s-1", (SessionCopy("a/s.jsonl", COPY),))
+STATE = SavedState("c", "s", True, RECORD, True, (SESSION,), {"é": "1"})
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
@@ -79,15 +79,15 @@ def test_an_edited_state_with_a_right_checksum_is_read_or_refused(data, value):
 @pytest.mark.parametrize(
     "change",
     [
-        {"copies": (SessionCopy("../.bashrc", "session-" + "0" * 16),)},
-        {"copies": (SessionCopy("/etc/passwd", "session-" + "0" * 16),)},
+        {"copies": (SessionCopy("../.bashrc", COPY),)},
+        {"copies": (SessionCopy("/etc/passwd", COPY),)},
         {"copies": (SessionCopy("s.jsonl", "../../.ssh/id_rsa"),)},
-        {"record": replace(RECORD, attempts=(Attempt(1, NOW, session="--yolo"),))},
+        {"id": "--yolo"},
     ],
 )
 def test_a_state_cannot_name_another_file_or_a_flag(change):
     with pytest.raises(DamagedError):
-        decode(encode(replace(STATE, **change)))
+        decode(encode(replace(STATE, sessions=(replace(SESSION, **change),))))
 
 
 PIECES = st.lists(st.sampled_from(["a", "é", "\n", SECRET, SECRET[:9], SECRET[9:], "x" * 5000]), max_size=5)
@@ -124,6 +124,13 @@ def test_a_session_that_grows_costs_only_its_new_lines(tmp_path):
             file.write(f"{step}" * 50_000 + "\n")
         copies.update({"s.jsonl": source})
     assert Counting.read == source.stat().st_size
+
+
+def test_a_file_that_is_no_text_comes_back_byte_for_byte(tmp_path):
+    (source := tmp_path / "page.pdf").write_bytes(bytes(range(256)))
+    copies = SessionCopies(tmp_path, Redactor([SECRET]))
+    copies.put_back(*copies.update({"page.pdf": source}), source)
+    assert source.read_bytes() == bytes(range(256))
 
 
 def test_the_agents_own_file_stays_if_it_is_ahead_of_the_copy(tmp_path):

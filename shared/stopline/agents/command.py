@@ -48,8 +48,7 @@ def invocation(
         raise ValueError("the command is empty")
     if any("\0" in word for word in argv):
         raise ValueError("the command holds a NUL character")
-    if (variable := argv[0].partition("="))[1] and variable[0].isidentifier():  # as a shell reads it
-        argv = ["env", *argv]
+    argv = with_env_for_variables(argv)
     if console.attached:
         environment = _with_the_users_locale(environment)
     command = Command([argv[0]], list(argv[1:]), directory, environment, tap, console)
@@ -61,6 +60,12 @@ def invocation(
             return recognised
         name, command = TEXT, command._replace(tap=False, runs_no_job=True)
     return Invocation(spec_of(name), command, None)
+
+
+def with_env_for_variables(argv: Sequence[str]) -> Sequence[str]:
+    """A shell reads `NAME=value` before a program as a variable, and so does `env`."""
+    name, equals, _ = argv[0].partition("=")
+    return ["env", *argv] if equals and name.isidentifier() else argv
 
 
 def _recognised_agent(name: str, command: Command) -> Invocation | None:

@@ -54,6 +54,11 @@ class CommandLine(ABC):
         return True
 
     @property
+    def converses(self) -> bool:
+        """Its caller sends messages one by one, and reads the result of each."""
+        return False
+
+    @property
     def resumable(self) -> bool:
         """A resumed attempt must not get the prompt again, so we must know which word that is."""
         return bool(self.options.positionals) or not any(option.guessed for option in self.options)

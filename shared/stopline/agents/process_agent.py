@@ -12,6 +12,7 @@ from stopline.processes.process import Feed, NotStartedError, Process
 from stopline.processes.process_tree import kill_leftovers
 from stopline.processes.tasks import first_of
 from stopline.runs import observations as seen
+from stopline.runs.plan import Verify
 from stopline.runs.seam import Exit, Link, Outcome, Stop, Traits, Turn
 
 if TYPE_CHECKING:
@@ -65,6 +66,9 @@ class ProcessAgent:
         except NotStartedError as error:
             return error.exit
         return ended._replace(detail=tap.detail)
+
+    def checked_by(self, verify: Verify) -> Verify:
+        return verify
 
     async def close(self) -> None:
         await self.command.console.close()

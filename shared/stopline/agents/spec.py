@@ -8,6 +8,7 @@ from stopline.agents.console import Console
 from stopline.agents.dialect import Dialect
 from stopline.agents.options import Options
 from stopline.agents.session_files import SessionFiles
+from stopline.runs.plan import Verify
 from stopline.runs.seam import Agent, Turn
 
 Route: TypeAlias = Callable[[str], str]  # from a provider's URL to the tap's
@@ -40,6 +41,9 @@ class Command(NamedTuple):
 
 class CommandAgent(Agent, Protocol):
     name: str
+
+    def checked_by(self, verify: Verify) -> Verify:
+        """Gives the check to make once an attempt has succeeded. The agent may have made it by then."""
 
     async def close(self) -> None:
         """Print what the command asked for, from the last attempt. Raises OSError if that was lost."""

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+from stopline.agents.command import with_env_for_variables
 from stopline.processes.process import NotStartedError, Process
 from stopline.redaction import Redactor
 from stopline.runs.plan import CheckFailed, Verify
@@ -12,6 +13,8 @@ _PASSED_ON = 1700  # characters: with the command, it fits in a failure's detail
 
 
 def verifier(argv: Sequence[str], directory: str | None, environment: Mapping[str, str]) -> Verify:
+    command = with_env_for_variables(argv)
+
     async def verify(run: str) -> CheckFailed | None:
         output = b""
 
@@ -20,7 +23,7 @@ def verifier(argv: Sequence[str], directory: str | None, environment: Mapping[st
             output = (output + chunk[-_KEPT:])[-_KEPT:]
 
         process = Process(
-            argv, run=run, environment=environment, directory=directory, stdout=keep, stderr=keep
+            command, run=run, environment=environment, directory=directory, stdout=keep, stderr=keep
         )
         try:
             async with process:

@@ -1,15 +1,23 @@
 """Puts a job together from its options, runs it, and leaves its record where it was asked for."""
 
 import asyncio
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from stopline import known_secrets
 from stopline.agents.console import Console
 from stopline.jobs.options import REPORT_TOKEN, JobOptions
 from stopline.jobs.result_file import ResultFile
-from stopline.jobs.subjects import Subject, command_subject, fallback_subjects, server_subject
+from stopline.jobs.subjects import (
+    Subject,
+    command_subject,
+    fallback_subjects,
+    missing_programs,
+    server_subject,
+)
 from stopline.jobs.values import fallback_values
 from stopline.redaction import Redactor
 from stopline.runs.events import RunEvent, Sink
@@ -35,11 +43,16 @@ class SupervisedJob:
         environ: Mapping[str, str],
         console: Console,
     ) -> None:
+        if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:  # every exit code would read as 0
+            raise ValueError("this process ignores SIGCHLD, so a command's exit code cannot be known")
         self._argv, self._options, self._prompt = argv, options, prompt
         self._environ, self._console = environ, console
         self._fallback_env = dict(fallback_values(pairs, environ) for pairs in options.fallback_env)
         sources = {source for pairs in options.fallback_env for _, source in pairs}
-        self.redactor = Redactor.from_environment(environ, (environ[source] for source in sources))
+        secrets = [environ[source] for source in sources]
+        for command in (argv, options.verify or (), *options.fallback_command):
+            secrets += known_secrets.in_arguments(command)
+        self.redactor = Redactor.from_environment(environ, secrets)
         for_fallbacks = {name: value for name, value in environ.items() if name != REPORT_TOKEN}
         self._environment = {name: value for name, value in for_fallbacks.items() if name not in sources}
         self.subject = self._own_subject()
@@ -55,15 +68,18 @@ class SupervisedJob:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as opened:
+            if self._options.result:  # first, so that no refusal below leaves an earlier run's record there
+                self.result = ResultFile(self._options.result)
             found = self.subject.invocation
             if (folder := self._options.state) and not (found and found.command.runs_no_job):
                 from stopline.jobs.state.keeper import StateKeeper
 
-                keeper = StateKeeper(folder, self._options, self._argv, self._prompt, found, self.redactor)
+                agents = {
+                    name: each.invocation for name, each in [(None, self.subject), *self._fallbacks.items()]
+                }
+                keeper = StateKeeper(folder, self._options, self._argv, self._prompt, agents, self.redactor)
                 self._state = await opened.enter_async_context(keeper)
                 self._continuation = await keeper.restore()
-            if self._options.result:
-                self.result = ResultFile(self._options.result)
             await opened.enter_async_context(self.subject.connection)
             self._opened = opened.pop_all()
         return self
@@ -82,6 +98,12 @@ class SupervisedJob:
             record = replace(record, parent=self._continuation.earlier.id)
         if self._state:
             self._state.warn = self.warn
+            if self._state.replaces_another_job:
+                self.warn(
+                    f"starting afresh: the run saved in {self._options.state} had another command or prompt"
+                )
+        for program in missing_programs(self._options, self._environment):
+            self.warn(program)
         sink = _Sinks([*sinks, *filter(None, [self._state])])
         self._supervisor = Supervisor(
             record, self.subject, self._prompt, self._options.limits, sink, self.redactor, self._plan()
@@ -133,6 +155,7 @@ class SupervisedJob:
             from stopline.agents.verify import verifier
 
             verify = verifier(self._options.verify, self._options.directory, self._environment)
+            verify = self.subject.checked_by(verify)
         return Plan(
             fallback_env=self._fallback_env,
             fallback_models=self._options.fallback_model,

@@ -16,7 +16,7 @@ from stopline.agents.outlet import Outlet
 from stopline.jobs.job import SupervisedJob
 from stopline.jobs.live_log import LiveLog
 from stopline.jobs.options import read_options
-from stopline.jobs.values import command_words
+from stopline.jobs.values import command_words, environment
 from stopline.processes.tasks import to_the_end
 from stopline.runs.events import RunEvent
 from stopline.runs.record import Record
@@ -24,7 +24,7 @@ from stopline.runs.record import Record
 __all__ = ["Record", "RunEvent", "RunOptions", "arun", "run"]
 
 AnyPath: TypeAlias = str | os.PathLike[str]
-CommandLike: TypeAlias = str | Sequence[AnyPath]
+CommandLike: TypeAlias = AnyPath | Sequence[AnyPath]
 Duration: TypeAlias = str | float | timedelta | None
 
 
@@ -72,7 +72,7 @@ async def arun(
     if not isinstance(prompt, str | None):
         raise ValueError(f"prompt: expected text, not {type(prompt).__name__}")
     argv = command_words(command) if command else ()
-    environ = dict(os.environ if env is None else env)
+    environ = environment(os.environ if env is None else env)
     job = SupervisedJob(argv, checked, prompt, environ, Console(attached=False))
     events = _EventQueue(wanted=on_event is not None)
     async with job:

@@ -1,6 +1,7 @@
 """What a job runs: a command, or a prompt on an OpenCode server, and the agents to fall back on."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from stopline.agents.command import Invocation, invocation
 from stopline.agents.console import Console
 from stopline.jobs.options import JobOptions, as_flag
 from stopline.runs.observations import WaitEnded, WaitStarted
+from stopline.runs.plan import Verify
 from stopline.runs.seam import Agent, Exit, Link, Traits, Turn
 
 
@@ -20,6 +22,7 @@ class Subject:
         self.invocation = found  # none for a server
         self.connection: AbstractAsyncContextManager[object] = nullcontext()
         self.print_output: Callable[[], Awaitable[None]] = console.close
+        self.checked_by: Callable[[Verify], Verify] = lambda verify: verify
         self._agent = agent
         self._console = console
 
@@ -83,13 +86,22 @@ def fallback_subjects(
     return subjects
 
 
+def missing_programs(options: JobOptions, environment: Mapping[str, str]) -> Iterator[str]:
+    """Warnings, and no refusal: the run may never need such a program, or its agent may install it."""
+    commands = [("--fallback-command", argv) for argv in options.fallback_command]
+    for flag, (program, *_) in commands + ([("--verify", options.verify)] if options.verify else []):
+        on_path = (Path(folder, program) for folder in os.get_exec_path(environment))
+        if not ("/" in program or "=" in program or any(os.access(path, os.X_OK) for path in on_path)):
+            yield f"{flag}: {program!r} is not on PATH"
+
+
 def _built(found: Invocation, options: JobOptions, changes_model: bool) -> Subject:
     try:
         agent = found.build(changes_model=changes_model, counts_tokens=options.max_tokens is not None)
     except ValueError as error:
         raise ValueError(f"{'--fallback-model' if changes_model else '--max-tokens'}: {error}") from None
     subject = Subject(agent.name, agent, found.command.console, found)
-    subject.print_output = agent.close
+    subject.print_output, subject.checked_by = agent.close, agent.checked_by
     return subject
 
 

@@ -69,8 +69,10 @@ def gateway_address(value: object) -> str:
 
 def command_words(value: object) -> tuple[str, ...]:
     """Text is split as a shell would split it, but no shell ever runs it."""
+    if isinstance(value, os.PathLike):
+        value = [value]
     if not isinstance(value, str | bytes) and isinstance(value, Sequence):
-        words = tuple(map(as_text, value))
+        words: tuple[str, ...] = tuple(map(as_text, value))
     else:
         text = as_text(value).replace("\r\n", "\n").strip()
         text = re.sub(_QUOTED_OR_OPERATOR, _for_shlex, text)
@@ -88,6 +90,13 @@ def _for_shlex(part: re.Match[str]) -> str:
     if part["operator"]:  # taken for arguments, they would let the check `true && false` pass
         raise ValueError(f"no shell runs this command, so {part[0]!r} cannot work: write sh -c '...'")
     return "" if part[0] == "\\\n" else part[0]
+
+
+def environment(value: Mapping[str, object]) -> dict[str, str]:
+    for name, each in value.items():
+        if not isinstance(each, str | os.PathLike):
+            raise ValueError(f"env: {name} must be text, not {type(each).__name__}")
+    return {name: as_text(each) for name, each in value.items()}
 
 
 def variables(value: object) -> tuple[tuple[str, str], ...]:

@@ -22,6 +22,8 @@ class Continuation(NamedTuple):
     earlier: Record
     follow_up: bool = False  # the run's prompt is a new one for that session, and not the earlier job's
     note: str = ""  # more to tell the agent, such as that its working tree has changed
+    # The sessions that are here, by fallback agent and under `None` for its own. By default, just its own.
+    sessions: Mapping[str | None, str] | None = None
 
 
 class Plan(NamedTuple):

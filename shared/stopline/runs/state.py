@@ -3,7 +3,7 @@
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
 from stopline.runs.observations import Observation
-from stopline.runs.plan import CheckFailed
+from stopline.runs.plan import CheckFailed, Continuation
 from stopline.runs.policy import adoption, ending, observing, timers
 from stopline.runs.policy.attempt import AttemptState, Ending, Ruling
 from stopline.runs.policy.facts import RunFacts
@@ -60,10 +60,12 @@ class RunState:
         """Take up a journaled run, and say whether it can go on. An open attempt is the next to begin."""
         return adoption.restore(self.facts, record, now)
 
-    def continue_from(self, earlier: Record) -> None:
-        """Go on in an earlier run's session. Its key may have changed since, so the run starts unproven."""
-        work = self.facts.works[None]
-        work.session, work.responded = earlier.session, earlier.session is not None
+    def continue_from(self, continuation: Continuation) -> None:
+        """Go on in an earlier run's sessions. Its key may have changed since, so the run starts unproven."""
+        own = {None: continuation.earlier.session}
+        for agent, session in (own if continuation.sessions is None else continuation.sessions).items():
+            work = self.facts.works[agent]
+            work.session, work.responded = session, session is not None
 
     def begin_attempt(self, now: float, *, resumed: bool = False) -> None:
         run, self._checking = self.facts, False

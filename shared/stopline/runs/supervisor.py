@@ -111,7 +111,7 @@ class Supervisor:
             self._limits, self.agent.traits, now, _seconds_since(self.record.started_at), fallbacks
         )
         if plan.continuation:
-            state.continue_from(plan.continuation.earlier)
+            state.continue_from(plan.continuation)
         if self._cancellation:
             state.cancel(*self._cancellation)
         return state

@@ -137,6 +137,15 @@ def test_a_run_that_stopline_ends_has_a_result_that_says_why(play):
     assert "provider-auth" in seen.error
 
 
+def test_a_turn_is_checked_before_its_one_result(play):
+    second_and_third_pass = (
+        "sh -c 'echo >> checks; case $(wc -l < checks) in *[23]) ;; *) echo Broken; exit 1; esac'"
+    )
+    seen = play("ok", {"STOPLINE_VERIFY": second_and_third_pass}, turns=["One", "Two", "Three"])
+    assert (seen.answers, seen.reasons) == ([ANSWER, ANSWER, None], ["start", *["verify"] * 3])
+    assert "stopline: verify-failed" in seen.results[2]["errors"][0]
+
+
 def test_the_guides_program_runs(language, simulator, tmp_path):
     guide = (ROOT / "docs/guides/python.md").read_text().partition("Agent SDK\n")[2]
     job = launch("claude", simulator.url("ok"), tmp_path)

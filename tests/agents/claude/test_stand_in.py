@@ -37,7 +37,7 @@ def test_a_command_that_runs_no_job_goes_straight_to_the_real_one_even_under_its
         ({"STOPLINE_CLAUDE": "nowhere/claude"}, 127, "nowhere/claude is not"),
         ({"STOPLINE_CLAUDE": "cli.js"}, 2, "a file named claude"),
         ({"STOPLINE_PATIENCE": "soon"}, 2, "STOPLINE_PATIENCE"),
-        ({"STOPLINE_VERIFY": "make test"}, 2, "STOPLINE_VERIFY cannot be used"),
+        ({"STOPLINE_FALLBACK_COMMAND": "codex exec"}, 2, "STOPLINE_FALLBACK_COMMAND cannot be used"),
     ],
 )
 def test_what_keeps_it_from_running_is_named(stand_in, variables, code, words):

@@ -59,7 +59,6 @@ class ClaudeCommandLine(CommandLine):
 
     @property
     def converses(self) -> bool:
-        """Its caller sends messages one by one, and reads the result of each."""
         return self.options.value("--input-format") == "stream-json"
 
     @property

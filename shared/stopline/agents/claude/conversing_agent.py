@@ -16,9 +16,11 @@ from stopline.processes.process import READ_SIZE, Feed, NotStartedError, Process
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
 from stopline.runs.messages import CONTINUE
+from stopline.runs.plan import CheckFailed, Verify
 from stopline.runs.seam import Exit, Link, Stop, Turn
 
 NO_SESSION = "cannot go on with the conversation, because Claude Code keeps no session of its earlier turns"
+_CHECK = "the check of its work"
 _PARTIAL_LINES = (b'{"type":"stream_event"', b'{"type":"system","subtype":"status","status":"requesting"')
 
 
@@ -36,13 +38,25 @@ class ConversingAgent(ClaudeAgent):
         self._stopped = False  # the last process, by us
         self._result_at = 0.0
         self._out_of_turns = False  # the open turn, which we have therefore interrupted
+        self._run = ""
+        self._verify: Verify | None = None
+        self._checked: list[CheckFailed | None] = []  # how the last turn's check went, if it had one
 
     @property
     def input_is_closed(self) -> bool:
         return self._conversation.input_ended and not self._conversation.has_waiting_messages
 
+    def checked_by(self, verify: Verify) -> Verify:
+        """Its caller must get one result for each turn, so the check comes before that result."""
+        self._verify = verify
+
+        async def last_check(run: str) -> CheckFailed | None:
+            return self._checked.pop() if self._checked else await verify(run)
+
+        return last_check
+
     async def attempt(self, turn: Turn, link: Link) -> Exit:
-        conversation, self._link = self._conversation, link
+        conversation, self._link, self._run = self._conversation, link, turn.run
         if not self._reader:
             stdin = None if turn.resume and turn.prompt else self.command.console.stdin(turn)
             self._reader = asyncio.create_task(self._read_caller(stdin))
@@ -110,6 +124,9 @@ class ConversingAgent(ClaudeAgent):
             if result and self._resumes():
                 conversation.withhold(result)
                 self.stopping.set()
+            elif result and await self._fails_its_check():
+                conversation.phase = Phase.ABSENT  # the turn stays open, for the next process to finish
+                self.stopping.set()
             elif not (self._hides_partials and line.startswith(_PARTIAL_LINES)):
                 conversation.claude_wrote(result or line)
                 if result and not conversation.turn_is_open:
@@ -140,6 +157,20 @@ class ConversingAgent(ClaudeAgent):
         error = f"Reached maximum number of turns ({self.line.max_turns})"
         ending = {"subtype": "error_max_turns", "terminal_reason": "max_turns", "errors": [error]}
         return as_line(event | ending | {"is_error": True})
+
+    async def _fails_its_check(self) -> bool:
+        """A turn is not checked while a message waits or a subagent works, since more work follows."""
+        conversation, self._checked = self._conversation, []
+        if not (self._verify and self.dialect.results.answered):
+            return False
+        more_follows = conversation.has_waiting_messages or self.dialect.waits.subagents_work
+        if more_follows or conversation.phase is Phase.ABSENT:
+            return False
+        await self._pass_on()
+        self.dialect.say(seen.WaitStarted(_CHECK))
+        self._checked = [failed := await self._verify(self._run)]
+        self.dialect.say(seen.WaitEnded(_CHECK))
+        return failed is not None
 
     def _resumes(self) -> bool:
         """A failed turn that stopline would not go on with is the caller's, who may send another message."""

@@ -22,6 +22,7 @@ from stopline.processes.process import LINGER, READ_SIZE, Consumer, Feed, NotSta
 from stopline.processes.tasks import cancel_all, first_of
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
+from stopline.runs.plan import Verify
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
 MAX_ATTACHED_FILE = 10 << 20
@@ -63,6 +64,9 @@ class OpenCodeRunAgent:
         if not self._fell_back:
             self._own_model = attempt.model
         return ended._replace(detail=ended.detail or tap.detail)
+
+    def checked_by(self, verify: Verify) -> Verify:
+        return verify
 
     async def close(self) -> None:
         await self._command.console.close()

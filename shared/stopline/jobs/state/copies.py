@@ -10,6 +10,7 @@ from typing import IO
 
 from stopline.jobs.state.folder import open_private
 from stopline.jobs.state.saved import DamagedError, SessionCopy
+from stopline.masking import storable
 from stopline.redaction import Redactor
 
 CHUNK = 1 << 18
@@ -77,7 +78,7 @@ class SessionCopies:
         with open_private(self._folder / copy.file, "ab") as file:
             file.truncate(size)
             for lines in _whole_lines(source, with_unfinished=not _is_log(name)):
-                masked = self._redactor.mask_known(lines.decode(errors="replace")).encode()
+                masked = self._masked(lines)
                 file.write(masked)
                 size, checksum, covered = (
                     size + len(masked),
@@ -87,6 +88,12 @@ class SessionCopies:
             file.flush()
             os.fsync(file.fileno())
         return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered))
+
+    def _masked(self, lines: bytes) -> bytes:
+        """What holds no secret stays byte for byte: a session may include an image or a PDF."""
+        text = storable(lines.decode(errors="replace"))
+        masked = self._redactor.mask_known(text)
+        return lines if masked == text else masked.encode()
 
     def _content(self, copy: SessionCopy) -> Iterator[bytes]:
         path = self._folder / copy.file

@@ -1,9 +1,8 @@
 """Brings a saved run back, and saves the present one as it goes."""
 
 import asyncio
-import hashlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,23 +10,22 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from stopline.agents.command import Invocation
-from stopline.agents.sessions import place_of
 from stopline.jobs.options import JobOptions
-from stopline.jobs.state.copies import SessionCopies
 from stopline.jobs.state.folder import StateFolder
+from stopline.jobs.state.identity import JobIdentity
 from stopline.jobs.state.saved import DamagedError, SavedState
+from stopline.jobs.state.sessions import SavedSessions
 from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
 from stopline.processes.tasks import to_the_end
 from stopline.processes.threads import in_thread
 from stopline.redaction import Redactor
 from stopline.runs.events import EventType, RunEvent, record_after
 from stopline.runs.plan import Continuation
-from stopline.runs.record import Record, State
+from stopline.runs.record import MAX_TOOL_CALLS, Record, State, ToolCall
 
 INTERVAL = 1.0  # agents write their files a little after they tell of a step
 SHORTEST_PAUSE = 0.1
 PAUSE_PER_SAVE = 5  # times the last save's length, which bounds their share of a core
-STDIN_PATIENCE = 3.0
 
 
 class StateKeeper:
@@ -39,20 +37,16 @@ class StateKeeper:
         options: JobOptions,
         argv: Sequence[str],
         prompt: str | None,
-        found: Invocation | None,
+        agents: Mapping[str | None, Invocation | None],
         redactor: Redactor,
     ) -> None:
-        """Without `found` the agent is a server, which keeps its sessions itself."""
-        if found and not (found.spec.session_files and found.line and found.line.resumable):
-            raise ValueError("--state needs a known agent's own command, with a session that can be resumed")
-        self._given, self._options, self._found, self._redactor = given, options, found, redactor
-        self._directory = Path(options.directory or ".").absolute()
-        self._files = found.spec.session_files if found else None
-        self._stdin = found.command.console.input if found and prompt is None else None
-        program = [Path(word).name for word in argv[:1]]  # it is installed elsewhere on another machine
-        identity = [*program, *argv[1:], prompt, options.opencode, options.model, options.agent]
-        self._command = _hash([ascii(identity).encode()])
-        self._stdin_hash: tuple[str, bool] | None = None
+        """`agents` has the run's own under `None`, and its fallbacks by name. A server has no command."""
+        if found := agents[None]:
+            _check_agent(found)
+        self._given, self._options, self._agents, self._redactor = given, options, agents, redactor
+        self._identity = JobIdentity(argv, prompt, options, found)
+        self._earlier_calls: tuple[ToolCall, ...] = ()
+        self.replaces_another_job = False
         self._saved: SavedState | None = None
         self._record: Record | None = None
         self._changed = asyncio.Event()
@@ -67,9 +61,9 @@ class StateKeeper:
             with ExitStack() as opened:
                 self._folder = StateFolder(self._given)
                 opened.callback(self._folder.release)
-                if self._found:
-                    scratch = TemporaryDirectory(prefix="stopline-", ignore_cleanup_errors=True)
-                    self._place = place_of(self._found, Path(opened.enter_context(scratch)))
+                scratch = opened.enter_context(
+                    TemporaryDirectory(prefix="stopline-", ignore_cleanup_errors=True)
+                )
                 self._opened = opened.pop_all()
         except BlockingIOError:
             raise ValueError(f"--state: another run is using {self._given}") from None
@@ -78,8 +72,9 @@ class StateKeeper:
                 f"--state: cannot use {error.filename or self._given}: {error.strerror}"
             ) from None
         ignored = [self._folder.path, *filter(None, [self._options.result])]
-        self._tree = WorkingTree(self._directory, ignored, self._redactor) if self._found else None
-        self._copies = SessionCopies(self._folder.path, self._redactor)
+        directory = Path(self._options.directory or ".")
+        self._tree = WorkingTree(directory, ignored, self._redactor) if self._agents[None] else None
+        self._sessions = SavedSessions(self._agents, self._folder.path, Path(scratch), self._redactor)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -94,9 +89,12 @@ class StateKeeper:
         """Put the session back, if the folder holds an unfinished run of this very job."""
         try:
             saved = await in_thread(self._folder.read)
-            if not (saved and saved.worked and await self._is_of_this_job(saved)):
+            if not (saved and saved.worked):
                 return None
-            note = await to_the_end(asyncio.to_thread(self._put_back, saved))
+            if not await self._identity.matches(saved):
+                self.replaces_another_job = True
+                return None
+            sessions, note = await to_the_end(asyncio.to_thread(self._put_back, saved))
         except DamagedError as error:
             raise ValueError(
                 f"--state: the state in {self._folder.path} is damaged: {error}. "
@@ -105,7 +103,15 @@ class StateKeeper:
         except OSError as error:
             raise ValueError(f"--state: cannot bring the session back: {error}") from None
         self._saved = saved
-        return Continuation(saved.record, note=note)
+        before = saved.earlier_calls[-1].number if saved.earlier_calls else 0
+        calls = (
+            *saved.earlier_calls,
+            *(replace(c, number=before + c.number) for c in saved.record.tool_calls),
+        )
+        self._earlier_calls = tuple(replace(call, attempt=0) for call in calls[-MAX_TOOL_CALLS:])
+        return Continuation(
+            replace(saved.record, tool_calls=calls[-MAX_TOOL_CALLS:]), note=note, sessions=sessions
+        )
 
     def emit(self, event: RunEvent) -> None:
         if event.type in (EventType.ANSWER, EventType.VERDICT):
@@ -128,36 +134,9 @@ class StateKeeper:
             return f"could not update the state in {self._given}: {error.strerror or error}"
         return None
 
-    async def _is_of_this_job(self, saved: SavedState) -> bool:
-        if saved.command != self._command:
-            return False
-        if self._stdin:
-            # A pipe that brought nothing last time may be one that a CI runner leaves open for ever.
-            will_end = saved.stdin_ended and saved.stdin != _hash([])
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if will_end else STDIN_PATIENCE):
-                    await self._stdin.read_to_the_end()
-        return saved.stdin == self._hash_stdin()[0]
-
-    def _hash_stdin(self) -> tuple[str, bool]:
-        if not (self._stdin_hash and self._stdin_hash[1]):
-            stdin = self._stdin
-            self._stdin_hash = (_hash(stdin.so_far()), stdin.ended) if stdin else (_hash([]), True)
-        return self._stdin_hash
-
-    def _put_back(self, saved: SavedState) -> str:
-        if self._files and (session := saved.record.session):
-            try:
-                places = [self._files.destination(session, copy.name, self._place) for copy in saved.copies]
-            except ValueError:
-                raise DamagedError("it names a file that is no part of a session") from None
-            for copy in saved.copies:
-                self._copies.check(copy)
-            for copy, place in zip(saved.copies, places, strict=True):
-                self._copies.put_back(copy, place)
-            if saved.copies:
-                self._files.load(session, self._place)
-        return note_on_changes(saved.tree, self._tree.fingerprint()) if self._tree else ""
+    def _put_back(self, saved: SavedState) -> tuple[dict[str | None, str], str]:
+        sessions = self._sessions.put_back(saved.sessions)
+        return sessions, note_on_changes(saved.tree, self._tree.fingerprint()) if self._tree else ""
 
     async def _stop_saving(self) -> None:
         self._closing.set()
@@ -181,20 +160,17 @@ class StateKeeper:
 
     async def _save(self) -> None:
         record, earlier = self._record, self._saved
-        if not record or (earlier and earlier.worked and not record.session):
+        if not record or (earlier and earlier.worked and not any(a.session for a in record.attempts)):
             return  # the earlier run's state is still the better one
         worked = record.tools_ran or bool(record.usage.output_tokens) or bool(earlier and earlier.worked)
-        state = SavedState(self._command, *self._hash_stdin(), record, worked)
+        job = self._identity
+        state = SavedState(job.command, *job.stdin(), record, worked, earlier_calls=self._earlier_calls)
         look_at_tree, self._tree_changed = self._tree_changed, False
         self._saved = await in_thread(lambda: self._write(state, earlier, look_at_tree))
 
     def _write(self, state: SavedState, earlier: SavedState | None, look_at_tree: bool) -> SavedState:
         self._folder.prepare()
-        session = state.record.session
-        if earlier and earlier.record.session != session:
-            self._copies = SessionCopies(self._folder.path, self._redactor)
-        if self._files and session:
-            state = replace(state, copies=self._copies.update(self._files.find(session, self._place)))
+        state = replace(state, sessions=self._sessions.update(state.record))
         if self._tree:
             state = replace(
                 state, tree=earlier.tree if earlier and not look_at_tree else self._tree.fingerprint()
@@ -210,8 +186,10 @@ async def _wait(event: asyncio.Event, timeout: float | None) -> None:
             await event.wait()
 
 
-def _hash(pieces: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()
+def _check_agent(found: Invocation) -> None:
+    if not (found.spec.session_files and found.line and found.line.resumable):
+        raise ValueError("--state needs a known agent's own command, with a session that can be resumed")
+    if found.line.converses:  # a later run could not tell which of its messages had been answered
+        raise ValueError(
+            "--state cannot go on with a conversation: have its caller resume the session by its id"
+        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from stopline.runs.record import Record
+from stopline.runs.record import Record, ToolCall
 
 FORMAT = 1
 COPY_NAME = r"session-[0-9a-f]{16}"
@@ -30,14 +30,26 @@ class SessionCopy:
 
 
 @dataclass(frozen=True, slots=True)
+class SavedSession:
+    agent: str | None  # a fallback's name; none for the run's own agent
+    id: str
+    copies: tuple[SessionCopy, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class SavedState:
     command: str  # a hash of the command and the prompt
     stdin: str  # a hash too
     stdin_ended: bool
     record: Record
     worked: bool  # if not, a fresh start loses nothing
-    copies: tuple[SessionCopy, ...] = ()
+    sessions: tuple[SavedSession, ...] = ()
     tree: dict[str, str] = field(default_factory=dict)
+    earlier_calls: tuple[ToolCall, ...] = ()  # of the runs before the record's, for an agent that takes over
+
+    @property
+    def copies(self) -> list[SessionCopy]:
+        return [copy for session in self.sessions for copy in session.copies]
 
 
 def encode(state: SavedState) -> bytes:
@@ -61,7 +73,7 @@ def decode(content: bytes) -> SavedState:
         state = TypeAdapter(SavedState).validate_json(body)
     except ValueError:
         raise DamagedError("a field is missing or has the wrong type") from None
-    if not all(re.fullmatch(_SESSION_ID, a.session) for a in state.record.attempts if a.session):
+    if not all(re.fullmatch(_SESSION_ID, session.id) for session in state.sessions):
         raise DamagedError("a session's id is not one")
     for copy in state.copies:
         outside = copy.name.startswith("/") or ".." in copy.name.split("/") or "\0" in copy.name
