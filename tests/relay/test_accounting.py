@@ -1,5 +1,6 @@
 """Totals, tokens, stories, callers, reloads and `check --probe`, each as an operator meets it."""
 
+import socket
 import subprocess
 import threading
 
@@ -7,7 +8,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.gateway import Gateway, bearer
+from tests.support.gateway import RELAY_TOKEN, Gateway, bearer
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually, free_port, program
 from tests.support.relay import PATHS, REQUEST, built_ins_at
@@ -95,10 +96,11 @@ def test_the_numbers_say_what_callers_got_and_who_got_each_try_and_outlive_a_cra
         with pytest.raises(httpx.RemoteProtocolError):
             post(gateway, upstream.script(main=[stream(CHAT.content)]))
         hung = upstream.script(main=[[HANG]])
-        with pytest.raises(httpx.ReadTimeout):
-            gateway.client.post(
-                f"/relay/main/{hung}{PATHS['chat']}", json=REQUEST, timeout=httpx.Timeout(60, read=0.3)
-            )
+        with socket.create_connection(("127.0.0.1", gateway.port)) as impatient:
+            head = f"POST /relay/main/{hung}{PATHS['chat']} HTTP/1.1\r\nHost: localhost\r\n"
+            head += f"Content-Length: 13\r\nx-api-key: {RELAY_TOKEN}\r\n\r\n"
+            impatient.sendall(head.encode() + b'{"model":"m"}')
+            eventually(lambda: upstream.seen(hung))
         eventually(lambda: counted(gateway, "requests_total").get("gave_up main"))
         vectors = reply(200, {"data": [0.5] * 999, "usage": {"prompt_tokens": 5}})
         embeddings = upstream.script(main=[vectors, reply(503, {"error": OVERLOADED})])
