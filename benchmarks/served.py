@@ -26,7 +26,6 @@ BEFORE, OUTAGE, AFTER = 3, 20, 32  # seconds; the last ends once all traffic is 
 FLAP_SECONDS = 3
 TIMEOUT, RETRIES = 2, 2  # every gateway's wait for a first response, and its retries
 CALLER_TIMEOUT = 30
-AT_ONCE = 2
 FAULTS = {  # and the simulator's scenario
     "refusing": None,
     "hung": None,
@@ -163,12 +162,10 @@ async def measure(primary, url, headers, model):
 async def measure_all(lab, faults, primaries, routes):
     rows = []
     async with aiohttp.ClientSession() as lab.session:
-        for at in range(0, len(faults), AT_ONCE):
-            cases = [(contender, fault) for fault in faults[at : at + AT_ONCE] for contender in CONTENDERS]
+        for fault in faults:  # one at a time: two at once overload LiteLLM
+            cases = [(contender, fault) for contender in CONTENDERS]
             results = await asyncio.gather(*(measure(primaries[case], *routes[case]) for case in cases))
-            rows += [
-                [fault, contender, *result] for (contender, fault), result in zip(cases, results, strict=True)
-            ]
+            rows += [[fault, name, *result] for name, result in zip(CONTENDERS, results, strict=True)]
     return rows
 
 

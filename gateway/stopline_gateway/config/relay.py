@@ -28,8 +28,10 @@ def _hold(written: Any) -> float:
         return HOLD_ALL
     if re.fullmatch(r"0+(?:\.0+)?\s*(?:ms|s)?", text):
         return 0
-    # `none` lifts the limit on holding a preamble, which is not the same as holding all.
-    return min(parse_duration(text), upstream.LONGEST_HOLD_SECONDS)
+    try:  # `none` lifts the limit on holding a preamble, which is not the same as holding all
+        return min(parse_duration(text), upstream.LONGEST_HOLD_SECONDS)
+    except ValueError:
+        raise ValueError(f'should be a duration like 10s, or 0, or "all", not {text[:40]!r}') from None
 
 
 def _one_or_more(written: Any) -> Any:
