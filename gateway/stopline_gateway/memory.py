@@ -10,7 +10,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _LARGE_BLOCK = 2 << 20
 
 
-def calm_the_collector() -> None:
+def tune_garbage_collector() -> None:
     """By default it rescans the libraries and every open stream, for up to a fifth of the CPU."""
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)

@@ -23,7 +23,7 @@ from stopline_gateway.journal.feed import Feed
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.queries import last_event
 from stopline_gateway.logs import fields, json_logs, log, log_event
-from stopline_gateway.memory import calm_the_collector, keep_tidy
+from stopline_gateway.memory import keep_tidy, tune_garbage_collector
 from stopline_gateway.relay.mount import MountedRelay
 from stopline_gateway.runs.agents import AgentOpener
 from stopline_gateway.runs.dispatcher import Dispatcher
@@ -60,7 +60,7 @@ async def serve(config: Config, read_config: Callable[[], Config], environment: 
                 tasks.create_task(dispatcher.keep_watch())
                 tasks.create_task(keep_pruning(journal, runner, lambda: gateway.config.retention))
                 tasks.create_task(keep_tidy())
-                calm_the_collector()
+                tune_garbage_collector()
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
                 if not environment.get("STOPLINE_TOKEN", "").strip():

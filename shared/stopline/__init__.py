@@ -6,7 +6,6 @@ signal = terminal_signal_from_payload(body, status=429, headers=headers)
 verdict = classify_provider_failure(signal)
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stopline.rule.classifier import classify_provider_failure
@@ -22,7 +21,9 @@ else:
     def __getattr__(name: str) -> object:
         """A program that only classifies errors does not pay for loading the supervisor."""
         if name in ("Record", "RunEvent", "arun", "run"):
-            return getattr(import_module("stopline.jobs.library"), name)
+            from stopline.jobs import library
+
+            return getattr(library, name)
         raise AttributeError(f"module 'stopline' has no attribute {name!r}")
 
 

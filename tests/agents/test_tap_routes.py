@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from stopline.agents.catalog import all_specs
 from stopline.agents.spec import Command
 from stopline.agents.tap import harmed_agents
 from tests.support.action import run
@@ -48,7 +49,7 @@ def test_the_tap_labels_a_script_that_hides_its_error(simulator):
 
 
 def test_an_agent_that_a_script_ran_through_the_tap_to_its_harm_is_named():
-    direct = Command(["./script.sh"], [], None, {}, True, None)
+    direct = Command(["./script.sh"], [], None, {}, True, None, known_agents=all_specs)
     assert list(harmed_agents({"claude-cli"}, direct)) == ["claude"]
     assert list(harmed_agents({"Anthropic"}, direct)) == []
     elsewhere = direct._replace(environment={"ANTHROPIC_BASE_URL": "https://llm.example"})

@@ -137,7 +137,7 @@ async def resume_runs(gateway: Gateway, request: web.Request) -> web.Response:
         assert isinstance(record, Record)
         return ResumedRun(record.id, run)
 
-    undone = partial(queries.runs_left_undone, wanted=query.for_identity(identity), limit=query.limit + 1)
+    undone = partial(queries.runs_not_followed_up, wanted=query.for_identity(identity), limit=query.limit + 1)
     found = await gateway.journal.read(undone)
     runs, outcomes = found[: query.limit], []
     for start in range(0, len(runs), _RESUMED_TOGETHER):

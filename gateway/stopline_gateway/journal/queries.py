@@ -150,7 +150,7 @@ def count_runs(connection: Connection, wanted: RunFilter) -> int:
     return connection.execute(select(func.count()).select_from(runs).where(*_conditions(wanted))).scalar_one()
 
 
-def runs_left_undone(connection: Connection, wanted: RunFilter, limit: int) -> list[str]:
+def runs_not_followed_up(connection: Connection, wanted: RunFilter, limit: int) -> list[str]:
     """The gateway's runs that nobody has resumed, repeated or followed up, oldest first."""
     child = runs.alias()
     undone = select(runs.c.id).where(

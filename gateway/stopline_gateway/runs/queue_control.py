@@ -42,7 +42,7 @@ class QueueControl:
 
     async def provider_is_back(self, agent: str) -> None:
         """A probe got a response. Its job may take hours, which the others need not wait for."""
-        await self._insist(agent, lambda queue, _: (queue._replace(hold=None), None))
+        await self._change_with_retries(agent, lambda queue, _: (queue._replace(hold=None), None))
 
     def is_affected_by(self, ended: Record) -> bool:
         """Seldom true, so the usual run costs no write here."""
@@ -51,11 +51,13 @@ class QueueControl:
 
     async def run_ended(self, ended: Record, hold_seconds: float) -> bool:
         """Whether the run may go back into its queue."""
-        return await self._insist(
+        return await self._change_with_retries(
             ended.agent, lambda queue, now: holding.after_run(queue, ended, hold_seconds, now)
         )
 
-    async def _insist(self, agent: str, rule: Callable[[AgentQueue, datetime], tuple[AgentQueue, T]]) -> T:
+    async def _change_with_retries(
+        self, agent: str, rule: Callable[[AgentQueue, datetime], tuple[AgentQueue, T]]
+    ) -> T:
         while True:
             try:
                 return await self._change(agent, rule)

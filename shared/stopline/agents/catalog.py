@@ -43,6 +43,10 @@ def spec_of(name: str) -> "AgentSpec":
     return spec
 
 
+def all_specs() -> "list[AgentSpec]":
+    return [spec_of(name) for name in AGENTS]
+
+
 def agent_named(name: str) -> str:
     """Checks the value of `--agent`."""
     if (known := name.strip().lower()) == TEXT or known in AGENTS:

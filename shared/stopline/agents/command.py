@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from stopline.agents.catalog import TEXT, agent_named, find_agent, spec_of
+from stopline.agents.catalog import TEXT, agent_named, all_specs, find_agent, spec_of
 from stopline.agents.command_line import CommandLine
 from stopline.agents.console import Console
 from stopline.agents.spec import AgentSpec, Command, CommandAgent
@@ -51,7 +51,7 @@ def invocation(
     argv = with_env_for_variables(argv)
     if console.attached:
         environment = _with_the_users_locale(environment)
-    command = Command([argv[0]], list(argv[1:]), directory, environment, tap, console)
+    command = Command([argv[0]], list(argv[1:]), directory, environment, tap, console, known_agents=all_specs)
     name = agent_named(agent) if agent is not None else TEXT
     if agent is None and (found := find_agent(argv)):
         name, at = found

@@ -6,7 +6,8 @@ test runner, whose "404" or "timed out" must not cost the command its own exit c
 
 import re
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
+from stopline.rule.classifier import classify_provider_failure
+from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.verdict import Kind
 
 LAST_LINES = 12
@@ -30,7 +31,7 @@ _NOTHING_BUT_A_REFUSAL = re.compile(
     r"(?i)(?:(?:\[?(?:api|authentication|internalserver)?error\]?|fatal|http|status|code)[: ]+){0,4}"
     r"(?:(?:40[12]|429|5\d\d)\b|rate.?limit|too many requests|overloaded\b(?! function))"
 )
-_ANYONES = (Kind.UNKNOWN, Kind.INVALID_REQUEST, Kind.NETWORK, Kind.SERVER_ERROR)
+_GENERIC_KINDS = (Kind.UNKNOWN, Kind.INVALID_REQUEST, Kind.NETWORK, Kind.SERVER_ERROR)
 
 
 def provider_error_in(stderr: str) -> str | None:
@@ -54,4 +55,4 @@ def _is_a_providers(words: str) -> bool:
     if _NAMES_A_PROVIDER.search(words) or _NOTHING_BUT_A_REFUSAL.match(words):
         return classify_provider_failure(signal).kind is not Kind.UNKNOWN
     verdict = classify_provider_failure(signal._replace(status=None))  # any server has statuses
-    return verdict.evidence.firm and verdict.kind not in _ANYONES
+    return verdict.evidence.firm and verdict.kind not in _GENERIC_KINDS

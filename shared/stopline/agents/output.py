@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from stopline import Kind, classify_provider_failure, terminal_signal_from_payload
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Dialect, without_colour
 from stopline.agents.plain_output import TextOutput
 from stopline.json_values import parse_json
+from stopline.rule.classifier import classify_provider_failure
+from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.runs import observations as seen
 from stopline.runs.seam import Traits
+from stopline.verdict import Kind
 
 if TYPE_CHECKING:
     from stopline.agents.long_line import LongLine

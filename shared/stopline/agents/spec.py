@@ -1,6 +1,6 @@
 """What an agent's package tells the rest of stopline."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 from stopline.agents.command_line import CommandLine
@@ -23,6 +23,7 @@ class Command(NamedTuple):
     console: Console
     replays_stdin: bool = True  # if not, it gets our stdin itself, and a retry gets only what was not read
     runs_no_job: bool = False  # like `codex login`: it keeps the terminal, and the browser that it starts
+    known_agents: "Callable[[], Iterable[AgentSpec]]" = tuple  # any of which a script may run
 
     @property
     def variables(self) -> Mapping[str, str]:

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager
 
-from stopline.agents.catalog import AGENTS, spec_of
 from stopline.agents.spec import AgentSpec, Command, Route
 from stopline.runs.observations import Observe
 
@@ -42,9 +41,9 @@ async def tapped(spec: AgentSpec, command: Command, observe: Observe) -> AsyncIt
 
 def harmed_agents(clients: Collection[str], command: Command) -> Iterator[str]:
     """The agents that a script ran through the tap, and that `--agent` would have kept out of it."""
-    for name in AGENTS:
-        if f"{name}-cli" in clients and (why_not := spec_of(name).why_no_tap) and why_not(command):
-            yield name
+    for spec in command.known_agents():
+        if f"{spec.name}-cli" in clients and spec.why_no_tap and spec.why_no_tap(command):
+            yield spec.name
 
 
 def routed(spec: AgentSpec, command: Command, route: Route) -> Command:

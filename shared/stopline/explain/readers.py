@@ -75,11 +75,11 @@ def open_reader(name: str, observe: seen.Observe) -> Reader:
     if name == SERVER:
         return _Capture(observe)
     if not (dialect := spec_of(name).dialect):
-        return _Text(observe)
+        return _PlainReader(observe)
     return AgentOutput(dialect(observe, Console(attached=False)), asked=False, merged=True)
 
 
-class _Text(TextOutput):
+class _PlainReader(TextOutput):
     lines = 0
     opened = False
 

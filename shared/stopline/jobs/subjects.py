@@ -31,11 +31,11 @@ class Subject:
         return self._agent.traits
 
     async def attempt(self, turn: Turn, link: Link) -> Exit:
-        def teller(name: str) -> Callable[[bool], None]:
+        def reporter_for(name: str) -> Callable[[bool], None]:
             return lambda waiting: link.observe(WaitStarted(name) if waiting else WaitEnded(name))
 
-        self._console.stdout.on_slow_reader = teller("the reader of stdout")
-        self._console.stderr.on_slow_reader = teller("the reader of stderr")
+        self._console.stdout.on_slow_reader = reporter_for("the reader of stdout")
+        self._console.stderr.on_slow_reader = reporter_for("the reader of stderr")
         try:
             return await self._agent.attempt(turn, link)
         finally:

@@ -102,16 +102,16 @@ def _members(tree: Tree, known: Sequence[psutil.Process] = ()) -> list[psutil.Pr
     roots += [pid for mark, pids in table.by_mark.items() if mark in tree.marks for pid in pids]
     members = table.with_descendants(roots)
     children = {child for pid in members for child in table.by_parent.get(pid, ())}
-    eldest = sorted(members.keys() - children, key=lambda pid: pid != tree.leader)
-    return list(filter(_is_alive, table.with_descendants(eldest).values()))
+    top_processes = sorted(members.keys() - children, key=lambda pid: pid != tree.leader)
+    return list(filter(_is_alive, table.with_descendants(top_processes).values()))
 
 
 def _wait(processes: list[psutil.Process], give_up: float) -> list[psutil.Process]:
     """Gives those that may still be alive at `give_up`."""
     pause = 0.002
-    while processes and (time_left := give_up - time.monotonic()) > 0:
+    while processes and (time_remaining := give_up - time.monotonic()) > 0:
         if _is_alive(processes[-1]):
-            time.sleep(min(pause, time_left))
+            time.sleep(min(pause, time_remaining))
             pause = min(pause * 1.3, 0.25)
         else:
             processes.pop()

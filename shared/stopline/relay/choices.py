@@ -61,7 +61,7 @@ class Affinity:
         for name in asked.fallback:
             upstream = upstreams[name]
             model = upstream.models.get(inbound.model) or upstream.model or inbound.model
-            if reason := _obstacle(inbound, upstream, model):
+            if reason := _why_unusable(inbound, upstream, model):
                 notes.append(f"The fallback {name} was not used, since {reason}.")
             else:
                 choices += self._with_each_key(inbound, upstream, model, is_fallback=True)
@@ -110,7 +110,7 @@ def _is_home(choice: UpstreamChoice) -> bool:
     return not choice.is_fallback and (choice.key is None or choice.key is choice.upstream.keys[0])
 
 
-def _obstacle(inbound: Inbound, fallback: Upstream, model: str) -> str | None:
+def _why_unusable(inbound: Inbound, fallback: Upstream, model: str) -> str | None:
     if inbound.upstreams is not None and fallback.name not in inbound.upstreams:
         return "it is not among the caller's upstreams"
     if fallback.keys and not inbound.trusted:

@@ -48,7 +48,7 @@ class Downstream:
             await self.response.write(data[start : start + BUFFER_BYTES])
             await asyncio.sleep(0)  # a fast caller never makes us wait, and other streams need their turn
         watch.seconds, watch.silence, watch.progress_at, watch.heard_at = upstreams_clock
-        watch.excuse(monotonic() - started, monotonic())
+        watch.leave_out(monotonic() - started, monotonic())
 
     def send_nowait(self, data: bytes) -> bool:
         """Send without a task, if the caller is keeping up."""

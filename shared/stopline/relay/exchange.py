@@ -110,7 +110,7 @@ class Exchange:
             if not transfer.reading.whole:
                 transfer.abort(transfer.reading.error_frame(_SHUTTING_DOWN))
 
-    def note_caller_left(self) -> None:
+    def note_caller_gone(self) -> None:
         if self._open is None:  # between tries, or before the first
             if self._tries and not self._shutting_down:
                 self.outcome = RequestOutcome.GAVE_UP

@@ -15,7 +15,7 @@ from stopline.relay.headers import ID_HEADER, TRIES_HEADER
 from stopline.relay.health import UpstreamHealth
 from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.replies import refusal_response
-from stopline.relay.transfer import CallerLeftError
+from stopline.relay.transfer import CallerGoneError
 from stopline.relay.upstream import Upstream
 
 ID_PREFIX = "req_"
@@ -52,11 +52,11 @@ class Relay:
         except RefusedError as refusal:
             exchange.outcome = RequestOutcome.REFUSED
             return _refusal(refusal, exchange.id)
-        except CallerLeftError:
-            exchange.note_caller_left()
+        except CallerGoneError:
+            exchange.note_caller_gone()
             return web.Response(status=499)  # for no one: the connection is gone
         except asyncio.CancelledError:
-            exchange.note_caller_left()
+            exchange.note_caller_gone()
             raise
         finally:
             self._exchanges.discard(exchange)

@@ -6,12 +6,12 @@ import orjson
 from aiohttp import web
 from multidict import CIMultiDict
 
-from stopline import terminal_signal_from_payload
 from stopline.json_values import parse_json
 from stopline.problems import problem_response
 from stopline.relay.failed_try import FailedTry
 from stopline.relay.headers import LABEL_HEADER
 from stopline.relay.inbound import RefusedError
+from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.verdict import Kind
 from stopline.wires.wire import OwnError, Wire
 

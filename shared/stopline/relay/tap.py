@@ -20,7 +20,7 @@ from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.limits import TryLimits
 from stopline.relay.outbound import as_tapped
 from stopline.relay.replies import refusal_response
-from stopline.relay.transfer import CallerLeftError, Transfer
+from stopline.relay.transfer import CallerGoneError, Transfer
 from stopline.relay.upstream import Upstream
 from stopline.runs.observations import FailureReported, Observe, Source, StepFinished
 from stopline.urls import proxy_for
@@ -83,7 +83,7 @@ class Tap:
             await self._engine.run(transfer, as_tapped(inbound, upstream))
         except RefusedError as refusal:
             return refusal_response(refusal)
-        except CallerLeftError:
+        except CallerGoneError:
             return web.Response(status=499)  # for no one: the connection is gone
         finally:
             self._engine.release(inbound)

@@ -29,7 +29,7 @@ _TAIL_BYTES = 1024
 _REDIRECTED = Fault(kind=Kind.SERVER_ERROR, detail="the fallback redirects; set its url to the final address")
 
 
-class CallerLeftError(Exception):
+class CallerGoneError(Exception):
     """The caller closed its connection, or took no byte for too long."""
 
 
@@ -106,7 +106,7 @@ class Transfer:
             if self.sending:
                 if self.downstream:
                     self.downstream.drop()
-                raise CallerLeftError from error
+                raise CallerGoneError from error
             self._break_off(error)
         finally:
             self._hold.end()

@@ -38,7 +38,7 @@ class Watch:
     def renew(self) -> None:
         self.progress_at = self.heard_at = monotonic()
 
-    def excuse(self, seconds: float, now: float) -> None:
+    def leave_out(self, seconds: float, now: float) -> None:
         """Leave out time in which we were not listening."""
         self.progress_at = min(self.progress_at + seconds, now)
         self.heard_at = min(self.heard_at + seconds, now)
@@ -92,7 +92,7 @@ class Watchdog:
         paused = now - self._due > PAUSE_SECONDS
         for watch in list(self.watches):
             if paused:
-                watch.excuse(now - self._set_at, now)
+                watch.leave_out(now - self._set_at, now)
             if (deadline := watch.deadline) <= now and not paused:
                 self.watches.discard(watch)
                 watch.expire()

@@ -21,7 +21,7 @@ PASSING = frozenset(
 _SHAPES_ONLY = Redactor()
 
 
-class _Finding(NamedTuple):
+class _RuleMatch(NamedTuple):
     kind: Kind
     evidence: Evidence
     stop: bool
@@ -41,7 +41,7 @@ def verdict_for(kind: Kind, detail: str) -> Verdict:
     return Verdict(kind, evidence, stop, retryable, None, _SHAPES_ONLY.detail(detail))
 
 
-def _judge(signal: TerminalSignal) -> _Finding:
+def _judge(signal: TerminalSignal) -> _RuleMatch:
     ranked, unlisted = codes.sort_out(signal.codes)
     prose = "\n".join(map(texts.without_echo, signal.messages))
     # A notice stops on listed codes alone; elsewhere an unlisted code is read as the words it is made of.
@@ -58,18 +58,18 @@ def _judge(signal: TerminalSignal) -> _Finding:
         found = _with_hint(signal, found, _hint(signal, ranked, text, found))
     rejected = found.general and found.kind is Kind.INVALID_REQUEST
     if rejected and (_asks_for_retry(signal, text) or _blames_upstream(signal, ranked, text)):
-        return _Finding(Kind.SERVER_ERROR, Evidence.HINT, stop=False, retryable=True)
+        return _RuleMatch(Kind.SERVER_ERROR, Evidence.HINT, stop=False, retryable=True)
     return found._replace(stop=False) if found.stop and _in_doubt(signal, text, found) else found
 
 
-def _with_long_wait(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
+def _with_long_wait(signal: TerminalSignal, text: str, found: _RuleMatch) -> _RuleMatch:
     """An hour's wait shows a spent quota, unless the failure says that it is an outage."""
     outage = found.kind in (Kind.OVERLOADED, Kind.SERVER_ERROR) and signal.status != 429
     if outage or (signal.status or 0) >= 500:
         return found._replace(retryable=False)
     unexplained = found.kind is Kind.UNKNOWN and not any(map(text.__contains__, limits.ABOUT_A_LIMIT))
     if unexplained and hints.PASSING.kind(text) is Kind.OVERLOADED:
-        return _Finding(Kind.OVERLOADED, Evidence.HINT, stop=False, retryable=False)
+        return _RuleMatch(Kind.OVERLOADED, Evidence.HINT, stop=False, retryable=False)
     return _firm(Kind.QUOTA, Evidence.STRUCTURED)
 
 
@@ -87,18 +87,18 @@ def _asks_for_retry(signal: TerminalSignal, text: str) -> bool:
     return bool(compiled(hints.ASKS_FOR_RETRY).search(text)) and not compiled(hints.FINDS_FAULT).search(text)
 
 
-def _in_doubt(signal: TerminalSignal, text: str, found: _Finding) -> bool:
+def _in_doubt(signal: TerminalSignal, text: str, found: _RuleMatch) -> bool:
     if found.general and not hints.LASTING.kind(text) and _asks_for_retry(signal, text):
         return True
     challenged = signal.status == 403 and signal.page_title  # by a firewall, which never saw the key
     return bool(challenged or compiled(DOUBT).search(text))
 
 
-def _firm(kind: Kind, evidence: Evidence, *, general: bool = False) -> _Finding:
-    return _Finding(kind, evidence, kind in STOPPING, kind in PASSING, general)
+def _firm(kind: Kind, evidence: Evidence, *, general: bool = False) -> _RuleMatch:
+    return _RuleMatch(kind, evidence, kind in STOPPING, kind in PASSING, general)
 
 
-def _by_name(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> _Finding:
+def _by_name(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> _RuleMatch:
     """What the failure calls itself, from the specific to the general."""
     if kind := codes.RETRY_REASONS.get(signal.retry_reason or "") or ranked.get(Rank.SPECIFIC):
         return _firm(kind, Evidence.STRUCTURED)
@@ -110,7 +110,7 @@ def _by_name(signal: TerminalSignal, ranked: codes.Ranked, text: str) -> _Findin
     return general
 
 
-def _by_type_or_status(signal: TerminalSignal, ranked: codes.Ranked) -> _Finding:
+def _by_type_or_status(signal: TerminalSignal, ranked: codes.Ranked) -> _RuleMatch:
     kind = ranked.get(Rank.GENERIC)
     if not kind and signal.status in (None, 400, 500):
         kind = ranked.get(Rank.CATCH_ALL)
@@ -119,14 +119,14 @@ def _by_type_or_status(signal: TerminalSignal, ranked: codes.Ranked) -> _Finding
     if kind := kind or ranked.get(Rank.LAST_RESORT):
         return _firm(kind, Evidence.STRUCTURED, general=True)
     agent_retries = signal.notice_text is not None or signal.is_retryable is True
-    return _Finding(Kind.UNKNOWN, Evidence.NONE, stop=False, retryable=agent_retries, general=True)
+    return _RuleMatch(Kind.UNKNOWN, Evidence.NONE, stop=False, retryable=agent_retries, general=True)
 
 
 def _evidence_of_status(signal: TerminalSignal) -> Evidence:
     return Evidence.ESTABLISHED if signal.status_is_quoted else Evidence.STRUCTURED
 
 
-def _by_limit(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
+def _by_limit(signal: TerminalSignal, text: str, found: _RuleMatch) -> _RuleMatch:
     """Let the size, window or wait of a limit overrule what the failure calls itself."""
     wait = signal.retry_after
     if signal.status != 429 and not any(map(text.__contains__, limits.ABOUT_A_LIMIT)):
@@ -137,7 +137,7 @@ def _by_limit(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
         return _firm(kind, Evidence.ESTABLISHED)
     # A spent day that comes with a wait of seconds or minutes is doubt enough not to stop.
     if _names_limit(signal, limits.LONG_LIMIT_NAME):
-        return _Finding(Kind.QUOTA, Evidence.STRUCTURED, stop=not wait, retryable=False)
+        return _RuleMatch(Kind.QUOTA, Evidence.STRUCTURED, stop=not wait, retryable=False)
     if _names_limit(signal, limits.SHORT_LIMIT_NAME):
         return _throttle(found, Evidence.STRUCTURED)._replace(general=False)
     if limits.SHORT_WINDOWS.kind(text):
@@ -145,7 +145,7 @@ def _by_limit(signal: TerminalSignal, text: str, found: _Finding) -> _Finding:
     if wait and wait <= limits.BRIEF_WAIT:
         return _throttle(found, Evidence.STRUCTURED)
     if (found.general or found.kind is Kind.RATE_LIMIT) and limits.LONG_WINDOWS.kind(text):
-        return _Finding(Kind.QUOTA, Evidence.ESTABLISHED, stop=not wait, retryable=False)
+        return _RuleMatch(Kind.QUOTA, Evidence.ESTABLISHED, stop=not wait, retryable=False)
     if not wait:
         return found
     # A longer wait is too long to make a throttle of another kind, and too short to stop on.
@@ -161,7 +161,7 @@ def _names_limit(signal: TerminalSignal, pattern: str) -> bool:
     return any(compiled(pattern).search(name) for name in signal.limit_names)
 
 
-def _throttle(found: _Finding, evidence: Evidence) -> _Finding:
+def _throttle(found: _RuleMatch, evidence: Evidence) -> _RuleMatch:
     if found.kind in PASSING:
         return found
     return _firm(Kind.RATE_LIMIT, evidence, general=found.kind is Kind.UNKNOWN)
@@ -172,20 +172,20 @@ class _Hint(NamedTuple):
     passing: bool  # something points to a cause that passes
 
 
-def _open_to_hints(signal: TerminalSignal, found: _Finding) -> bool:
+def _open_to_hints(signal: TerminalSignal, found: _RuleMatch) -> bool:
     # Providers send a 403 for throttles, outages and moderation too, so wording of that sort is doubt.
     return found.general and (not found.stop or signal.status == 403)
 
 
-def _with_hint(signal: TerminalSignal, found: _Finding, hint: _Hint) -> _Finding:
+def _with_hint(signal: TerminalSignal, found: _RuleMatch, hint: _Hint) -> _RuleMatch:
     if hint.kind in (Kind.UNKNOWN, found.kind) or not _open_to_hints(signal, found):
         return found
     if found.stop and hint.kind in (Kind.MODEL_NOT_FOUND, Kind.INVALID_REQUEST):
         return found  # the key may not use that model or feature
-    return _Finding(hint.kind, Evidence.HINT, stop=False, retryable=found.retryable or hint.passing)
+    return _RuleMatch(hint.kind, Evidence.HINT, stop=False, retryable=found.retryable or hint.passing)
 
 
-def _hint(signal: TerminalSignal, ranked: codes.Ranked, text: str, found: _Finding) -> _Hint:
+def _hint(signal: TerminalSignal, ranked: codes.Ranked, text: str, found: _RuleMatch) -> _Hint:
     mentioned = codes.mentioned_in(text)
     lasting = mentioned.get(Rank.SPECIFIC) or ranked.get(Rank.LOOSE) or mentioned.get(Rank.LOOSE)
     lasting = lasting or hints.LASTING.kind(text, signal.codes)

@@ -26,14 +26,14 @@ def terminal_signal_from_payload(
     `status` and `headers` are those of the HTTP response, if there was one. `now`, in seconds since
     the epoch, stands in for the clock where the payload names a point in time.
     """
-    reader = _Reader(time.time() if now is None else now)
+    reader = _FactGatherer(time.time() if now is None else now)
     reader.status(status, 0)
     reader.headers(headers, 0)
     reader.envelope(payload, 0)
     return reader.signal()
 
 
-class _Reader:
+class _FactGatherer:
     """Gathers facts, outermost first. A method for a field says whether its value had the right type."""
 
     def __init__(self, now: float, *, in_notice: bool = False) -> None:
@@ -51,7 +51,7 @@ class _Reader:
         self._is_retryable: bool | None = None
         self._invites_retry = False
         self._retry_reason: str | None = None
-        self._notice_text: _Reader | None = None
+        self._notice_text: _FactGatherer | None = None
 
     def signal(self) -> TerminalSignal:
         prose = texts.without_links("\n".join(map(texts.without_echo, self._messages)))
@@ -136,7 +136,7 @@ class _Reader:
         self._fields({key: fields.get(key) for key in ("statusCode", "status", "code", "retry_after")}, depth)
         if self._in_notice or self._notice_text:
             return
-        self._notice_text = _Reader(self._now, in_notice=True)
+        self._notice_text = _FactGatherer(self._now, in_notice=True)
         self._notice_text.message(fields.get("message"), depth + 1)
 
     def status(self, value: object, _depth: int) -> bool:
@@ -229,29 +229,32 @@ class _Reader:
 
 _DIGITS = "0123456789"
 # Only these fields are read. Others may hold the prompt, the answer or a tool's output.
-_FIELDS: dict[str, Callable[[_Reader, object, int], bool]] = {
+_FIELDS: dict[str, Callable[[_FactGatherer, object, int], bool]] = {
     key: read
     for read, keys in (
-        (_Reader.status, "statusCode status_code http_status HTTPStatusCode upstream_status"),
-        (_Reader.status_or_name, "status"),
-        (_Reader.status_or_code, "code Code error_code errorCode type"),
-        (_Reader.code, "name __type error_type reason"),
-        (_Reader.block_reason, "blockReason"),
-        (_Reader.message, "message Message msg status_msg error_message errorMessage error_description"),
-        (_Reader.headers, "headers responseHeaders HTTPHeaders"),
-        (_Reader.wait, "retry_after retryAfter retry_after_seconds retryAfterSeconds retryDelay"),
-        (_Reader.wait, "resets_in_seconds reset_seconds quotaResetDelay estimated_time"),
-        (_Reader.wait_in_ms, "retry_after_ms retryAfterMs"),
-        (_Reader.reset, "resets_at resetsAt reset_at resetAt quotaResetTimeStamp"),
-        (_Reader.limit_name, "quotaId quota_limit"),
-        (_Reader.limit_size, "quotaValue quota_limit_value"),
-        (_Reader.is_retryable, "isRetryable"),
-        (_Reader.invites_retry, "retryable is_retryable should_retry"),
-        (_Reader.error, "error Error"),
-        (_Reader.envelope, "responseBody body response detail details errors innererror inner_error"),
-        (_Reader.envelope, "metadata raw violations base_resp ResponseMetadata incomplete_details"),
-        (_Reader.envelope, "promptFeedback lastError cause"),
-        (_Reader.data, "data"),
+        (_FactGatherer.status, "statusCode status_code http_status HTTPStatusCode upstream_status"),
+        (_FactGatherer.status_or_name, "status"),
+        (_FactGatherer.status_or_code, "code Code error_code errorCode type"),
+        (_FactGatherer.code, "name __type error_type reason"),
+        (_FactGatherer.block_reason, "blockReason"),
+        (
+            _FactGatherer.message,
+            "message Message msg status_msg error_message errorMessage error_description",
+        ),
+        (_FactGatherer.headers, "headers responseHeaders HTTPHeaders"),
+        (_FactGatherer.wait, "retry_after retryAfter retry_after_seconds retryAfterSeconds retryDelay"),
+        (_FactGatherer.wait, "resets_in_seconds reset_seconds quotaResetDelay estimated_time"),
+        (_FactGatherer.wait_in_ms, "retry_after_ms retryAfterMs"),
+        (_FactGatherer.reset, "resets_at resetsAt reset_at resetAt quotaResetTimeStamp"),
+        (_FactGatherer.limit_name, "quotaId quota_limit"),
+        (_FactGatherer.limit_size, "quotaValue quota_limit_value"),
+        (_FactGatherer.is_retryable, "isRetryable"),
+        (_FactGatherer.invites_retry, "retryable is_retryable should_retry"),
+        (_FactGatherer.error, "error Error"),
+        (_FactGatherer.envelope, "responseBody body response detail details errors innererror inner_error"),
+        (_FactGatherer.envelope, "metadata raw violations base_resp ResponseMetadata incomplete_details"),
+        (_FactGatherer.envelope, "promptFeedback lastError cause"),
+        (_FactGatherer.data, "data"),
     )
     for key in keys.split()
 }

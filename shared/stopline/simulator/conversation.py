@@ -27,11 +27,19 @@ _SHELL_TOOLS: dict[str, tuple[str, Object]] = {
 # The title stays in the root's conversation; the subagent's holds only the prompt.
 _SUBAGENT_TITLE = "Ask a simulated subagent"
 _SUBAGENT_PROMPT = "You are the simulator's subagent. What is the answer?"
-_ERRAND = {"description": _SUBAGENT_TITLE, "prompt": _SUBAGENT_PROMPT}
+_SUBAGENT_ARGUMENTS = {"description": _SUBAGENT_TITLE, "prompt": _SUBAGENT_PROMPT}
 _SUBAGENT_TOOLS: dict[str, Object] = {
-    "task": {**_ERRAND, "subagent_type": "general"},  # OpenCode
-    "Agent": {**_ERRAND, "subagent_type": "general-purpose", "run_in_background": False},  # Claude Code
-    "agent": {**_ERRAND, "subagent_type": "general-purpose", "run_in_background": False},  # Qwen Code
+    "task": {**_SUBAGENT_ARGUMENTS, "subagent_type": "general"},  # OpenCode
+    "Agent": {
+        **_SUBAGENT_ARGUMENTS,
+        "subagent_type": "general-purpose",
+        "run_in_background": False,
+    },  # Claude Code
+    "agent": {
+        **_SUBAGENT_ARGUMENTS,
+        "subagent_type": "general-purpose",
+        "run_in_background": False,
+    },  # Qwen Code
 }
 
 

@@ -6,9 +6,9 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.json_values import parse_json
-from stopline.rule.classifier import verdict_for
+from stopline.rule.classifier import classify_provider_failure, verdict_for
+from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.verdict import Kind, Verdict
 from stopline.wires.wire import ERROR, GAVE_UP, Sign, Wire, holds_error, is_flat_error
 

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stopline.agents.claude.conversation import Conversation
+from stopline.agents.claude.conversation import ClaudeConversation
 from stopline.agents.json_lines import Lines
 from tests.agents.claude.events import INIT, TEXT, result, says, system
 
@@ -33,7 +33,7 @@ def line(event):
     return json.dumps(event).encode() + b"\n"
 
 
-class Talk(Conversation):
+class Talk(ClaudeConversation):
     def __init__(self):
         super().__init__(lambda reason, error: result("", is_error=True, terminal_reason=reason))
         self.process_began(None)

@@ -71,7 +71,7 @@ async def test_a_prompt_that_gets_no_response_is_not_waited_on(standin, server, 
         session.open_turn("Hello")
 
     play.opens_its_turn, standin.lists = True, lists
-    monkeypatch.setattr(server_agent, "UNBEGUN_SECONDS", 0.05)
+    monkeypatch.setattr(server_agent, "TURN_START_SECONDS", 0.05)
     record = await Run(server, standin.script(play))
     assert (record.failure.label, record.failure.stop, len(record.attempts)) == (label, False, 1)
 

@@ -22,7 +22,7 @@ class Phase(Enum):
     PRESENT = auto()
 
 
-class Conversation:
+class ClaudeConversation:
     def __init__(self, failed_result: Callable[[str, str], Event]) -> None:
         """`failed_result` makes the result for a turn that no process ends, from its reason and its error."""
         self._failed_result = failed_result

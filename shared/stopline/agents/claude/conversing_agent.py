@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from stopline.agents.claude.agent import ClaudeAgent
 from stopline.agents.claude.command_line import PARTIAL, ClaudeCommandLine
-from stopline.agents.claude.conversation import Conversation, Phase
+from stopline.agents.claude.conversation import ClaudeConversation, Phase
 from stopline.agents.dialect import Event
 from stopline.agents.json_lines import Lines, as_line
 from stopline.agents.spec import AgentSpec, Command
@@ -30,7 +30,7 @@ class ConversingAgent(ClaudeAgent):
 
     def __init__(self, spec: AgentSpec, command: Command, line: ClaudeCommandLine) -> None:
         super().__init__(spec, command, line)
-        self._conversation = Conversation(self._failed_result)
+        self._conversation = ClaudeConversation(self._failed_result)
         self._hides_partials = not line.options.has(PARTIAL)
         self._reader: asyncio.Task[None] | None = None  # an interrupt may come between two attempts too
         self._link: Link | None = None

@@ -139,7 +139,7 @@ class GeminiDialect(Dialect):
         if joined := LAST_WORDS in "\n" + output[-4000:] and "Error when talking" in output:
             for line in output.splitlines():
                 errors.add(line)
-        if errors.thrown and (code != 0 or joined or not output.strip() or self._asked_in_vain):
+        if errors.thrown and (code != 0 or joined or not output.strip() or self._ended_on_a_call):
             return errors.report({})
         if errors.fault and not code:
             return errors.report({"type": "INVALID_STREAM"})
@@ -152,7 +152,7 @@ class GeminiDialect(Dialect):
         return self._dropped_request(last, (*MODEL_HOOKS, *TOOL_HOOKS))
 
     @property
-    def _asked_in_vain(self) -> bool:
+    def _ended_on_a_call(self) -> bool:
         """The last response called a tool, and none came after it."""
         return bool(self._last_response and self._last_response.has_call)
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator
-from importlib import import_module
 from pathlib import Path
 
 from stopline.agents.opencode.api import OpenCodeError
@@ -234,7 +233,8 @@ class _AttachedAttempt:
     async def _follow_server(self) -> None:
         # Load what talks to the server and what stops it now, while we must wait for it anyway.
         self._server.api.open()
-        import_module("stopline.processes.ending")
+        import stopline.processes.ending  # noqa: F401
+
         await self._listening.wait()
         self._server.subscribe()
         await self._server.await_events()  # only events can name the session, so polling will not do

@@ -17,7 +17,7 @@ from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
 START_SECONDS = 180.0  # a directory's first request waits for its plugins to install
 UNSENT_SECONDS = 5.0
-UNBEGUN_SECONDS = 10.0  # a turn begins within milliseconds of its prompt being stored
+TURN_START_SECONDS = 10.0  # a turn begins within milliseconds of its prompt being stored
 LATE_START_SECONDS = 2.0
 # As `opencode run` does: these tools wait for a person.
 _UNATTENDED = [
@@ -208,7 +208,7 @@ class _ServerAttempt:
             return
         if turn.prompted:
             self._stored_at = min(self._stored_at, time.monotonic())
-        if time.monotonic() - self._stored_at > UNBEGUN_SECONDS:
+        if time.monotonic() - self._stored_at > TURN_START_SECONDS:
             await self._follower.tear_down()
             guess = "" if self._model_listed else ", as it does with an unknown model"
             turn.error(_error(f"OpenCode stored the prompt and never responded{guess}"))

@@ -164,7 +164,7 @@ class SessionTurn:
             if kind == "tool" and self.begun and not pruned:
                 self._tool(name, part, Step())
             elif kind in ("text", "reasoning") and self.begun and message not in self.messages:
-                self._stirred(text_at(part, "text"))
+                self._note_progress(text_at(part, "text"))
             return
         if self.on_part:
             self.on_part(part)
@@ -180,7 +180,7 @@ class SessionTurn:
     def delta(self, properties: Object) -> None:
         part = self._step.parts.get(text_at(properties, "partID"))
         if part is None:
-            self._stirred(text_at(properties, "delta"))
+            self._note_progress(text_at(properties, "delta"))
         elif not part.whole and (text := text_at(properties, "delta")):
             self._grow(part, text, shown=not self.muted)
 
@@ -213,7 +213,7 @@ class SessionTurn:
             self._counted.add(response)
             self._observe(usage)
 
-    def _stirred(self, text: str) -> None:
+    def _note_progress(self, text: str) -> None:
         """The model wrote something that is no part of the answer."""
         if text.strip() and not self.failed:
             self._observe(seen.Progress("", self._descendant))
@@ -245,7 +245,7 @@ class SessionTurn:
             return
         self._tools[call] = status
         if status == "pending":
-            self._stirred(call)
+            self._note_progress(call)
             return
         if before != "running" and parts.never_ran(part):
             return

@@ -80,7 +80,7 @@ class RunFacts:
             history=self.history,
             fallbacks=self.fallbacks,
             number=self.number - self.free_attempts,
-            time_left=self.clock.limit_at - now,
+            time_remaining=self.clock.limit_at - now,
             nearest_limit=self.clock.limit,
             tools_ran=work.tools.ran,
             has_work=work.tools.ran or work.responded,

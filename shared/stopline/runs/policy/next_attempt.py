@@ -71,27 +71,27 @@ def _on_the_same_choice(failure: Failure, situation: Situation, final: bool) -> 
     assert streak is not None
     end = Decision.STOP if failure.stop else Decision.GIVE_UP
     if doubts(failure, situation) and not final:
-        doubt_left = situation.doubt_left(failure)
+        doubt_remaining = situation.doubt_remaining(failure)
         one_more = streak.resumed_at is None or (
             streak.slow_start and not situation.untried_fallback(failure)
         )
-        if doubt_left or one_more:
-            wait = min(_patient_backoff(situation), doubt_left)
+        if doubt_remaining or one_more:
+            wait = min(_patient_backoff(situation), doubt_remaining)
             following = go_on(wait, Reason.DOUBT, situation)
             return following if following.reason else following._replace(decision=end, limit="")
     if (wait_for := wait_until_it_could_pass(failure, situation)) is None:
         return Next(end, why_not=_why_hopeless(failure, situation))
     announced = announced_wait(failure)
-    too_long = (announced or 0) > min(situation.time_left, situation.longest_wait)  # the better reason
+    too_long = (announced or 0) > min(situation.time_remaining, situation.longest_wait)  # the better reason
     if not too_long and (why_not := _out_of_attempts(failure, situation)):
         return Next(end, why_not=why_not)
     if announced or not failure.retryable:
         return _wait_out(wait_for, failure, situation)
     if not situation.patient:
         return go_on(wait_for, Reason.FAILURE, situation)
-    if situation.patience_left <= 0:
+    if situation.patience_remaining <= 0:
         return _out_of_patience(None, situation)
-    return go_on(min(wait_for, situation.patience_left), Reason.FAILURE, situation)
+    return go_on(min(wait_for, situation.patience_remaining), Reason.FAILURE, situation)
 
 
 def wait_until_it_could_pass(failure: Failure, situation: Situation) -> float | None:
@@ -115,7 +115,7 @@ def _patient_backoff(situation: Situation) -> float:
 def _backoff_that_fits(situation: Situation) -> float:
     """A provider that asks for one second, over and over, is not asked every second."""
     backoff = _patient_backoff(situation) if situation.patient else 0
-    return backoff if backoff < min(situation.time_left, situation.patience_left) else 0
+    return backoff if backoff < min(situation.time_remaining, situation.patience_remaining) else 0
 
 
 def _doubled(first: float, attempts: int, longest: float) -> float:
@@ -140,7 +140,7 @@ def _out_of_attempts(failure: Failure, situation: Situation) -> str:
 def _wait_out(wait: float, failure: Failure, situation: Situation) -> Next:
     mere_backoff = situation.patient and wait <= LONGEST_OWN_BACKOFF
     longest = situation.longest_wait if failure.retryable and not mere_backoff else situation.patience
-    if wait < situation.time_left and wait > situation.rest_of(longest):
+    if wait < situation.time_remaining and wait > situation.rest_of(longest):
         following = _out_of_patience(wait, situation)
     else:
         following = go_on(wait, Reason.ANNOUNCED_WAIT, situation)
@@ -166,7 +166,7 @@ def go_on(wait: float, reason: Reason, situation: Situation) -> Next:
         count = situation.history.fruitless_attempts
         why_not = f"{count} attempts got a response and finished nothing; --attempts {count * 2} allows more."
         return Next(Decision.GIVE_UP, why_not=why_not)
-    if wait >= situation.time_left:
+    if wait >= situation.time_remaining:
         why_not = f"Another attempt would have passed {situation.nearest_limit}."
         return Next(Decision.GIVE_UP, limit=situation.nearest_limit, why_not=why_not)
     return Next(
@@ -176,7 +176,7 @@ def go_on(wait: float, reason: Reason, situation: Situation) -> Next:
 
 def or_fall_back(staying: Next, failure: Failure, situation: Situation) -> Next:
     """A fallback is better than giving up, than sleeping, and than failing for long."""
-    if not situation.fallbacks.given or situation.attempts_spent or situation.time_left <= 0:
+    if not situation.fallbacks.given or situation.attempts_spent or situation.time_remaining <= 0:
         return staying
     wait = math.inf if staying.wait is None else staying.wait
     if wait < situation.until_fallback or staying.reason is Reason.DOUBT:
@@ -193,7 +193,7 @@ def or_fall_back(staying: Next, failure: Failure, situation: Situation) -> Next:
         own_wait = wait_until_it_could_pass(failure, situation)
         options.append(None if own_wait is None else (situation.fallbacks.current, own_wait))
     choice, later = min(filter(None, options), key=lambda option: option[1], default=(None, math.inf))
-    if later < min(wait, situation.patience_left, situation.time_left):
+    if later < min(wait, situation.patience_remaining, situation.time_remaining):
         return Next(Decision.FALL_BACK, max(later, soonest), Reason.FALLBACK, choice)
     return staying
 

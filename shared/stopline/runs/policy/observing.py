@@ -3,7 +3,8 @@
 import math
 from typing import TypeAlias, assert_never
 
-from stopline import classify_provider_failure, terminal_signal_from_payload
+from stopline.rule.classifier import classify_provider_failure
+from stopline.rule.extractor import terminal_signal_from_payload
 from stopline.rule.tables.codes import RETRY_REASONS
 from stopline.runs import observations as seen
 from stopline.runs.failures import own_failure, provider_failure

@@ -14,7 +14,7 @@ from stopline.verdict import Kind
 CUTS_TO_END = 3
 CUTS_TO_END_FOR_GOOD = 10  # where no other attempt could follow
 REJECTIONS_TO_STOP = 2  # agents refresh their token after the first
-SAME_TAPS_TO_STOP = 3  # agents shrug off failed side requests, and switch models
+TAPPED_FAILURES_TO_STOP = 3  # agents shrug off failed side requests, and switch models
 BRIEF_WAIT = 5.0
 LONG_WAIT = 300.0  # no agent is kept running through this
 
@@ -35,7 +35,7 @@ def dooms(report: JudgedReport, trouble: Trouble, cuts: int = CUTS_TO_END) -> bo
         case Source.RETRY_NOTICE:
             confirmed = not is_rejection(report) or trouble.rejections >= REJECTIONS_TO_STOP
         case Source.TAP:
-            confirmed = trouble.same_taps >= SAME_TAPS_TO_STOP
+            confirmed = trouble.tapped_in_a_row >= TAPPED_FAILURES_TO_STOP
     return (verdict.stop and confirmed) or (verdict.kind is Kind.TRUNCATED and trouble.cuts >= cuts)
 
 
@@ -43,9 +43,9 @@ def waits_too_long(report: JudgedReport, situation: Situation) -> bool:
     wait = report.verdict.retry_after or 0
     if not wait or report.source not in (Source.RETRY_NOTICE, Source.TAP):
         return False
-    if situation.patient and wait <= min(LONGEST_OWN_BACKOFF, situation.patience, situation.time_left):
+    if situation.patient and wait <= min(LONGEST_OWN_BACKOFF, situation.patience, situation.time_remaining):
         return False  # perhaps the agent's own backoff, which says nothing about the provider
-    return wait > min(situation.time_left, situation.rest_of(situation.longest_wait))
+    return wait > min(situation.time_remaining, situation.rest_of(situation.longest_wait))
 
 
 def aborts_descendant(report: JudgedReport, trouble: Trouble, situation: Situation) -> bool:
@@ -65,7 +65,7 @@ def react(report: JudgedReport, trouble: Trouble, situation: Situation) -> React
     if waits_too_long(report, situation):
         return Reaction(ends_attempt=True)
     if report.source is Source.ERROR and doomed:  # it should exit now, but a script around it may not
-        return Reaction(wake_in=situation.doubt_left(failure))
+        return Reaction(wake_in=situation.doubt_remaining(failure))
     if report.source is not Source.RETRY_NOTICE:
         return Reaction()
     return _while_it_retries(failure, situation, doubted and failure.stop)
@@ -75,7 +75,7 @@ def _gets_another_try(report: JudgedReport, trouble: Trouble, situation: Situati
     if report.final or not report.verdict.stop:
         return False
     if doubted:
-        return situation.doubt_left(provider_failure(report.verdict)) > 0
+        return situation.doubt_remaining(provider_failure(report.verdict)) > 0
     # A spent quota is believed, but an agent that is about to ask again might have finished alone.
     at_once = (report.verdict.retry_after or 0) <= BRIEF_WAIT
     return report.source is Source.RETRY_NOTICE and at_once and trouble.stop_notices == 1
@@ -85,8 +85,8 @@ def _while_it_retries(failure: Failure, situation: Situation, doubted: bool) -> 
     """A timer ends the attempt only while the agent sleeps: at other times a response may be under way."""
     wait, limits = failure.retry_after or 0, situation.limits
     counts = limits.patience or (situation.history.proven and not limits.inactivity)
-    patience_left = situation.patience_left if counts else situation.rest_of(situation.longest_wait)
-    if patience_left <= 0:
+    patience_remaining = situation.patience_remaining if counts else situation.rest_of(situation.longest_wait)
+    if patience_remaining <= 0:
         return Reaction(ends_attempt=True)
     times = []
     if situation.untried_fallback(failure):
@@ -97,10 +97,10 @@ def _while_it_retries(failure: Failure, situation: Situation, doubted: bool) -> 
         if wait >= LONG_WAIT:
             return Reaction(ends_attempt=True)
         if wait <= LONGEST_OWN_BACKOFF:
-            times.append(patience_left)
+            times.append(patience_remaining)
         if doubted:
-            times.append(situation.doubt_left(failure) or math.inf)
+            times.append(situation.doubt_remaining(failure) or math.inf)
     wake_in = min((time for time in times if time < wait), default=math.inf)
     if limits.patience and not wait:  # it may hang without another word
-        wake_in = patience_left
+        wake_in = patience_remaining
     return Reaction(wake_in=wake_in)

@@ -22,7 +22,7 @@ class Situation(NamedTuple):
     history: History
     fallbacks: Fallbacks
     number: int  # of the present attempt
-    time_left: float  # until the deadline or the inactivity limit
+    time_remaining: float  # until the deadline or the inactivity limit
     nearest_limit: str  # which of the two, in words
     tools_ran: bool  # under the present agent, so starting it afresh would run them again
     has_work: bool  # its session holds something that is worth keeping
@@ -64,7 +64,7 @@ class Situation(NamedTuple):
         return 0 if since is None else self.now - since
 
     @property
-    def patience_left(self) -> float:
+    def patience_remaining(self) -> float:
         return self.rest_of(self.patience)
 
     def rest_of(self, allowed: float) -> float:
@@ -97,7 +97,7 @@ class Situation(NamedTuple):
             None if self.attempts_spent else self.fallbacks.untried(failure, same_agent=self.safe_to_repeat)
         )
 
-    def doubt_left(self, failure: Failure) -> float:
+    def doubt_remaining(self, failure: Failure) -> float:
         """With a fallback at hand, doubt is one resume and takes no time."""
         streak = self.history.streak
         if not streak or streak.doubt_until is None or self.untried_fallback(failure):

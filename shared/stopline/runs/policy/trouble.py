@@ -28,14 +28,14 @@ class Trouble:
         self.cuts = 0  # steps cut off in a row
         self.rejections = 0  # retry notices in a row for a rejected credential
         self.stop_notices = 0  # retry notices in a row whose verdict is to stop
-        self.same_taps = 0  # verdicts of one kind in a row on the wire
+        self.tapped_in_a_row = 0  # verdicts of one kind in a row on the wire
 
     def add(self, report: JudgedReport) -> JudgedReport:
         """Note a report, and return it as it stands with the tap's backing."""
         tapped = self._latest.get(Source.TAP)
         if report.source is Source.TAP:
             alike = tapped and tapped.verdict.kind is report.verdict.kind
-            self.same_taps = self.same_taps + 1 if alike else 1
+            self.tapped_in_a_row = self.tapped_in_a_row + 1 if alike else 1
         elif report.source is not Source.WARNING:
             self._cut = False
             if tapped and _backs(tapped, report):
@@ -55,7 +55,7 @@ class Trouble:
     def progress(self) -> None:
         self._latest.clear()
         self._cut = False
-        self.rejections = self.stop_notices = self.same_taps = 0
+        self.rejections = self.stop_notices = self.tapped_in_a_row = 0
 
     def step_finished(self) -> None:
         # On the wire this may be a side request, which says nothing about the agent's final error.

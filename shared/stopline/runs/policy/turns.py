@@ -29,7 +29,7 @@ def failure_of_finished(
     An empty response after a tool may be the provider's fault or the model's way to end. Only asking tells.
     """
     if exited.code:
-        return own_failure(Label.AGENT_FAILED, f"the agent answered, then {_how_it_left(exited)}")
+        return own_failure(Label.AGENT_FAILED, f"the agent answered, then {_how_it_exited(exited)}")
     blank = turn.answer is not None and not turn.answer.strip()
     if (blank and not worked) or (turn.ended_empty and resumable):
         return provider_failure(verdict_for(Kind.EMPTY, "the model's answer held no text and no tool call"))
@@ -43,10 +43,10 @@ def failure_of_unfinished(
         return provider_failure(cause)
     if refusal is not None:
         return own_failure(Label.PERMISSION_DENIED, refusal)
-    return own_failure(Label.AGENT_FAILED, (turn and turn.detail) or f"the agent {_how_it_left(exited)}")
+    return own_failure(Label.AGENT_FAILED, (turn and turn.detail) or f"the agent {_how_it_exited(exited)}")
 
 
-def _how_it_left(exited: Exit) -> str:
+def _how_it_exited(exited: Exit) -> str:
     if not exited.code:
         return "ended without finishing its turn"
     last_line = exited.stderr.strip().rpartition("\n")[2]
