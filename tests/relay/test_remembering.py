@@ -72,6 +72,7 @@ def test_one_callers_bad_organization_counts_against_no_other_caller(rig):
     "request_body",
     [
         {"json": {"model": "with-state", "previous_response_id": "resp_1"}},
+        {"json": {"model": "polled-for", "background": True}},
         {"content": gzip.compress(b"{}"), "headers": {"content-encoding": "gzip"}},
     ],
 )

@@ -36,7 +36,7 @@ class UpstreamChoice:
             hash((secret, inbound.account_headers)),
             inbound.wire.name if inbound.wire else inbound.path,
         )
-        return Use(self.key_name, account, endpoint, self.model, inbound.path)
+        return Use(self.key_name, account, endpoint, self.model, f"{inbound.path}?{inbound.query}")
 
     def is_personal(self, inbound: Inbound) -> bool:
         """Whether a refusal of the key may be the caller's own doing."""

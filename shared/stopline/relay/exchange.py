@@ -243,7 +243,9 @@ class Exchange:
         if not self._is_ordinary_reply(failed):
             unused = [note for note in self._notes if note.startswith("The fallback")]
             if remedy is Remedy.ERROR and unused and not failed.blames_request:
-                verdict = replace(verdict, detail=failed.redactor.detail(f"{verdict.detail} ({unused[0]})"))
+                verdict = replace(
+                    verdict, detail=self._setup.redactor.detail(f"{verdict.detail} ({unused[0]})")
+                )
             callers_fault = this_try.is_callers_fault(failed, scope)
             ended = ended._replace(
                 verdict=verdict, remedy=remedy, fallback=fallback, callers_fault=callers_fault

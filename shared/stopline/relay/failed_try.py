@@ -17,7 +17,7 @@ class FailedTry(NamedTuple):
     transfer: Transfer
     fault: Fault  # masked
     verdict: Verdict  # its detail is redacted
-    redactor: Redactor
+    redactors: tuple[Redactor, Redactor]  # the request's secrets, and the gateway's
 
     @property
     def from_provider(self) -> bool:
@@ -54,14 +54,16 @@ class FailedTry(NamedTuple):
 
 def judge(choice: UpstreamChoice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
     """Get the rule's verdict on a failed try, and mask every key in what it left."""
-    redactor = redactor.plus([*transfer.inbound.secrets(), choice.key.value if choice.key else ""])
+    # Kept apart: joining them would prepare every one of the gateway's secrets again for each failure.
+    own = Redactor([*transfer.inbound.secrets(), choice.key.value if choice.key else ""])
     headers = transfer.error_headers
     verdict = fault.verdict(headers)
-    frame = b"" if fault.oversized else _mask(fault.frame, redactor)  # such a frame is never passed on
-    masked = fault._replace(report=_mask(fault.report, redactor), frame=frame)
+    frame = b"" if fault.oversized else _mask(fault.frame, own, redactor)  # such a frame is never passed on
+    masked = fault._replace(report=_mask(fault.report, own, redactor), frame=frame)
     # A detail is cut to length, and half a key could not be found in it afterwards.
     detail = verdict.detail if masked.report == fault.report else masked.verdict(headers).detail
-    return FailedTry(choice, transfer, masked, replace(verdict, detail=redactor.detail(detail)), redactor)
+    verdict = replace(verdict, detail=redactor.detail(own.mask_known(detail)))
+    return FailedTry(choice, transfer, masked, verdict, (own, redactor))
 
 
 def most_useful(failures: Sequence[FailedTry]) -> FailedTry:
@@ -84,8 +86,8 @@ def is_hopeless(failures: Sequence[FailedTry]) -> bool:
     return all(it.forbids_retry or (it.verdict.evidence.firm and not it.verdict.retryable) for it in last)
 
 
-def _mask(data: bytes, redactor: Redactor) -> bytes:
+def _mask(data: bytes, own: Redactor, redactor: Redactor) -> bytes:
     """The same bytes, whatever their encoding, unless they hold a secret."""
     text = data.decode(errors="replace").replace("\x00", "\ufffd")
-    masked = redactor.redact(text)
+    masked = redactor.redact(own.mask_known(text))
     return data if masked == text else masked.encode()

@@ -24,8 +24,10 @@ _SECRET_NAME = re.compile(
     r"auth|key|token|secret|cookie|passw|credential|signature|^sig$|^code$", re.IGNORECASE
 )
 
-# With these a key stands for another account, as with OpenAI-Organization and x-goog-user-project.
-_ACCOUNT_NAME = re.compile(r"organi[sz]ation|project|workspace|account|tenant|user-profile", re.IGNORECASE)
+# With these a key stands for another account, as with OpenAI-Organization, or a proxy's own login.
+_ACCOUNT_NAME = re.compile(
+    r"organi[sz]ation|project|workspace|account|tenant|user-profile|-auth", re.IGNORECASE
+)
 _FEATURE_NAME = re.compile(r"-beta$|^anthropic-version$", re.IGNORECASE)
 _METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 

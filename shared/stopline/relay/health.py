@@ -98,7 +98,7 @@ def scope_of(use: Use, verdict: Verdict, status: int | None, symptom: Symptom) -
     if symptom is Symptom.UNREACHABLE:
         return whole_upstream
     if verdict.kind in _KEY_KINDS:
-        if status in (403, 404):  # a path can name a project, a region or a deployment
+        if status in (403, 404):  # a path or query can name a project, a deployment or a version
             return of_path
         return of_key if verdict.kind is Kind.AUTH else of_key_and_model
     if verdict.retryable or not 400 <= (status or 0) < 500:

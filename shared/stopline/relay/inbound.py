@@ -93,7 +93,7 @@ class Inbound:
             Responses if self.path.endswith(("/responses/compact", "/responses/input_tokens")) else self.wire
         )
         if wire is None:
-            return [""] if self.endpoint.kind is PathKind.OTHER else []
+            return self.path.split("/") if self.endpoint.kind is PathKind.OTHER else []
         if not self.fields.readable and (
             self.size > LARGE_BODY_BYTES or "content-encoding" in self.request.headers
         ):

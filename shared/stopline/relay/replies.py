@@ -93,4 +93,7 @@ def _status(failed: FailedTry) -> int:
 
 def _provider_headers(failed: FailedTry) -> CIMultiDict[str]:
     headers = failed.transfer.owner.caller_headers(failed.transfer)
-    return CIMultiDict([(name, failed.redactor.mask_known(value)) for name, value in headers.items()])
+    own, gateways = failed.redactors
+    return CIMultiDict(
+        [(name, gateways.mask_known(own.mask_known(value))) for name, value in headers.items()]
+    )

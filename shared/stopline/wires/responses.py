@@ -33,6 +33,8 @@ class Responses(Wire):
 
     @staticmethod
     def named_state(request: RequestBody) -> Iterator[str]:
+        if request.get("background"):  # it is polled for later, by requests that no fallback gets
+            yield "background"
         for value in map(request.get, ("previous_response_id", "conversation", "prompt")):
             yield from ids_in([value if type(value) is dict else {"id": value}], "id")
         for part in chain(request.objects("input"), request.objects("tools")):
