@@ -157,7 +157,7 @@ def test_an_unwritable_file_is_reported_and_the_rest_still_published(tmp_path, c
 
 def test_the_summary_lists_the_attempts():
     summary = step_summary(failed("Slow down", attempts=2))
-    assert "| 2 |  | 3s | provider-rate-limited (rate_limit) | structured | 1 | retry after 2s |" in summary
+    assert "| 2 |  | 3s | provider-rate-limited | structured | 1 | retry after 2s |" in summary
 
 
 @pytest.mark.parametrize("text", ["𝄞" * 2000, "`" * 2000], ids=["wide", "backticks"])

@@ -112,7 +112,7 @@ def test_a_new_key_before_the_command_and_other_line_ends_are_the_same_job(simul
 
     assert run("a", SECRET, "One.\nTwo.\n").code == 69
     assert SECRET.encode() not in b"".join(contents(state).values())
-    assert run("b", "another-key-now", "\ufeffOne.\r\nTwo.").code == 0
+    assert run("b", "another-key-now", "\ufeffOne. \r\nTwo.").code == 0
     assert step_runs(tmp_path / "b/work") == {3: 1}
 
 

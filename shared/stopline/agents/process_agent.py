@@ -7,6 +7,7 @@ from stopline.agents.command_line import OPAQUE, WHOLE_MESSAGES, CommandLine, Fo
 from stopline.agents.dialect import Dialect, Printout
 from stopline.agents.plain_output import TextOutput
 from stopline.agents.spec import AgentSpec, Command
+from stopline.agents.start_up_lines import StartUpLines
 from stopline.agents.tap import tapped
 from stopline.processes.process import Feed, NotStartedError, Process
 from stopline.processes.process_tree import kill_leftovers
@@ -33,6 +34,7 @@ class ProcessAgent:
         self.form = line.form if line else Form.EVENTS
         self.dialect: Dialect | None = None  # the present attempt's
         self.stopping = asyncio.Event()  # a subclass sets it to end the attempt without the supervisor
+        self._start_up = StartUpLines()
         self._output: TextOutput | AgentOutput | None = None
 
     @property
@@ -81,6 +83,7 @@ class ProcessAgent:
         """
         process = self.new_process(command, turn)
         command.console.drop_held()
+        self._start_up.begin_attempt()
         if self.line and self.form is Form.EVENTS:
             await command.console.stdout.end_line()
         async with process:
@@ -136,7 +139,7 @@ class ProcessAgent:
     async def _stderr(self, chunk: bytes) -> None:
         assert self._output
         self._output.stderr(chunk)
-        await self.command.console.stderr.write(chunk)
+        await self.command.console.stderr.write(self._start_up.without_repeats(chunk) if self.line else chunk)
 
     async def _end_output(self, ended: Exit, stopped: bool) -> None:
         assert self._output

@@ -6,6 +6,7 @@ from stopline.agents.catalog import TEXT
 from stopline.durations import format_duration
 from stopline.runs.advice import one_line
 from stopline.runs.record import Attempt, Decision, Failure, Reason, Record, ToolCall, ToolState
+from stopline.verdict import Kind
 
 MAX_COMMENT_LINES = 10
 # For each state: its word, its sign on a terminal, and that sign's colour.
@@ -16,6 +17,15 @@ _STATES = {
     ToolState.REFUSED: ("refused", "⊘", 33),
     ToolState.INTERRUPTED: ("interrupted", "■", 33),
 }
+_SAID_BY_THE_LABEL = (
+    None,
+    Kind.AUTH,
+    Kind.QUOTA,
+    Kind.MODEL_NOT_FOUND,
+    Kind.CONTEXT_OVERFLOW,
+    Kind.RATE_LIMIT,
+    Kind.UNKNOWN,
+)
 _NEXT_STEPS: dict[Decision | None, str] = {
     Decision.RETRY: "trying again",
     Decision.RESUME: "resuming its session",
@@ -72,7 +82,7 @@ def error_text(failure: Failure) -> str:
 
 
 def label_and_kind(failure: Failure) -> str:
-    return f"{failure.label} ({failure.kind})" if failure.kind else failure.label
+    return failure.label if failure.kind in _SAID_BY_THE_LABEL else f"{failure.label} ({failure.kind})"
 
 
 def recovery(attempt: Attempt) -> str:
@@ -80,7 +90,7 @@ def recovery(attempt: Attempt) -> str:
     line = f"attempt {attempt.number} {_ENDINGS.get(attempt.next_reason, 'failed')}"
     line += f", {_NEXT_STEPS.get(attempt.decision, 'going on')}"
     if attempt.wait:
-        line += f" in {format_duration(attempt.wait)}"
+        line += f" in {format_duration(round(attempt.wait, 1) or 0.1)}"
     failed = attempt.failure if attempt.next_reason not in _ENDINGS else None
     return f"{line}: {label_and_kind(failed)}" if failed else line
 

@@ -44,8 +44,8 @@ class JobIdentity:
 
 
 def _hash(pieces: Iterable[bytes]) -> str:
-    """Line ends and a BOM do not count: another checkout of the same prompt may differ in them."""
+    """White space and a BOM do not count: another checkout of the same prompt may differ in them."""
     digest = hashlib.sha256()
     for piece in pieces:
-        digest.update(piece.removeprefix(b"\xef\xbb\xbf").translate(None, b"\r\n"))
+        digest.update(piece.removeprefix(b"\xef\xbb\xbf").translate(None, b"\r\n\t "))
     return digest.hexdigest()
