@@ -10,6 +10,8 @@ from typing import NamedTuple
 import psutil
 
 from stopline.agents import catalog
+from tests.support.action import run
+from tests.support.jobs import write_tool
 from tests.support.programs import PATH, program
 
 AGENTS = tuple(catalog.AGENTS)
@@ -35,6 +37,13 @@ class Launch(NamedTuple):
                 return subprocess.CompletedProcess(self.argv, None, *process.communicate())
         return subprocess.CompletedProcess(self.argv, process.returncode, *output)
 
+    def supervised(self, *flags, **variables):
+        """Run it to its end under `stopline run`."""
+        return run(*flags, "--", *self.argv, env=self.env | variables, cwd=self.cwd)
+
+    def wrapped(self, script='"$@"'):
+        return self._replace(argv=["sh", "-c", script, "wrapper", *self.argv])
+
     def tool_runs(self):
         """How often the simulator's `tool+SCENARIO` had the default `tool.sh` run."""
         log = self.cwd / "tool.log"
@@ -54,6 +63,13 @@ def launch(agent, url, folder, *options, form="text", prompt=PROMPT, tools=False
     argv, env = RECIPES[agent].command(url, home, [prompt] if prompt else [], tools, retries)
     env = {"PATH": PATH, "HOME": str(home), "TMPDIR": str(home), **env}
     return Launch([agent, *argv, *FORMS[agent][form], *options], env, work)
+
+
+def launch_job(agent, url, folder, *options, **how):
+    """For the simulator's `job-N`, with the tool that counts its steps."""
+    job = launch(agent, url, folder, *options, tools=True, **how)
+    write_tool(job.cwd)
+    return job
 
 
 def kill_tree(pid):

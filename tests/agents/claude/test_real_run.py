@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.support.action import run
 from tests.support.agents import launch
 from tests.support.jobs import once_each, step_runs
 
@@ -66,5 +65,5 @@ def test_a_saved_state_goes_on_in_another_home(simulator, tmp_path):
     for machine in ("first", "second"):
         job = launch("claude", url, tmp_path / machine, tools=True)
         (job.cwd / "tool.sh").write_text(f"echo ran $1 >> {tmp_path}/tool.log\n")
-        codes.append(run("--state", tmp_path / "state", "--", *job.argv, env=job.env, cwd=job.cwd).code)
+        codes.append(job.supervised("--state", tmp_path / "state").code)
     assert (codes, step_runs(tmp_path)) == ([69, 0], once_each(3))

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.action import Action
-from tests.support.agents import launch
-from tests.support.jobs import once_each, step_runs, write_tool
+from tests.support.agents import launch_job
+from tests.support.jobs import once_each, step_runs
 from tests.support.programs import eventually
 from tests.support.recordings import Recording
 
@@ -23,12 +23,6 @@ def test_gemini_fails_on_a_cut_an_empty_or_a_refused_stream(start):
     assert kinds == [(75, "truncated"), (75, "empty"), (65, "content_filter")]
 
 
-def job_for(simulator, scenario, folder, **how):
-    job = launch("gemini", simulator.url(scenario), folder, tools=True, **how)
-    write_tool(job.cwd)
-    return job
-
-
 def add_settings(folder, **settings):
     file = folder / "home/.gemini/settings.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | settings))
@@ -37,8 +31,8 @@ def add_settings(folder, **settings):
 def test_a_job_outlasts_a_cut_a_loop_and_the_output_limit(simulator, tmp_path):
     """The loop is too long for Gemini's own guard, and the stop makes it erase its second turn."""
     faults = "truncated,at=2,times=1+loop,at=3,cycle=2+output_limit,at=answer,times=1"
-    job = job_for(simulator, f"job-3+{faults}", tmp_path, form="object")
-    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    job = launch_job("gemini", simulator.url(f"job-3+{faults}"), tmp_path, form="object")
+    done = job.supervised()
     printed = json.loads(done.stdout)
     assert (printed["response"], step_runs(job.cwd)) == (f"Part 1 of the answer. {ANSWER}", once_each(3))
     assert printed["stats"]["tools"]["totalCalls"] >= done.record["tool_counts"]["succeeded"] > 3
@@ -46,22 +40,19 @@ def test_a_job_outlasts_a_cut_a_loop_and_the_output_limit(simulator, tmp_path):
 
 def test_a_session_that_was_cancelled_in_mid_stream_goes_on_in_another_home(simulator, tmp_path):
     url = simulator.url("job-2+stall,at=2,times=1")
-    first, later = (launch("gemini", url, tmp_path / name, tools=True) for name in ("first", "later"))
-    for job in (first, later):
-        write_tool(job.cwd)
+    first, later = (launch_job("gemini", url, tmp_path / name) for name in ("first", "later"))
     action = Action("--state", tmp_path / "state", "--", *first.argv, env=first.env, cwd=first.cwd)
     eventually(lambda: len(simulator.requests(url)) == 2, 120)
     action.process.terminate()
     assert action.finish().code == 143
-    done = Action("--state", tmp_path / "state", "--", *later.argv, env=later.env, cwd=later.cwd).finish()
+    done = later.supervised("--state", tmp_path / "state")
     assert (done.code, step_runs(first.cwd), step_runs(later.cwd)) == (0, {1: 1}, {2: 1})
 
 
 @pytest.mark.parametrize("script", ['"$@"', 'NODE_OPTIONS=--no-warnings "$@"'])
 def test_half_an_answer_fails_behind_a_wrapper_too(simulator, tmp_path, script):
-    job = job_for(simulator, "job-1+truncated,at=answer", tmp_path)
-    wrapper = ["sh", "-c", script, "wrapper", *job.argv]
-    done = Action("--agent", "gemini", "--", *wrapper, env=job.env, cwd=job.cwd).finish()
+    job = launch_job("gemini", simulator.url("job-1+truncated,at=answer"), tmp_path)
+    done = job.wrapped(script).supervised("--agent", "gemini")
     assert (done.code, done.record["failure"]["kind"]) == (75, "truncated")
 
 
@@ -71,17 +62,17 @@ def test_an_overflow_is_told_from_the_stop_of_a_hook(simulator, tmp_path, tokens
     candidate = {"content": {"role": "model", "parts": [call]}, "finishReason": "STOP"}
     frame = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": tokens}}
     reply = simulator.store(f"data: {json.dumps(frame)}\n\n", 200, {"content-type": "text/event-stream"})
-    job = job_for(simulator, f"job-1+{reply},at=1,times=1", tmp_path)
+    job = launch_job("gemini", simulator.url(f"job-1+{reply},at=1,times=1"), tmp_path)
     stop = {"type": "command", "command": """test -e tool.log && echo '{"continue": false}'; true"""}
     add_settings(tmp_path, hooks={"BeforeModel": [{"hooks": [stop]}]})
-    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    done = job.supervised()
     assert (done.code, step_runs(job.cwd)) == (code, once_each(1))
 
 
 def test_a_resumed_attempt_gets_what_is_left_of_the_turn_limit(simulator, tmp_path):
-    job = job_for(simulator, "job-3+truncated,at=2,times=1+stall,at=3", tmp_path)
+    job = launch_job("gemini", simulator.url("job-3+truncated,at=2,times=1+stall,at=3"), tmp_path)
     add_settings(tmp_path, model={"maxSessionTurns": 2})
-    done = Action("--", *job.argv, env=job.env, cwd=job.cwd).finish()
+    done = job.supervised()
     assert (done.code, step_runs(job.cwd)) == (53, once_each(2))
 
 
