@@ -26,7 +26,7 @@ class Sealer:
         self._redactor = redactor
 
     async def store(self, prompt: str) -> StoredPrompt:
-        """Searching megabytes of code for keys takes seconds, which the event loop cannot spare."""
+        """Searching megabytes of code for keys takes seconds, which would hold up the event loop."""
         return await asyncio.to_thread(self._store, prompt) if len(prompt) > _PIECE else self._store(prompt)
 
     def _store(self, prompt: str) -> StoredPrompt:

@@ -124,6 +124,8 @@ class CarriedRun:
                     self._end(
                         own_failure(Label.INTERRUPTED, f"the gateway could not carry the run: {error!r}")
                     )
+        finally:
+            self._supervisor = None  # it refers back to us, and would keep the answer until a rare collection
         if self._ending:
             self._around.journal.emit(await self._last_event(self._ending))
         await self.flush()
