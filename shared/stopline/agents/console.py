@@ -116,6 +116,17 @@ class Stdin:
         return chunk
 
 
+async def chunks_of(stdin: bytes | Feed) -> AsyncIterator[bytes]:
+    if isinstance(stdin, bytes):
+        yield stdin
+    elif isinstance(stdin, int):  # a file or a terminal
+        while chunk := await in_thread(lambda: os.read(stdin, READ_SIZE)):
+            yield chunk
+    elif stdin:
+        async for chunk in stdin:
+            yield chunk
+
+
 def _read_stdin() -> bytes:
     while True:
         try:

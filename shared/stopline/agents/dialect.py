@@ -71,6 +71,11 @@ class Dialect(ABC):
         """Whether a response is under way that shows only once it is whole, such as a subagent's."""
         return False
 
+    @property
+    def answer_is_unchecked(self) -> bool:
+        """Whether it may have printed half an answer, as the file that would show it gave us nothing."""
+        return False
+
     @abstractmethod
     def opens(self, event: Event) -> bool:
         """Whether this is surely the agent's own JSON, and not an answer that looks like it."""

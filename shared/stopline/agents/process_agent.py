@@ -19,6 +19,8 @@ from stopline.runs.seam import Exit, Link, Outcome, Stop, Traits, Turn
 if TYPE_CHECKING:
     from stopline.agents.output import AgentOutput
 
+UNCHECKED = "the finish reasons of {name} did not reach stopline, so its answer may have been cut short"
+
 
 class ProcessAgent:
     """With a `line` the arguments are ours to change; without, the command runs as it was given.
@@ -146,6 +148,8 @@ class ProcessAgent:
         self._output.end(None if stopped else ended.code, stopped=stopped)
         if not stopped and self.dialect:
             await self.command.console.stderr.write(self.dialect.withheld.encode(errors="replace"))
+            if not ended.code and self.dialect.answer_is_unchecked:
+                await self.command.console.say(UNCHECKED.format(name=self.name))
 
     def _arguments(self, command: Command, turn: Turn) -> list[str]:
         if not self.line:

@@ -39,6 +39,16 @@ def test_an_answer_cut_at_a_limit_that_the_user_set_is_joined_in_its_json(job):
     assert len(list(cut.cwd.glob("logs/openai/*.json"))) == 3
 
 
+@pytest.mark.parametrize(("limit", "reasons"), [("50", ["start", "output_limit"]), ("51", ["start"])])
+def test_without_traces_the_output_limit_is_known_by_its_tokens(job, simulator, limit, reasons):
+    """Each response has 50 tokens."""
+    collector = {"QWEN_TELEMETRY_ENABLED": "1", "QWEN_TELEMETRY_OTLP_PROTOCOL": "http"}
+    collector["QWEN_TELEMETRY_OTLP_ENDPOINT"] = simulator.url("ok")
+    done = job("job-1").supervised("--attempts", "2", QWEN_CODE_MAX_OUTPUT_TOKENS=limit, **collector)
+    assert [attempt["reason"] for attempt in done.record["attempts"]] == reasons
+    assert ("may have been cut short" in done.stderr) is (limit == "51")
+
+
 def test_a_spent_quota_that_it_retries_in_silence_is_finished_in_another_home(job, tmp_path):
     state = ("--state", tmp_path / "state")
     first = job("job-2+quota,at=2", retries=False)

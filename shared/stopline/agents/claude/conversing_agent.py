@@ -1,19 +1,18 @@
 """Claude Code whose caller sends it messages as it runs, as the Agent SDK does."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator
 
 from stopline.agents.claude.agent import ClaudeAgent
 from stopline.agents.claude.command_line import PARTIAL, ClaudeCommandLine
 from stopline.agents.claude.conversation import ClaudeConversation, Phase
+from stopline.agents.console import chunks_of
 from stopline.agents.dialect import Event
 from stopline.agents.json_lines import Lines, as_line
 from stopline.agents.spec import AgentSpec, Command
 from stopline.json_values import parse_json, text_at
-from stopline.processes.process import READ_SIZE, Feed, NotStartedError, Process
-from stopline.processes.threads import in_thread
+from stopline.processes.process import Feed, NotStartedError, Process
 from stopline.runs import observations as seen
 from stopline.runs.messages import CONTINUE
 from stopline.runs.plan import CheckFailed, Verify
@@ -194,7 +193,7 @@ class ConversingAgent(ClaudeAgent):
     async def _read_caller(self, stdin: bytes | Feed) -> None:
         lines = Lines()
         try:
-            async for chunk in _chunks(stdin):
+            async for chunk in chunks_of(stdin):
                 for line in lines.add(chunk):
                     self._conversation.caller_wrote(line)
                 await self._pass_on()
@@ -214,14 +213,3 @@ class ConversingAgent(ClaudeAgent):
                 yield lines
             else:
                 await self._has_input.wait()
-
-
-async def _chunks(stdin: bytes | Feed) -> AsyncIterator[bytes]:
-    if isinstance(stdin, bytes):
-        yield stdin
-    elif isinstance(stdin, int):  # a file or a terminal
-        while chunk := await in_thread(lambda: os.read(stdin, READ_SIZE)):
-            yield chunk
-    elif stdin:
-        async for chunk in stdin:
-            yield chunk

@@ -17,7 +17,6 @@ from stopline.processes.threads import in_thread
 from stopline.runs.seam import Exit, Link, Stop, Turn
 
 TURN_LIMIT_CODE = 53  # Gemini's own
-UNCHECKED = "Gemini CLI's finish reasons did not reach stopline, so its answer may have been cut short"
 REFUSES_TO_RECORD = r"Unknown arguments?: .*record-responses"
 
 
@@ -46,8 +45,6 @@ class GeminiAgent(FileReadingAgent):
             await in_thread(partial(_restore, turn.resume, command))
             self.dialect.turn_limit = turn_limit(command) if self._stats.turns else None
         ended, stopped = await self._run_recorded(command, turn, link)
-        if not stopped and not ended.code and self.dialect.answer_is_unchecked:
-            await command.console.say(UNCHECKED)
         return ended._replace(code=TURN_LIMIT_CODE) if self.stopping.is_set() else ended, stopped
 
     async def _run_recorded(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:

@@ -56,7 +56,6 @@ class GeminiDialect(Dialect):
 
     @property
     def answer_is_unchecked(self) -> bool:
-        """It may have printed an answer, and nothing has told how that ended."""
         return not self._last_response and bool(self._answer.text or not self.session)
 
     def opens(self, event: Event) -> bool:

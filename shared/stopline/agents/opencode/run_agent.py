@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from stopline.agents.console import chunks_of
 from stopline.agents.opencode.api import OpenCodeError
 from stopline.agents.opencode.command_line import OpenCodeCommandLine
 from stopline.agents.opencode.follower import Follower, LostError, obey
@@ -19,7 +20,6 @@ from stopline.agents.tap import tapped
 from stopline.json_values import Object, object_at
 from stopline.processes.process import LINGER, READ_SIZE, Consumer, Feed, NotStartedError, Process
 from stopline.processes.tasks import cancel_all, first_of
-from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
 from stopline.runs.plan import Verify
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
@@ -171,14 +171,8 @@ class _AttachedAttempt:
 
     async def _held_back(self, feed: bytes | Feed) -> AsyncIterator[bytes]:
         """The command reads stdin to its end before it connects, so it can load while the server does."""
-        if isinstance(feed, int):
-            while chunk := await in_thread(lambda: os.read(feed, READ_SIZE)):
-                yield chunk
-        elif isinstance(feed, bytes):
-            yield feed
-        elif feed:
-            async for chunk in feed:
-                yield chunk
+        async for chunk in chunks_of(feed):
+            yield chunk
         await self._server.first_connected.wait()
 
     async def _hear_server(self, chunk: bytes) -> None:

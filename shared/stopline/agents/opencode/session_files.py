@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from stopline.agents.opencode.command_line import OpenCodeCommandLine
 from stopline.agents.session_files import Place
+from stopline.agents.settings import home_of
 from stopline.json_values import Object
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class OpenCodeSessionFiles:
 
 def _database(place: Place) -> str:
     variables = place.environment
-    data = variables.get("XDG_DATA_HOME") or Path(variables.get("HOME") or Path.home(), ".local/share")
+    data = variables.get("XDG_DATA_HOME") or Path(home_of(variables), ".local/share")
     path = Path(place.directory, data, "opencode", variables.get("OPENCODE_DB") or "opencode.db")
     return f"{path.as_uri()}?mode=ro"
 

@@ -52,6 +52,15 @@ class QwenDialect(Dialect):
     def hides_progress(self) -> bool:
         return bool(self._background) or any(call.subagent for call in self._open.values())
 
+    @property
+    def answer_is_unchecked(self) -> bool:
+        return self._called_a_tool and bool(self._answer) and not self._last_reason
+
+    @property
+    def _last_reason(self) -> str:
+        """Traces that go to the user's collector are not ours to read, but the log still shows a limit."""
+        return self.traced_reason or ("length" if self._last and self._last.at_limit else "")
+
     def opens(self, event: Event) -> bool:
         kinds = ("system", "assistant", "result", "stream_event")
         return event.get("type") in kinds and "uuid" in event and "session_id" in event
@@ -102,7 +111,7 @@ class QwenDialect(Dialect):
     def end(self, code: int | None) -> None:
         self._printer.end()
         if self._answer is not None:
-            self._cut_short(self.traced_reason, self._answer)
+            self._cut_short(self._last_reason, self._answer)
 
     def plain_failure(self, output: str, code: int | None) -> seen.FailureReported | None:
         """A wrapper may lose Qwen's exit code, or join its stderr to its stdout."""

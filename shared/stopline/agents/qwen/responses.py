@@ -16,6 +16,7 @@ class LoggedRequest(NamedTuple):
     finish_reason: str  # "stop" also after a cut, which Qwen notices itself, and after any tool result
     has_content: bool
     usage: Usage
+    at_limit: bool  # it has as many tokens as the request allowed
 
 
 def logged_request(entry: Object) -> LoggedRequest:
@@ -23,9 +24,12 @@ def logged_request(entry: Object) -> LoggedRequest:
     choice = next(iter(objects_in(response.get("choices"))), {})
     message, usage = object_at(choice, "message"), object_at(response, "usage")
     cached = number_at(object_at(usage, "prompt_tokens_details"), "cached_tokens")
+    request = object_at(entry, "request")
+    limit = number_at(request, "max_tokens") or number_at(request, "max_completion_tokens")
     return LoggedRequest(
+        at_limit=0 < (limit or 0) <= (number_at(usage, "completion_tokens") or 0),
         of_root=ROOT_PROMPT in text_at(entry.get("context"), "promptId"),
-        model=text_at(response, "model") or text_at(entry.get("request"), "model"),
+        model=text_at(response, "model") or text_at(request, "model"),
         error=text_at(entry.get("error"), "message"),
         finish_reason=text_at(choice, "finish_reason"),
         has_content=bool(text_at(message, "content").strip() or message.get("tool_calls")),
