@@ -7,6 +7,7 @@ from stopline_gateway.api import (
     agents,
     classify,
     metrics,
+    next_steps,
     openapi,
     relay,
     reload,
@@ -27,6 +28,7 @@ def create_app(gateway: Gateway) -> web.Application:
     app[ROUTES] = []
     for module in (
         starting,
+        next_steps,
         runs,
         agents,
         reload,

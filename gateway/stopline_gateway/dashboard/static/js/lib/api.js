@@ -106,6 +106,7 @@ export const api = {
   summary: (query, signal) => call("GET", "summary", { query, signal }),
   runs: (query, signal) => call("GET", "runs", { query, signal }),
   run: (id, signal) => call("GET", run(id), { signal }),
+  nextSteps: (id, signal) => call("GET", `${run(id)}/next-steps`, { signal }),
   start: (body) => create("runs", body),
   cancel: (id) => command(`${run(id)}/cancel`),
   resume: (id, body = {}) => create(`${run(id)}/resume`, body),

@@ -3,17 +3,24 @@
 import { Action } from "../lib/action.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { Resource } from "../lib/resource.js";
 import { go, runLink } from "../lib/router.js";
 import { button, commandError } from "../parts/basics.js";
 import { field, submit } from "../parts/controls.js";
 import { isActive } from "../parts/words.js";
 
-const hasSession = (run) => run.attempts.some(({ session, changed }) => session && !changed?.agent);
-
 export function runCommands(id, page, refresh) {
   const [cancelling, repeating, following] = [1, 2, 3].map(() => new Action(page.redraw));
   const ours = (run) => page.mayRun && run.surface === "gateway";
   const open = (record) => page.signal.aborted || go(runLink(record.id));
+
+  // Only the gateway knows whether the session and the whole prompt are still there.
+  let steps = null;
+  function allows(run, step) {
+    if (!ours(run) || isActive(run)) return false;
+    steps ??= new Resource(page, (signal) => api.nextSteps(id, signal));
+    return steps.data ? steps.data[step].possible : Boolean(steps.error);
+  }
 
   function buttons(run) {
     if (!ours(run)) return null;
@@ -32,13 +39,13 @@ export function runCommands(id, page, refresh) {
       });
     return h(
       ".row",
-      repeat("Run again", api.rerun, { iconName: "again", title: "Start the same prompt in a new session" }),
-      run.state !== "succeeded" &&
-        hasSession(run) &&
+      allows(run, "rerun") &&
+        repeat("Run again", api.rerun, { iconName: "again", title: "Start the same prompt afresh" }),
+      allows(run, "resume") &&
         repeat("Resume", api.resume, {
           look: "primary",
           iconName: "play",
-          title: "Finish the job in the same session",
+          title: "Finish the job from where it stopped",
         }),
     );
   }
@@ -49,7 +56,7 @@ export function runCommands(id, page, refresh) {
   ];
 
   function followUp(run) {
-    if (!ours(run) || isActive(run) || !hasSession(run)) return null;
+    if (!allows(run, "follow_up")) return null;
     return h(
       "form.card.card-body.stack.tight",
       following.form((fields) => api.resume(id, fields).then(open)),
@@ -61,5 +68,5 @@ export function runCommands(id, page, refresh) {
     );
   }
 
-  return { buttons, errors, followUp };
+  return { buttons, errors, followUp, refresh: () => steps?.refresh() };
 }

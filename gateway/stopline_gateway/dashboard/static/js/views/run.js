@@ -77,10 +77,15 @@ export function run(page) {
     ]);
   }
 
+  function refreshLaterRuns() {
+    followUps.refresh();
+    commands.refresh();
+  }
+
   function refresh() {
     if (record.error?.status === 404) return;
     follower.refresh();
-    followUps.refresh();
+    refreshLaterRuns();
     if (record.data?.state === "queued") agents.refresh();
   }
 
@@ -91,7 +96,7 @@ export function run(page) {
     onChange(change) {
       if (change.run === id) follower.refresh();
       if (change.record && record.data?.state === "queued") agents.refresh();
-      if (change.parent === id) followUps.refresh();
+      if (change.parent === id) refreshLaterRuns();
     },
     refresh,
   };
