@@ -68,6 +68,7 @@ def test_the_narrow_tokens_can_do_nothing_more(gateway, stranger):
         "PUT /v1/runs/{id}",
         "POST /v1/runs/{id}/resume",
         "POST /v1/runs/{id}/rerun",
+        "GET /v1/runs/{id}/next-steps",
         "POST /v1/resume",
         "POST /v1/reload",
         "POST /v1/agents/{name}/pause",

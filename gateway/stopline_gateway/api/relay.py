@@ -4,10 +4,12 @@ import re
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, Literal
 
 import orjson
 from aiohttp import web
 from pydantic import Field
+from sqlalchemy import Connection
 
 from stopline.relay.events import RequestOutcome
 from stopline_gateway.access.tokens import Permission
@@ -17,7 +19,14 @@ from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query
 from stopline_gateway.journal.windows import Periods, Window
 from stopline_gateway.relay.report import RelayReport, relay_report
-from stopline_gateway.relay.stories import Story, find_story, list_stories
+from stopline_gateway.relay.stories import (
+    UNSERVED,
+    Story,
+    StoryFilter,
+    count_stories,
+    find_story,
+    list_stories,
+)
 
 _ID = "[a-z0-9_]{1,64}"
 
@@ -29,8 +38,12 @@ class ReportQuery(Input):
 class StoriesQuery(Input):
     upstream: str | None = Field(None, pattern=NO_NUL, description="The one that the caller named.")
     caller: str | None = Field(None, pattern=NO_NUL)
-    outcome: RequestOutcome | None = None
-    since: Time | None = None
+    outcome: RequestOutcome | Literal["unserved"] | None = Field(
+        None, description="`unserved` stands for `failed`, `cut` and `gave_up`."
+    )
+    since: Time | None = Field(None, description="Ended at or after this time.")
+    window: Window | None = Field(None, description="Ended in this window of `GET /v1/relay`.")
+    total: bool = Field(False, description="Whether to count all the requests that match.")
     limit: int = Field(50, ge=1, le=500)
     cursor: str | None = Field(None, pattern=rf"^[0-9]{{1,18}}\.{_ID}$", description="A page's `next`.")
 
@@ -41,6 +54,7 @@ class StoryPage:
 
     requests: list[Story]
     next: str | None
+    total: int | None
 
 
 async def report(gateway: Gateway, request: web.Request) -> web.Response:
@@ -49,7 +63,7 @@ async def report(gateway: Gateway, request: web.Request) -> web.Response:
     read = partial(
         relay_report,
         window=window,
-        periods=Periods.of(window, int(time.time()), gateway.config.retention),
+        periods=_periods(gateway, window),
         configured=list(gateway.config.upstreams),
         upstreams=relay.upstreams(),
         states=relay.states(),
@@ -58,25 +72,26 @@ async def report(gateway: Gateway, request: web.Request) -> web.Response:
 
 
 async def stories(gateway: Gateway, request: web.Request) -> web.Response:
-    query = parse_query(request, StoriesQuery)
-    equal = query.model_dump(include={"upstream", "caller", "outcome"}, exclude_none=True)
-    if (caller := identity_of(request).caller) is not None and equal.setdefault("caller", caller) != caller:
-        return json_response(StoryPage([], None))
-    at, _, id = (query.cursor or "").partition(".")
+    query, own = parse_query(request, StoriesQuery), identity_of(request).caller
+    if own is not None and query.caller not in (None, own):
+        return json_response(StoryPage([], None, 0 if query.total else None))
+    outcomes = UNSERVED if query.outcome == "unserved" else [query.outcome] if query.outcome else []
+    since = [query.since, query.window and _periods(gateway, query.window).starts()[0]]
+    wanted = StoryFilter(query.upstream, own or query.caller, outcomes, [at for at in since if at])
     await gateway.relay.totals.write()
-    found = await gateway.journal.read(
-        partial(
-            list_stories,
-            equal=equal,
-            since=query.since,
-            before=(int(at), id) if at else None,
-            limit=query.limit + 1,
-        )
-    )
+    return json_response(await gateway.journal.read(partial(_page, query=query, wanted=wanted)))
+
+
+def _page(connection: Connection, query: StoriesQuery, wanted: StoryFilter) -> StoryPage:
+    at, _, id = (query.cursor or "").partition(".")
+    found = list_stories(connection, wanted, (int(at), id) if at else None, query.limit + 1)
+    written: list[Any] = [orjson.Fragment(data) for *_, data in found[: query.limit]]
     following = "{}.{}".format(*found[-2]) if len(found) > query.limit else None
-    return json_response(
-        {"requests": [orjson.Fragment(row[2]) for row in found[: query.limit]], "next": following}
-    )
+    return StoryPage(written, following, count_stories(connection, wanted) if query.total else None)
+
+
+def _periods(gateway: Gateway, window: Window) -> Periods:
+    return Periods.of(window, int(time.time()), gateway.config.retention)
 
 
 async def story(gateway: Gateway, request: web.Request) -> web.Response:

@@ -19,11 +19,13 @@ class Session:
     version: str
     role: Role
     caller: str | None
+    may_run: bool  # false too for a caller that has no agents
 
 
 async def read_session(gateway: Gateway, request: web.Request) -> web.Response:
     identity = identity_of(request)
-    return json_response(Session(CONTRACT, __version__, identity.role, identity.caller))
+    may_run = identity.role.may(Permission.RUN) and (identity.caller is None or bool(identity.agents))
+    return json_response(Session(CONTRACT, __version__, identity.role, identity.caller, may_run))
 
 
 async def sign_in(gateway: Gateway, request: web.Request) -> web.Response:

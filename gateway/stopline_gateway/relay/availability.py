@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from math import inf
 from time import monotonic
 
 from stopline.relay.health import MEMORY_SECONDS, Availability, UpstreamHealth
@@ -39,12 +40,16 @@ class UpstreamState:
         name: str,
         health: UpstreamHealth,
         served_at: Mapping[tuple[str, str, str], float],
+        failed_at: Mapping[tuple[str, str, str], float],
         names: ModelNames,
     ) -> None:
         self._now, self._clock = datetime.now(UTC), monotonic()
-        self._served_at = {
-            (key, model): at for (upstream, key, model), at in served_at.items() if upstream == name
-        }
+        self._served_at, self._failed_at = (
+            {(key, model): at for (upstream, key, model), at in times.items() if upstream == name}
+            for times in (served_at, failed_at)
+        )
+        failed = _latest(self._failed_at)
+        self.failed_last = failed > max(_latest(self._served_at), self._clock - MEMORY_SECONDS)
         found: dict[tuple[object, ...], Skip] = {}
         for skip in self._skips(health, names):
             found.setdefault((skip.key, skip.model, skip.label, skip.callers_fault), skip)
@@ -54,21 +59,16 @@ class UpstreamState:
 
     def state(self, key: str | None = None, model: str | None = None) -> Availability:
         """Of the upstream, or of one key or model. What has been served since it was skipped is in use."""
-        times = [
-            at
-            for (its_key, its_model), at in self._served_at.items()
-            if key in (None, its_key) and model in (None, its_model)
-        ]
-        served = self._time(max(times)) if times else None
+        served, failed = (_latest(times, key, model) for times in (self._served_at, self._failed_at))
         states = {
             skip.state
             for skip in self.skips
             if not skip.callers_fault and _meets(key, skip.key) and _meets(model, skip.model)
-            if served is None or served < skip.since
+            if served == -inf or self._time(served) < skip.since
         }
         if states:
             return Availability.PROBING if Availability.PROBING in states else Availability.SKIPPED
-        recent = times and self._clock - max(times) < MEMORY_SECONDS
+        recent = self._clock - max(served, failed) < MEMORY_SECONDS
         return Availability.IN_USE if recent else Availability.IDLE
 
     def _skips(self, health: UpstreamHealth, names: ModelNames) -> Iterator[Skip]:
@@ -94,6 +94,14 @@ class UpstreamState:
 
     def _time(self, clock: float) -> datetime:
         return self._now + timedelta(seconds=clock - self._clock)
+
+
+def _latest(
+    times: Mapping[tuple[str, str], float], key: str | None = None, model: str | None = None
+) -> float:
+    """Of all keys and models, or of one."""
+    wanted = (at for its, at in times.items() if _meets(key, its[0]) and _meets(model, its[1]))
+    return max(wanted, default=-inf)
 
 
 def _meets(asked: str | None, skipped: str | None) -> bool:

@@ -63,7 +63,8 @@ class MountedRelay:
         """How each upstream stands on this replica now."""
         health = self._relay.setup.health
         return {
-            name: UpstreamState(name, it, self.totals.served_at, self.names) for name, it in health.items()
+            name: UpstreamState(name, it, self.totals.served_at, self.totals.failed_at, self.names)
+            for name, it in health.items()
         }
 
     def story_at_hand(self, id: str) -> Story | None:

@@ -1,10 +1,12 @@
 """A request's story: each try that was made for it, and why others were not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from time import monotonic
+from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select
 
 from stopline.relay.events import Remedy, RequestEnded, RequestOutcome
 from stopline.runs.failures import provider_failure
@@ -15,7 +17,8 @@ from stopline_gateway.journal.tables import microseconds, relay_stories
 from stopline_gateway.relay.model_names import ModelNames
 
 KEPT_STORIES = 100_000
-KEPT_FOR = timedelta(days=7)
+KEPT_FOR = timedelta(days=7, minutes=1)  # the window of a week starts on a whole minute
+UNSERVED = (RequestOutcome.FAILED, RequestOutcome.CUT, RequestOutcome.GAVE_UP)
 
 
 @dataclass(slots=True)
@@ -95,7 +98,7 @@ def add_stories(connection: Connection, stories: list[Story]) -> None:
     rows = [
         {
             **{name: getattr(story, name) for name in ("id", "upstream", "caller", "outcome")},
-            "at": microseconds(story.at),
+            "at": microseconds(story.at + timedelta(seconds=story.seconds)),  # its end, as the totals go by
             "data": to_json(story).decode(),
         }
         for story in stories
@@ -117,18 +120,30 @@ def find_story(connection: Connection, id: str, caller: str | None) -> str | Non
     return found
 
 
+class StoryFilter(NamedTuple):
+    upstream: str | None
+    caller: str | None
+    outcomes: Sequence[str]  # none for any
+    since: Sequence[datetime]  # it ended at or after each
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        row, names = relay_stories.c, {"upstream": self.upstream, "caller": self.caller}
+        found = [row[name] == value for name, value in names.items() if value is not None]
+        found += [row.outcome.in_(self.outcomes)] if self.outcomes else []
+        return [*found, *(row.at >= microseconds(at) for at in self.since)]
+
+
+def count_stories(connection: Connection, wanted: StoryFilter) -> int:
+    query = select(func.count()).select_from(relay_stories).where(*wanted.conditions())
+    return connection.execute(query).scalar_one()
+
+
 def list_stories(
-    connection: Connection,
-    equal: dict[str, str],
-    since: datetime | None,
-    before: tuple[int, str] | None,
-    limit: int,
+    connection: Connection, wanted: StoryFilter, before: tuple[int, str] | None, limit: int
 ) -> list[tuple[int, str, str]]:
-    """Newest first: each one's time, id and JSON."""
+    """The last to end comes first: each one's time, id and JSON."""
     row = relay_stories.c
-    query = select(row.at, row.id, row.data).where(*(row[name] == value for name, value in equal.items()))
-    if since is not None:
-        query = query.where(row.at >= microseconds(since))
+    query = select(row.at, row.id, row.data).where(*wanted.conditions())
     if before is not None:
         query = query.where(row.at <= before[0], or_(row.at < before[0], row.id < before[1]))
     found = connection.execute(query.order_by(row.at.desc(), row.id.desc()).limit(limit))

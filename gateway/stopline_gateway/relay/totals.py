@@ -37,6 +37,7 @@ class RelayTotals:
     def __init__(self, database: Database, names: ModelNames) -> None:
         self.recent: OrderedDict[str, Story] = OrderedDict()  # also of requests that were only diverted
         self.served_at: dict[tuple[str, str, str], float] = {}  # by upstream, key and model
+        self.failed_at: dict[tuple[str, str, str], float] = {}  # and not by its caller's fault
         self._database = database
         self._names = names
         self._batch = Batch()
@@ -56,6 +57,8 @@ class RelayTotals:
             model = name(one.upstream, one.model, served=served)
             if served:
                 self.served_at[one.upstream, one.key, model] = one.started
+            elif not one.callers_fault and (one.verdict or request.outcome is RequestOutcome.GAVE_UP):
+                self.failed_at[one.upstream, one.key, model] = one.started
             place = (minute, one.upstream, one.key, model, one.caller)
             sums = batch.tries.get(place) or batch.tries.setdefault(place, [0] * 6)
             for at, number in enumerate((1, one.verdict is not None, *one.tokens)):

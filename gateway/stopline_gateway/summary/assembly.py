@@ -52,6 +52,7 @@ def summarise(connection: Connection, present: Present, viewer: Identity, window
         known = (list(config.upstreams), present.upstreams, present.upstream_states)
         upstreams = relay_report(connection, window, periods, *known).upstreams
     alarms = [*health.alarms, *(alarm for row in upstreams for alarm in upstream_alarms(row))]
+    summaries = upstream_summaries(connection, upstreams, present.upstream_states, periods)
     return Summary(
         window=window,
         since=sums.buckets[0].start,
@@ -62,7 +63,7 @@ def summarise(connection: Connection, present: Present, viewer: Identity, window
         labels=sums.labels(MOST_ROWS),
         agents=sorted(agents, key=lambda agent: (*_worst_first(agent), agent.surface)),
         callers=sums.callers(MOST_ROWS),
-        upstreams=sorted(upstream_summaries(connection, upstreams, periods), key=_worst_first),
+        upstreams=sorted(summaries, key=_worst_first),
     )
 
 

@@ -1,5 +1,7 @@
 """The summary's upstreams. Their health is what the relay itself goes by, so it lapses when that does."""
 
+from collections.abc import Mapping
+
 from sqlalchemy import Connection, func, select
 
 from stopline.relay.events import Remedy
@@ -7,6 +9,7 @@ from stopline.relay.health import FAILURES_IN_A_ROW, Availability
 from stopline.runs.advice import label_advice
 from stopline_gateway.journal.tables import datetime_of, relay_counts
 from stopline_gateway.journal.windows import Periods
+from stopline_gateway.relay.availability import UpstreamState
 from stopline_gateway.relay.report import UpstreamRow
 from stopline_gateway.summary.models import Alarm, HealthLevel, Remedies, UpstreamSummary
 
@@ -40,13 +43,13 @@ def upstream_alarms(row: UpstreamRow) -> list[Alarm]:
 
 
 def upstream_summaries(
-    connection: Connection, rows: list[UpstreamRow], periods: Periods
+    connection: Connection, rows: list[UpstreamRow], states: Mapping[str, UpstreamState], periods: Periods
 ) -> list[UpstreamSummary]:
     found = {
         row.name: UpstreamSummary(
             name=row.name,
             fallback=row.fallback,
-            health=_level(row),
+            health=_level(row, states.get(row.name)),
             state=row.state,
             requests=row.requests,
             buckets=[Remedies() for _ in range(periods.number)],
@@ -64,9 +67,9 @@ def upstream_summaries(
     return list(found.values())
 
 
-def _level(row: UpstreamRow) -> HealthLevel:
+def _level(row: UpstreamRow, state: UpstreamState | None) -> HealthLevel:
     if upstream_alarms(row):
         return HealthLevel.FAILING
-    if any(not skip.callers_fault for skip in row.skips):
+    if (state and state.failed_last) or any(not skip.callers_fault for skip in row.skips):
         return HealthLevel.DEGRADED
     return HealthLevel.IDLE if row.state is Availability.IDLE else HealthLevel.HEALTHY

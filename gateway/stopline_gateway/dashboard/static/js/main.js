@@ -64,7 +64,7 @@ function show(open) {
   const page = {
     ...here(),
     session,
-    mayRun: ["admin", "caller"].includes(session?.role),
+    mayRun: Boolean(session?.may_run),
     redraw,
     signal: closed.signal,
     waiting: new Set(), // what has yet to bring the data for this address

@@ -37,6 +37,12 @@ export function filter(page, name, label, everything, options) {
   return select(offered, { value, onchange, "aria-label": label }, value && "chosen");
 }
 
+/** A filter that only a link sets. A click drops its `names` from the URL. */
+export function chip(page, text, ...names) {
+  const href = changed(page, Object.fromEntries(names.map((name) => [name, null])));
+  return h("a.button.chip", { href, title: "Remove this filter" }, h("span.clip", text), icon("close"));
+}
+
 export function windowPicker(page, current) {
   const segment = (window) =>
     h(

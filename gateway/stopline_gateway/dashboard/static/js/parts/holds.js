@@ -14,8 +14,8 @@ export function holdText({ paused_at: pausedAt, held } = {}) {
     return `Paused by an operator at ${dayAndClock(pausedAt)}. Its runs wait until it is unpaused.`;
   if (!held) return null;
   const seconds = Math.ceil((millis(held.next_probe) - now()) / 1000);
-  const probe = seconds > 0 ? `in ${duration(seconds)}` : "as soon as it can";
-  return `Held since ${dayAndClock(held.since)}: ${labelTitle(held.failure.label).toLowerCase()}. Its runs wait until ${dayAndClock(held.until)} at the latest, and one tries the provider ${probe}.`;
+  const probe = seconds > 0 ? `One tries the provider in ${duration(seconds)}` : "The next one tries the provider";
+  return `Held since ${dayAndClock(held.since)}: ${labelTitle(held.failure.label).toLowerCase()}. Its runs wait until ${dayAndClock(held.until)} at the latest. ${probe}.`;
 }
 
 export function holdNotice(agent) {

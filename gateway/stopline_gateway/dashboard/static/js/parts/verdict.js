@@ -4,4 +4,7 @@ import { h } from "../lib/dom.js";
 import { evidenceMeaning } from "./words.js";
 
 export const evidence = (value) => h("span", { title: evidenceMeaning(value) }, value);
-export const stated = (failure) => h("p.soft.stated", `(agent stated: ${failure.agent_stated})`);
+
+/** What the agent itself said of a failure, if the detail does not already say it. */
+export const stated = ({ agent_stated: words, detail }) =>
+  words && !detail.includes(words) && h("p.soft.stated", `(agent stated: ${words})`);

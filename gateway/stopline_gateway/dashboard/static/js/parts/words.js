@@ -124,6 +124,7 @@ export const availabilityLook = wording(
 export const requestOutcomeLook = wording(
   {
     succeeded: { text: "Served", tone: "good" },
+    unserved: { text: "Not served", tone: "bad" },
     failed: { text: "An error", tone: "bad" },
     cut: { text: "A cut stream", tone: "bad" },
     gave_up: { text: "Gave up waiting", tone: "warn" },

@@ -69,11 +69,12 @@ export function attention(page, refresh) {
         ...agents.filter((agent) => agent.paused_at).map((agent) => pausedRow(agent, since)),
       ],
       alarms.length ? "bad" : "warn",
+      page.session.caller ? "None of your agents is failing" : "No agent or upstream is failing",
     ),
   ];
 }
 
-function attentionCard(rows, tone) {
+function attentionCard(rows, tone, allClear) {
   const rest = rows.slice(FIRST_SHOWN);
   const more = h(
     "details.more-alarms",
@@ -92,11 +93,7 @@ function attentionCard(rows, tone) {
       : h(
           ".row.all-clear",
           emblem("check"),
-          h(
-            "",
-            h("h2", "Nothing needs attention"),
-            h("p.faint", "No agent or upstream is failing right now."),
-          ),
+          h("", h("h2", "Nothing needs attention"), h("p.faint", `${allClear} right now.`)),
         ),
   );
 }

@@ -6,7 +6,8 @@ import { link } from "../lib/router.js";
 import { blank, card, count, labelBadge, status, table, time } from "../parts/basics.js";
 import { trend } from "../parts/chart.js";
 import { holdText } from "../parts/holds.js";
-import { healthLook, surfaceName, unserved } from "../parts/words.js";
+import { healthLook, surfaceName } from "../parts/words.js";
+import { unservedCell } from "./relay-stories.js";
 
 const ended = ({ succeeded, failed, cancelled }) => succeeded + failed + cancelled;
 const nameLink = (name, href) => h("a.row-link.clip", { href, title: name }, name);
@@ -104,7 +105,7 @@ export function upstreamsCard({ upstreams, window }) {
       status(healthLook(upstream.health)),
       count(requests.total),
       percent(requests.diverted, requests.total),
-      count(unserved(requests)),
+      unservedCell(requests, { upstream: name, window }),
       lastFailure(upstream),
     ],
   });

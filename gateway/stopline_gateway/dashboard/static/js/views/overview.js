@@ -61,7 +61,7 @@ export function overview(page) {
       headline(data),
       needsAttention(data),
       h(".split.outcomes", outcomes(data), labelsCard(data)),
-      agentsCard(data),
+      (data.agents.length > 0 || !page.session.caller) && agentsCard(data),
       data.callers.length > 0 && !page.session.caller && callersCard(data),
       data.upstreams.length > 0 && upstreamsCard(data),
     ]),

@@ -57,7 +57,7 @@ const head = (request) =>
       ".run-heading",
       h("h1", request.id),
       h(
-        ".row.wraps",
+        ".row.level.wraps",
         badge(requestLook(request)),
         meta(
           [

@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { compact, dayAndClock, duration, millis, now, percent, tokens } from "../lib/format.js";
 import { card, count, excerpt, meta, status, table, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
-import { availabilityLook, keyName, labelTitle, unserved } from "../parts/words.js";
+import { availabilityLook, keyName, labelTitle } from "../parts/words.js";
+import { unservedCell } from "./relay-stories.js";
 
 const OTHER_MODELS = "other"; // callers choose the names, so only those that have answered get a row
 const FIGURES = [
@@ -17,34 +18,33 @@ const FIGURES = [
   ["Tokens", "number count-column wide-only"],
 ];
 
-function figureCells({ requests, tries, failures, usage }) {
-  const { failed, cut, gave_up: gaveUp } = requests;
+function figureCells({ requests, tries, failures, usage }, query) {
   return [
     count(requests.total),
     percent(requests.diverted, requests.total),
     count(requests.succeeded),
-    h("span", { title: `${failed} errors, ${cut} cut, ${gaveUp} gave up` }, count(unserved(requests))),
+    unservedCell(requests, query),
     count(tries),
     count(failures),
     count(tokens(usage), compact),
   ];
 }
 
-export function upstreamCard(upstream) {
+export function upstreamCard(upstream, window) {
   const { name, fallback, keys, models, skips } = upstream;
   const row = (kind, text, part) => ({
     key: `${kind} ${text}`,
     cells: [
       h("p.clip", { title: text }, kind && h("span.faint.part-kind", kind), kind ? text : h("strong", text)),
       kind === "model" && part.name === OTHER_MODELS ? count(0) : status(availabilityLook(part.state)),
-      ...figureCells(part),
+      ...figureCells(part, !kind && { upstream: name, window }),
     ],
   });
   const rows = [
     row("", "All", upstream),
     ...keys.map((key) => row("key", keyName(key.name), key)),
     ...models.map((model) =>
-      row("model", model.name === OTHER_MODELS ? "unnamed or never served" : model.name, model),
+      row("model", model.name === OTHER_MODELS ? "all others" : model.name, model),
     ),
   ];
   return card(
@@ -89,11 +89,11 @@ function skipNotice({
   );
 }
 
-export function callersCard(callers) {
+export function callersCard({ callers, window }) {
   if (!callers.some(({ name }) => name)) return null;
   const row = (caller) => ({
     key: caller.name,
-    cells: [h("p.clip", caller.name || "Others"), ...figureCells(caller)],
+    cells: [h("p.clip", caller.name || "Others"), ...figureCells(caller, { caller: caller.name, window })],
   });
   return card("Callers", null, table("Callers", [["Caller"], ...FIGURES], callers.map(row)));
 }

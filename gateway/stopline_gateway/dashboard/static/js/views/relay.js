@@ -2,31 +2,25 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { compact, instant, number, plural, tokens } from "../lib/format.js";
+import { compact, number, tokens } from "../lib/format.js";
 import { Resource } from "../lib/resource.js";
 import { go, requestLink } from "../lib/router.js";
-import { badge, blank, card, count, labelBadge, loaded, pageHead, table, time } from "../parts/basics.js";
+import { blank, card, loaded, pageHead } from "../parts/basics.js";
 import { Chart, figures } from "../parts/chart.js";
-import { filter, pager, windowPicker } from "../parts/controls.js";
+import { filter, windowPicker } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { requestLook, requestOutcomeLook, windowName } from "../parts/words.js";
+import { windowName } from "../parts/words.js";
+import { storiesCard, storiesLink } from "./relay-stories.js";
 import { callersCard, upstreamCard } from "./relay-tables.js";
 
-// What callers suffered sits on the baseline, where its heights can be compared.
+// What callers suffered sits on the baseline, where its heights can be compared. Only that is listed in full.
 const SERIES = [
-  { key: "failed", text: "Error", tone: "bad" },
-  { key: "cut", text: "Cut", tone: "bad pale" },
-  { key: "gave_up", text: "Gave up", tone: "warn" },
+  { key: "failed", text: "Error", tone: "bad", listed: true },
+  { key: "cut", text: "Cut", tone: "bad pale", listed: true },
+  { key: "gave_up", text: "Gave up", tone: "warn", listed: true },
   { key: "other", text: "Other", tone: "neutral" },
   { key: "diverted", text: "By a fallback", tone: "busy" },
   { key: "direct", text: "Served directly", tone: "good" },
-];
-const COLUMNS = [
-  ["Request"],
-  ["Upstream", "agent-column wide-only"],
-  ["Caller got", "outcome-column wide-only"],
-  ["Tries", "number tally-column"],
-  ["Time", "number time-column wide-only"],
 ];
 const REFRESH = 5000; // a request that goes well makes no event
 
@@ -43,8 +37,8 @@ export function relay(page) {
   const report =
     !page.session.caller && new Resource(page, (signal) => api.relay({ window: window() }, signal));
   const stories = new Resource(page, (signal) => {
-    const { upstream, outcome, cursor } = page.query;
-    return api.relayRequests({ upstream, outcome, cursor }, signal);
+    const { upstream, caller, outcome, cursor } = page.query;
+    return api.relayRequests({ upstream, caller, outcome, cursor, window: window(), total: true }, signal);
   });
   const chart = new Chart(page.redraw);
   const each = (verb) => [report, stories].forEach((resource) => resource && resource[verb]());
@@ -53,7 +47,12 @@ export function relay(page) {
 
   function totals({ requests, usage, buckets, step }) {
     const counts = split(requests);
-    const figure = ({ key, text, tone }) => ({ text, tone, value: number(counts[key]) });
+    const figure = ({ key, text, tone, listed }) => ({
+      text,
+      tone,
+      value: number(counts[key]),
+      href: listed && storiesLink({ outcome: key, window: window() }),
+    });
     return card(
       "What callers got",
       tokens(usage) > 0 &&
@@ -80,28 +79,13 @@ export function relay(page) {
       const text = ["Point an SDK or an agent at ", h("code", "/relay/UPSTREAM"), " on this gateway."];
       return h(".card", blank("relay", "No relay traffic yet", text));
     }
+    const cards = (upstreams) => upstreams.map((upstream) => upstreamCard(upstream, data.window));
     const chosen = data.upstreams.filter(({ name }) => name === page.query.upstream);
-    if (page.query.upstream) return chosen.map(upstreamCard);
-    const troubledFirst = data.upstreams.toSorted((one, other) => !one.skips.length - !other.skips.length);
-    return [totals(data), troubledFirst.map(upstreamCard), callersCard(data.callers)];
-  }
-
-  function storiesCard({ requests, next }) {
-    const outcomes = ["succeeded", "failed", "cut", "gave_up"].map((key) => [
-      key,
-      requestOutcomeLook(key).text,
-    ]);
-    const none = blank("check", "No such request", "A request appears here when one of its tries fails.");
-    return card(
-      "Requests that met a failure",
-      h(".filters.compact", filter(page, "outcome", "Caller got", "Any outcome", outcomes)),
-      requests.length
-        ? [
-            table("Requests that met a failure", COLUMNS, requests.map(row)),
-            pager(page, `${plural(requests.length, "request")} on this page`, next),
-          ]
-        : none,
-    );
+    if (page.query.upstream) return cards(chosen);
+    if (page.query.outcome) return totals(data); // so that the list that was asked for is in sight
+    const calm = ({ skips }) => skips.every((skip) => skip.callers_fault);
+    const troubledFirst = data.upstreams.toSorted((one, other) => calm(one) - calm(other));
+    return [totals(data), cards(troubledFirst), callersCard(data)];
   }
 
   function lookUp(event) {
@@ -126,7 +110,7 @@ export function relay(page) {
             "aria-label": "Request id",
           }),
         ),
-        report && [
+        report &&
           filter(
             page,
             "upstream",
@@ -134,12 +118,11 @@ export function relay(page) {
             "All upstreams",
             (report.data?.upstreams ?? []).map(({ name }) => [name, name]),
           ),
-          windowPicker(page, window()),
-        ],
+        windowPicker(page, window()),
       ),
     ),
     report && loaded(report, overall),
-    loaded(stories, storiesCard),
+    loaded(stories, (data) => storiesCard(page, data)),
   ];
 
   return {
@@ -148,32 +131,5 @@ export function relay(page) {
     onQuery: () => each("replace"),
     onChange: (change) => change.upstream && each("refresh"),
     refresh: () => each("refresh"),
-  };
-}
-
-function row(story) {
-  const failure = story.tries.findLast((one) => one.failure)?.failure;
-  const got = badge(requestLook(story));
-  return {
-    key: story.id,
-    cells: [
-      h(
-        ".verdict-text",
-        h(
-          ".row.level.wraps",
-          h("a.row-link.mono.clip", { href: requestLink(story.id) }, story.id),
-          failure && labelBadge(failure.label, "neutral"),
-        ),
-        h(".row.level.small.phone-only", got, h("span.faint", time(story.at, instant))),
-        h("p.faint.small.clip", failure?.detail.slice(0, 300)),
-      ),
-      [
-        h("p.clip", story.upstream),
-        h("p.faint.small.clip", [story.model, story.caller].filter(Boolean).join(" · ")),
-      ],
-      got,
-      count(story.tries.length),
-      h("span.faint", time(story.at, instant)),
-    ],
   };
 }

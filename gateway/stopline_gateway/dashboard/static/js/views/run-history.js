@@ -48,19 +48,19 @@ export class RunHistory {
     Object.assign(this.calls.get(call.number), { call, drawn: null });
   }
 
-  /** An agent that retries by itself reports the same thing many times over. */
+  /** An agent that retries by itself reports the same thing many times over, and then as its final error. */
   #judge(event) {
     if (!event.descendant && event.source !== "warning") this.trouble = event;
     const entries = this.entriesOf(event.attempt);
     const last = entries.at(-1);
-    if (last?.kind === "verdict" && gist(last) === gist(event))
-      Object.assign(last, { times: last.times + 1, drawn: null });
-    else entries.push({ ...event, kind: "verdict", times: 1 });
+    const repeated = last?.kind === "verdict" && gist(last) === gist(event);
+    if (!repeated) return entries.push({ ...event, kind: "verdict", times: 1 });
+    const times = last.times + Number(last.source === event.source);
+    Object.assign(last, event, { at: last.at, times, drawn: null });
   }
 }
 
-const gist = ({ failure, source, decision, descendant }) =>
-  JSON.stringify([failure.label, failure.detail, source, decision, descendant]);
+const gist = ({ failure, descendant }) => JSON.stringify([failure.label, failure.detail, descendant]);
 
 /** The last `characters` of a text entry, without joining all of it. */
 export function endOf({ pieces }, characters) {

@@ -34,7 +34,7 @@ function why({ state, failure, advice, ended_by: endedBy, resets_at: resetsAt })
         labelTitle(failure.label) !== failure.label && state === "failed" && labelBadge(failure.label, tone),
       ),
       quote(failure.detail, "Detail of the failure"),
-      failure.agent_stated && stated(failure),
+      stated(failure),
       failure.kind &&
         terms("dl.facts", [
           ["Kind", failure.kind],

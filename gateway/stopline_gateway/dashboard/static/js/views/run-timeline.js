@@ -58,7 +58,7 @@ export class Timeline {
         ".stack.tight.attempt-body",
         rows.length > 0 && h("ol.entries", rows),
         !rows.length && !attempt.ended_at && h("p.faint", "Waiting for the agent's first words…"),
-        failure?.agent_stated && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
+        failure && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
         attempt.stderr &&
           h(
             "figure",

@@ -108,9 +108,9 @@ function heading(current) {
     ".run-heading",
     h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
     h(
-      ".row",
+      ".row.level",
       h(
-        "span.row",
+        "span.row.level",
         { role: "status" },
         badge(stateLook(current.state)),
         isRescued(current) && badge({ text: "Rescued", tone: "busy" }),

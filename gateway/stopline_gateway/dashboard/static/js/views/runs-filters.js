@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { dayAndClock, localInput, millis, now } from "../lib/format.js";
 import { go } from "../lib/router.js";
 import { periodName } from "../parts/chart.js";
-import { changed, filter, select } from "../parts/controls.js";
+import { changed, chip, filter, select } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { labelTitle, stateLook, surfaceName, windowName } from "../parts/words.js";
 
@@ -140,21 +140,11 @@ function typedFilter(page, name, accept) {
 /** The filters that only links set. */
 function chips(page) {
   const { ended_since: since, ended_until: until, repository, parent, rescued } = page.query;
-  const chip = (text, ...names) =>
-    h(
-      "a.button.chip",
-      {
-        href: changed(page, Object.fromEntries(names.map((name) => [name, null]))),
-        title: "Remove this filter",
-      },
-      h("span.clip", text),
-      icon("close"),
-    );
   return [
-    (since || until) && chip(endedText(since, until), "ended_since", "ended_until"),
-    repository !== undefined && chip(repository ? `In ${repository}` : "No repository", "repository"),
-    parent && chip(`After ${parent}`, "parent"),
-    rescued && chip(rescued === "false" ? "Not rescued" : "Rescued", "rescued"),
+    (since || until) && chip(page, endedText(since, until), "ended_since", "ended_until"),
+    repository !== undefined && chip(page, repository ? `In ${repository}` : "No repository", "repository"),
+    parent && chip(page, `After ${parent}`, "parent"),
+    rescued && chip(page, rescued === "false" ? "Not rescued" : "Rescued", "rescued"),
   ];
 }
 

@@ -62,7 +62,9 @@ export function runs(page) {
     const seen = list.data?.runs ?? [];
     return {
       agents: [...agents.map(({ name }) => name), ...seen.map(({ agent }) => agent)],
-      callers: [...callers.map(({ name }) => name), ...seen.map(({ caller }) => caller)],
+      callers: page.session.caller
+        ? []
+        : [...callers.map(({ name }) => name), ...seen.map(({ caller }) => caller)],
       labels: labels.map(({ label }) => label),
     };
   }

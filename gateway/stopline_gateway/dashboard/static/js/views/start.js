@@ -79,7 +79,7 @@ export function start(page) {
         ? loaded(agents, form)
         : h(
             ".card",
-            blank("info", "This token is read-only", "Sign in with the gateway's own token to start runs."),
+            blank("info", "This token cannot start runs", "Sign in with one that can."),
           ),
     );
 
