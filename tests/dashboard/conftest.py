@@ -1,6 +1,8 @@
+from contextlib import contextmanager
+
 import pytest
 
-from tests.support.browser import chromium, tab
+from tests.support.browser import NO_VIEW, chromium, sign_in, tab, visit
 from tests.support.gateway import TOKEN
 
 # Chromium logs a line of its own for a request that fails, whatever the page then does about it.
@@ -27,19 +29,44 @@ def console():
     assert lines == []
 
 
+@contextmanager
+def watched(page, gateway, console):
+    listeners = {
+        "console": lambda line: line.type in ("error", "warning") and console.append(line.text),
+        "pageerror": lambda error: console.append(f"uncaught: {error}"),
+        "dialog": lambda dialog: console.append(f"dialog: {dialog.message}") or dialog.dismiss(),
+        "request": lambda sent: sent.url.startswith(gateway.url) or console.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    yield page
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+
+
 @pytest.fixture
 def stranger(browser, gateway, console):
-    """A tab that has not signed in."""
-    with tab(browser, gateway.url) as page:
-        page.on("console", lambda line: line.type in ("error", "warning") and console.append(line.text))
-        page.on("pageerror", lambda error: console.append(f"uncaught: {error}"))
-        page.on("dialog", lambda dialog: console.append(f"dialog: {dialog.message}") or dialog.dismiss())
-        page.on("request", lambda sent: sent.url.startswith(gateway.url) or console.append(sent.url))
+    """A tab in a new browser profile, which has not signed in."""
+    with tab(browser, gateway.url) as page, watched(page, gateway, console):
         yield page
 
 
 @pytest.fixture
-def page(stranger):
-    stranger.goto(f"/?token={TOKEN}")
-    stranger.get_by_text("Live", exact=True).wait_for()
-    return stranger
+def own_page(stranger):
+    """For a test that changes its tab for good, as by signing out or closing it."""
+    return sign_in(stranger, TOKEN)
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser, gateway):
+    with tab(browser, gateway.url) as page:
+        yield sign_in(page, TOKEN)
+
+
+@pytest.fixture
+def page(shared_page, gateway, console):
+    """A module's tests share one tab, since a new one costs more than most of them. It starts on no view."""
+    with watched(shared_page, gateway, console):
+        yield shared_page
+        visit(shared_page, NO_VIEW)
+        shared_page.unroute_all(behavior="ignoreErrors")

@@ -16,6 +16,7 @@ from tests.support.seeding import seed
 pytestmark = pytest.mark.slow
 
 BOT_TOKEN = "bot-6e1d8a3f5c9b2074"
+APP_TOKEN = "app-0c4b7e2d9a6f1385"
 BAD_KEY = {"name": "APIError", "data": {"statusCode": 401, "message": "invalid x-api-key"}}
 BUSY = failure("provider-unavailable", "overloaded", stop=False, retryable=True)
 
@@ -39,8 +40,12 @@ def gateway(tmp_path_factory, opencode):
         [callers.bot]
         token_env = "BOT_TOKEN"
         agents = ["echo"]
+        [callers.app]
+        token_env = "APP_TOKEN"
+        upstreams = ["anthropic"]
     """
-    gateway = Gateway(tmp_path_factory.mktemp("overview"), config, env={"BOT_TOKEN": BOT_TOKEN})
+    tokens = {"BOT_TOKEN": BOT_TOKEN, "APP_TOKEN": APP_TOKEN}
+    gateway = Gateway(tmp_path_factory.mktemp("overview"), config, env=tokens)
     seed(gateway.database, runs=200, days=2)
     with gateway:
         started = {"agent": "echo", "prompt": "the bot's own", "metadata": {"ticket": "T-7"}}
@@ -67,7 +72,7 @@ def test_every_number_equals_the_list_that_it_links_to(page, gateway):
     long_run = {
         "created_at": ago(hours=30),
         "started_at": ago(hours=30),
-        "ended_at": ago(hours=23, minutes=55),
+        "ended_at": ago(hours=23, minutes=30),
     }
     usage = {"input_tokens": 4_000_000, "output_tokens": 1_000_000}
     gateway.report(**long_run, attempts=[first, first | {"number": 2, "failure": None}], usage=usage)
@@ -191,5 +196,11 @@ def test_a_caller_sees_only_its_own_runs_and_agents(stranger, gateway):
     expect(stranger.get_by_text("Nothing needs attention")).to_be_visible()
     visit(stranger, "runs")
     expect(stranger.locator("tbody a")).to_have_text(["the bot's own"])
+    assert stranger.get_by_label("Caller").count() == 0
+    expect(stranger.get_by_role("link", name="Start a run")).to_be_visible()
     visit(stranger, "relay")
     expect(region(stranger, "Requests that met a failure")).to_be_visible()
+
+    stranger.goto(f"/?token={APP_TOKEN}")  # it may only relay, and is told nothing of the upstreams' health
+    expect(stranger.get_by_text("None of your agents is failing")).to_be_visible()
+    assert stranger.get_by_text(re.compile("Start a run|to the config")).count() == 0

@@ -1,6 +1,7 @@
 """The relay's page, after real requests through a real gateway."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
@@ -24,6 +25,13 @@ def gateway(tmp_path_factory, simulator):
         [upstreams.backup]
         url = "{simulator.url("ok")}"
         api_key_env = "BACKUP_KEY"
+        [upstreams.down]
+        url = "{simulator.url("server")}"
+        api_key_env = "MAIN_KEY"
+        [upstreams.mending]
+        url = "{simulator.url("auth,times=1+stall_first")}"
+        api_key_env = "MAIN_KEY"
+        fallback = ["backup"]
         [upstreams.open]
         url = "{simulator.url("auth")}"
     """
@@ -40,9 +48,11 @@ def relay(gateway, upstream, key):
 
 @pytest.fixture(scope="module")
 def requests(gateway):
-    """A fallback serves four, of which only the first tries `main`. Three have a caller's bad key."""
+    """A fallback serves four, of which only the first tries `main`. Four get an error: three for
+    a caller's bad key, and one from `down`."""
     served = [relay(gateway, "main", RELAY_TOKEN).raise_for_status() for _ in range(4)]
     assert {relay(gateway, "open", "dummy-wrong-key").status_code for _ in range(3)} == {401}
+    assert relay(gateway, "down", RELAY_TOKEN).status_code == 500
     return [response.headers["x-stopline-request-id"] for response in served]
 
 
@@ -52,13 +62,10 @@ def cells(page, upstream, part):
 
 def test_each_upstream_key_and_model_says_how_it_stands_and_where_its_requests_went(page, requests):
     visit(page, "relay")
-    totals = "Requests7Served directly0By a fallback4Other0Gave up0Cut0Error3"
+    totals = "Requests8Served directly0By a fallback4Other0Gave up0Cut0Error4"
     expect(region(page, "What callers got")).to_contain_text(totals)
-    for part in (
-        "All",
-        "MAIN_KEY",
-        "big",
-    ):  # state, requests, elsewhere, served, not served, tries, failed tries
+    # State, requests, elsewhere, served, not served, tries, failed tries and tokens.
+    for part in ("All", "MAIN_KEY", "big"):
         expect(cells(page, "main", part)).to_have_text(
             [re.compile(part), "Skipped", "4", "100%", "4", NONE, "1", "1", NONE]
         )
@@ -66,11 +73,38 @@ def test_each_upstream_key_and_model_says_how_it_stands_and_where_its_requests_w
 
 
 def test_the_overview_blames_a_spent_key_on_its_upstream_but_not_a_callers_own(page, requests):
+    visit(page, "")
     alarms = region(page, "Needs attention").get_by_role("listitem")
     expect(alarms).to_have_text([re.compile("Quota spent on upstream main.*resets in 4h 5.*key MAIN_KEY")])
     alarms.get_by_role("link", name="View upstream").click()
     expect(region(page, "Upstream main")).to_contain_text("next probe in")
     expect(region(page, "Requests that met a failure")).to_contain_text("Served by backup")
+
+
+def test_an_upstream_that_has_only_failed_is_not_idle(page, requests):
+    visit(page, "relay")
+    expect(cells(page, "down", "MAIN_KEY").nth(1)).to_have_text("In use")
+    visit(page, "")
+    upstreams = region(page, "Upstreams").get_by_role("row")
+    expect(upstreams.filter(has_text="down")).to_contain_text("Degraded")
+    expect(upstreams.filter(has_text="open")).not_to_contain_text("Degraded")
+
+
+def test_each_count_of_requests_that_were_not_served_equals_its_list(page, requests):
+    shown = []
+    for address in ("?window=7d", "relay"):
+        visit(page, address)
+        links = page.locator("main a[href*='outcome=']")
+        shown += links.evaluate_all("(links) => links.map((a) => [a.hash.slice(2), Number(a.textContent)])")
+    assert sorted(number for _, number in shown) == [0, 0, 1, 1, 3, 3, 4]
+    listed = region(page, "Requests that met a failure")
+    for address, number in shown:
+        with page.expect_response("**/v1/relay/requests?*"):
+            visit(page, address)
+        expect(listed.locator("tbody tr")).to_have_count(number)
+        expect(listed).to_contain_text(re.compile(f"{number} requests?$" if number else "None in this time"))
+    visit(page, "relay?window=30d")  # which is longer than the list is kept
+    expect(page.locator(".figures a")).to_have_count(0)
 
 
 def test_a_request_id_leads_to_its_story(page, requests, console):
@@ -84,8 +118,23 @@ def test_a_request_id_leads_to_its_story(page, requests, console):
     console.forgive("404")
 
 
+def test_an_upstream_shows_as_probing_while_one_request_tries_it(page, gateway, requests):
+    def probing():
+        """The fallback answers until a probe is due. That request then hangs."""
+        if all(each.done() for each in sent):
+            sent.append(callers.submit(relay, gateway, "mending", RELAY_TOKEN))
+        return any(row["state"] == "probing" for row in gateway.get("/v1/relay")["upstreams"])
+
+    sent, callers = [], ThreadPoolExecutor(1)
+    eventually(probing)
+    callers.shutdown(wait=False)  # the probe ends with the gateway
+    visit(page, "relay?upstream=mending")
+    expect(cells(page, "mending", "MAIN_KEY").nth(1)).to_have_text("Probing")
+    expect(region(page, "Upstream mending")).to_contain_text(re.compile("Credentials rejected.*being probed"))
+
+
 def test_a_crash_loses_no_count_and_leaves_no_upstream_failing(requests, gateway, stranger):
-    eventually(lambda: gateway.get("/v1/summary")["upstreams"][-1]["requests"]["total"] == 3)
+    total = gateway.get("/v1/relay")["requests"]["total"]
     gateway.kill()
     gateway.start()
     stranger.goto(f"/?token={TOKEN}")
@@ -94,4 +143,4 @@ def test_a_crash_loses_no_count_and_leaves_no_upstream_failing(requests, gateway
         "Idle4100%"
     )
     visit(stranger, "relay")
-    expect(region(stranger, "What callers got")).to_contain_text("Requests7")
+    expect(region(stranger, "What callers got")).to_contain_text(f"Requests{total}Served")

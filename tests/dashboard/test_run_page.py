@@ -1,4 +1,4 @@
-"""A run's page, against a real gateway whose agent is scripted."""
+"""A run's page, against a real gateway with a scripted agent and the real Claude Code."""
 
 import re
 import threading
@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import opencode_plays as plays
+from tests.support.agents import launch
 from tests.support.browser import region, visit
-from tests.support.gateway import Gateway
+from tests.support.gateway import Gateway, command_config
 from tests.support.opencode_standin import StandIn
 
 pytestmark = pytest.mark.slow
@@ -26,7 +27,9 @@ def opencode():
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory, opencode):
+def gateway(tmp_path_factory, opencode, simulator):
+    folder, job = tmp_path_factory.mktemp("run"), simulator.url("job-2+auth,at=2,times=1")
+    claude = launch("claude", job, folder, prompt=None, tools=True, retries=False)
     server = f'opencode = "{opencode.url}"\nmodel = "mock/model"'
     config = f"""
         [agents.review]
@@ -37,10 +40,12 @@ def gateway(tmp_path_factory, opencode):
         [agents.covered]
         {server}
         fallback_model = ["mock/second"]
+        [agents.echo]
+        command = ["cat"]
         [agents.verbose]
         command = ["sh", "-c", "seq 400000; seq 2000 >&2; exit 3"]
     """
-    with Gateway(tmp_path_factory.mktemp("run"), config) as running:
+    with Gateway(folder, config + command_config("claude", claude)) as running:
         yield running
 
 
@@ -132,6 +137,33 @@ def test_a_failed_run_can_be_resumed_followed_up_and_run_again(page, gateway, op
     assert session(new_run_after("Run again")) != session(failed)
     page.go_back()
     expect(region(page, "Later runs").get_by_role("link")).to_have_count(2)
+
+
+def test_only_what_can_work_is_offered(page, gateway, opencode):
+    def offers(run, *buttons):
+        with page.expect_response(f"**/{run['id']}/next-steps"):
+            visit(page, f"runs/{run['id']}")
+        named = re.compile("^(Run again|Resume|Send follow-up)$")
+        expect(page.get_by_role("button", name=named)).to_have_text(buttons)
+
+    offers(gateway.run("echo", "short"), "Run again")
+    long = gateway.run("review", opencode.script(plays.answers()) + " and so on" * 300)
+    offers(long, "Send follow-up")  # only the start of its prompt is kept
+
+    script = opencode.script(plays.in_turn(plays.uses_tool(), plays.fails(OVERLOADED)), plays.answers())
+    failed = gateway.run("once", script)
+    offers(failed, "Run again", "Resume", "Send follow-up")
+    gateway.post(f"/v1/runs/{failed['id']}/resume?wait=true")  # by someone else
+    expect(page.get_by_role("button", name="Resume", exact=True)).to_have_count(0)
+
+
+def test_a_failure_that_the_agent_reports_several_times_takes_one_row(page, gateway):
+    run = gateway.run("claude")
+    visit(page, f"runs/{run['id']}")
+    timeline = region(page, "Timeline")
+    story = ["Running step 1.", "tool.sh 1", re.compile("provider-auth.*Decision:Resume"), "Waited"]
+    expect(timeline.get_by_role("listitem")).to_contain_text([*story, "tool.sh 2", "42"])
+    assert timeline.inner_text().count(run["attempts"][0]["failure"]["detail"]) == 1
 
 
 def test_a_run_of_many_tool_calls_draws_its_last_ones_and_the_rest_on_request(page, gateway, opencode):

@@ -27,20 +27,34 @@ def gateway(tmp_path_factory):
         yield gateway
 
 
+@pytest.fixture
+def short_pauses(page):
+    """The page waits 3.5 s in all before it stops repeating a request."""
+    page.evaluate("""() => {
+        window.realTimeout = setTimeout;
+        window.setTimeout = (work, delay) => realTimeout(work, delay <= 2000 ? delay / 10 : delay);
+    }""")
+    yield
+    page.evaluate("() => { window.setTimeout = window.realTimeout ?? setTimeout }")
+
+
 def lose_replies(page, pattern, times=None):
     """The gateway gets each request, and the page no reply."""
     page.route(pattern, lambda route: (route.fetch(), route.abort()), times=times)
 
 
-def test_twenty_tabs_on_a_live_run_share_one_stream_and_all_stay_current(page, gateway):
-    run = gateway.submit("hangs", "twenty tabs\n")["id"]
-    tabs = [page.context.new_page() for _ in range(20)]
+def test_twenty_tabs_on_a_live_run_share_one_stream_and_all_stay_current(own_page, gateway):
+    def streams():
+        return float(re.search("^stopline_subscribers (.*)", gateway.client.get("/metrics").text, re.M)[1])
+
+    run, with_one_tab = gateway.submit("hangs", "twenty tabs\n")["id"], streams()
+    tabs = [own_page.context.new_page() for _ in range(20)]
     for tab in tabs:
         tab.goto(f"/#/runs/{run}")
     for tab in tabs:
         expect(tab).to_have_title(re.compile("^Running"))
-    eventually(lambda: "stopline_subscribers 1.0" in gateway.client.get("/metrics").text)
-    page.close()  # the tab that opened the stream
+    eventually(lambda: streams() <= with_one_tab)
+    own_page.close()  # the tab that opened the stream
     tabs[0].get_by_role("button", name="Cancel run").click()
     for tab in tabs:
         expect(tab).to_have_title(re.compile("^Cancelled"))
@@ -49,13 +63,13 @@ def test_twenty_tabs_on_a_live_run_share_one_stream_and_all_stay_current(page, g
     expect(tabs[-1].get_by_role("link", name="heard by the last tab")).to_be_visible()
 
 
-def test_a_browser_without_shared_workers_is_live_too(page, gateway):
-    page.add_init_script("delete window.SharedWorker")
-    visit(page, "runs?q=no+worker")
-    with page.expect_response(re.compile("/v1/events")):
-        page.reload()
+def test_a_browser_without_shared_workers_is_live_too(own_page, gateway):
+    own_page.add_init_script("delete window.SharedWorker")
+    visit(own_page, "runs?q=no+worker")
+    with own_page.expect_response(re.compile("/v1/events")):
+        own_page.reload()
     gateway.report(prompt="no worker")
-    expect(page.get_by_role("link", name="no worker")).to_be_visible()
+    expect(own_page.get_by_role("link", name="no worker")).to_be_visible()
 
 
 def test_a_hidden_tab_catches_up_when_it_is_shown(page, gateway):
@@ -70,18 +84,18 @@ def test_a_hidden_tab_catches_up_when_it_is_shown(page, gateway):
     expect(page.get_by_role("link", name="while hidden")).to_be_visible()
 
 
-def test_two_gateways_on_one_host_keep_their_own_sign_ins(page, tmp_path):
+def test_two_gateways_on_one_host_keep_their_own_sign_ins(own_page, tmp_path):
     token = "other-2c8e4a6f0b1d9375"
     with Gateway(tmp_path, env={"STOPLINE_TOKEN": token}) as other:
-        second = page.context.new_page()
+        second = own_page.context.new_page()
         second.goto(f"{other.url}/?token={token}")
-        for tab in (page, second):
+        for tab in (own_page, second):
             tab.reload()
             expect(tab.get_by_text("Live", exact=True)).to_be_visible()
         second.get_by_role("button", name="Sign out").click()
         expect(second.get_by_label("Token")).to_be_visible()
-    page.reload()
-    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    own_page.reload()
+    expect(own_page.get_by_text("Live", exact=True)).to_be_visible()
 
 
 def test_back_returns_to_the_same_row_of_the_same_page(page, gateway):
@@ -128,6 +142,7 @@ def test_start_finds_out_by_itself_after_a_lost_reply(page, gateway, console):
     console.forgive("net::ERR_FAILED")
 
 
+@pytest.mark.usefixtures("short_pauses")
 def test_start_claims_nothing_without_a_reply_and_a_repeat_is_safe_even_after_a_reload(
     page, gateway, console
 ):
@@ -147,6 +162,7 @@ def test_start_claims_nothing_without_a_reply_and_a_repeat_is_safe_even_after_a_
     console.forgive("net::ERR_FAILED")
 
 
+@pytest.mark.usefixtures("short_pauses")
 def test_cancel_claims_nothing_without_a_reply_and_then_shows_what_happened(page, gateway, console):
     visit(page, f"runs/{gateway.submit('hangs')['id']}")
     page.route("**/cancel", lambda route: route.fulfill(status=504, body="<h1>Gateway Timeout</h1>"))
@@ -156,6 +172,4 @@ def test_cancel_claims_nothing_without_a_reply_and_then_shows_what_happened(page
     page.get_by_role("button", name="Cancel run").click()
     expect(page).to_have_title(re.compile("^Cancelled"))
     expect(page.get_by_role("alert")).to_have_count(0)
-    page.unroute_all(behavior="ignoreErrors")
-    page.close()
     console.forgive("net::ERR_FAILED", "504")

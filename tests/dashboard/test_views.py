@@ -8,7 +8,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support import opencode_plays as plays
-from tests.support.browser import DESKTOP, PHONE, region, visit
+from tests.support.browser import DESKTOP, PHONE, region, sign_in, visit
 from tests.support.gateway import READ_TOKEN, RELAY_TOKEN, REPORT_TOKEN, TOKEN, Gateway, bearer, failure
 from tests.support.opencode_standin import StandIn
 from tests.support.seeding import seed
@@ -51,7 +51,7 @@ def gateway(tmp_path_factory, opencode, simulator):
 def awkward(gateway):
     """A CI run with markup, and a word too long for any line, in every text."""
     text = f"{MARKUP} {'x' * 300}"
-    why = failure(f"constructor{MARKUP}", MARKUP, detail=text, agent_stated=text)
+    why = failure(f"constructor{MARKUP}", MARKUP, detail=text, agent_stated=f"{text}!")
     run = gateway.report(agent="claude")
     return gateway.report(
         agent=MARKUP,
@@ -83,12 +83,13 @@ def serious_faults(page):
 
 
 @pytest.mark.parametrize(("theme", "viewport"), [("light", DESKTOP), ("dark", PHONE)])
-def test_every_view_is_accessible_and_fits_the_screen(page, gateway, awkward, theme, viewport):
-    page.emulate_media(color_scheme=theme)
-    page.set_viewport_size(viewport)
+def test_every_view_is_accessible_and_fits_the_screen(stranger, gateway, awkward, theme, viewport):
+    stranger.emulate_media(color_scheme=theme)
+    stranger.set_viewport_size(viewport)
+    page = sign_in(stranger, TOKEN)
     request = gateway.get("/v1/relay/requests")["requests"][0]["id"]
     runs = f"runs?state=failed&since=2020-01-01T00:00:00Z&parent={'x' * 64}", "runs", f"runs/{awkward}"
-    for address in ("", *runs, "relay", f"relay/{request}", "start", "classify"):
+    for address in ("", *runs, "relay?caller=", f"relay/{request}", "start", "classify"):
         visit(page, address)
         assert serious_faults(page) == [], address
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), address
@@ -199,25 +200,26 @@ def test_a_failed_load_says_why_and_never_shows_the_last_filters_runs(page, cons
     console.forgive("503", "404")
 
 
-def test_another_major_contract_is_announced_even_where_its_data_does_not_fit(page, console):
+def test_another_major_contract_is_announced_even_where_its_data_does_not_fit(own_page, console):
     session = {"contract": "2.0.0", "version": "9.0.0", "role": "admin"}
-    page.route("**/v1/session", lambda route: route.fulfill(json=session))
-    page.route("**/v1/summary*", lambda route: route.fulfill(json={"shape": "new"}))
-    page.reload()
-    expect(page.get_by_role("main")).to_contain_text("could not be shown")
-    expect(page.get_by_role("alert")).to_contain_text("speaks contract 2.0.0")
+    own_page.route("**/v1/session", lambda route: route.fulfill(json=session))
+    own_page.route("**/v1/summary*", lambda route: route.fulfill(json={"shape": "new"}))
+    own_page.goto("/#/")
+    own_page.reload()
+    expect(own_page.get_by_role("main")).to_contain_text("could not be shown")
+    expect(own_page.get_by_role("alert")).to_contain_text("speaks contract 2.0.0")
     console[:] = [line for line in console if not line.startswith("uncaught")]
 
 
-def test_a_chosen_theme_overrules_the_systems_and_outlasts_a_reload(page):
+def test_a_chosen_theme_overrules_the_systems_and_outlasts_a_reload(own_page):
     def background():
-        return page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
+        return own_page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
 
     light = background()
-    page.emulate_media(color_scheme="dark")
+    own_page.emulate_media(color_scheme="dark")
     assert background() != light
-    page.get_by_role("button", name="Switch to light").click()
-    page.reload()
+    own_page.get_by_role("button", name="Switch to light").click()
+    own_page.reload()
     assert background() == light
 
 

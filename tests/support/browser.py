@@ -9,6 +9,7 @@ from tests.support.programs import program
 DESKTOP = {"width": 1440, "height": 900}
 PHONE = {"width": 375, "height": 740}
 PATIENCE = 60_000  # ms
+NO_VIEW = "nowhere"  # an address that fetches nothing
 
 _OFFLINE = (
     "--disable-background-networking",
@@ -38,6 +39,12 @@ def tab(browser, url, **options):
     with browser.new_context(base_url=url, **defaults | options) as context:
         context.set_default_timeout(PATIENCE)
         yield context.new_page()
+
+
+def sign_in(page, token):
+    page.goto(f"/?token={token}#/{NO_VIEW}")
+    page.get_by_text("Live", exact=True).wait_for()
+    return page
 
 
 def settle(page):
