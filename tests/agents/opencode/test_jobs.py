@@ -113,3 +113,21 @@ async def test_a_session_can_be_looked_for_and_deleted_twice(standin, server):
     for _ in range(2):
         await server.delete_session(session)
     assert not await server.has_session(session)
+
+
+@events_only
+async def test_a_late_event_of_the_failed_turn_does_not_fail_its_fallback(standin, server, monkeypatch):
+    get = server.api.get
+
+    async def get_while_an_error_arrives(path):
+        for session, follower in list(server.watchers.items()):
+            if path.endswith("/children") and not follower.dialect.turn.begun:
+                follower.event(
+                    {"type": "session.error", "properties": {"sessionID": session, "error": NO_CREDIT}}
+                )
+        return await get(path)
+
+    monkeypatch.setattr(server.api, "get", get_while_an_error_arrives)
+    script = standin.script(plays.in_turn(plays.uses_tool(), plays.fails(NO_CREDIT)), plays.answers())
+    standin.models["other"] = {"second": {}}
+    assert (await Run(server, script, plan=SECOND_MODEL)).answer == ANSWER

@@ -76,7 +76,9 @@ class _ServerAttempt:
         self._session = turn.adopt.partition("/")[0] if turn.adopt else turn.resume or ""
         self._model = split_model(turn.model) if turn.model else agent.model
         self._unsorted: list[Observation] | None = [] if turn.adopt else None  # until the first poll is over
-        self._follower = Follower(self._server, self._observe, self._session, refuses=True)
+        # Until a resumed session's messages are known, a late event of its failed turn would pass for ours.
+        followed = self._session if turn.adopt else ""
+        self._follower = Follower(self._server, self._observe, followed, refuses=True)
         self._sent_at = time.monotonic() if turn.adopt else None  # since when a prompt may be there
         self._accepted = False  # the server said that it has the prompt
         self._names_checked = False
