@@ -17,16 +17,19 @@ def browser():
 
 @pytest.fixture
 def console():
-    """A test fails on whatever is left in it. `forgive(text)` drops failed requests that it provoked."""
+    """A test fails on whatever is left in it. `forgive(text)` excuses failed requests that it provoked."""
+    forgiven = []
 
     class Console(list):
         def forgive(self, *causes):
-            provoked = [line for line in self if line.startswith(_FAILED_REQUEST)]
-            self[:] = [line for line in self if line not in provoked or not any(c in line for c in causes)]
+            forgiven.extend(causes)
+
+    def provoked(line):
+        return line.startswith(_FAILED_REQUEST) and any(cause in line for cause in forgiven)
 
     lines = Console()
     yield lines
-    assert lines == []
+    assert [line for line in lines if not provoked(line)] == []
 
 
 @contextmanager
@@ -68,5 +71,5 @@ def page(shared_page, gateway, console):
     """A module's tests share one tab, since a new one costs more than most of them. It starts on no view."""
     with watched(shared_page, gateway, console):
         yield shared_page
+        shared_page.unroute_all(behavior="wait")
         visit(shared_page, NO_VIEW)
-        shared_page.unroute_all(behavior="ignoreErrors")
