@@ -202,6 +202,28 @@ def test_a_reload_takes_a_new_key_at_once_cuts_no_stream_and_masks_both_keys(tmp
         assert "0value" not in rejected.text + gateway.client.get("/v1/relay/requests").text + gateway.log()
 
 
+def test_a_probe_in_the_background_spares_the_sdk_and_counts_as_a_try(tmp_path, upstream):
+    import openai
+
+    def ask():
+        with client.chat.completions.create(model="m", messages=[], stream=True) as chunks:
+            return [it.usage.prompt_tokens for it in chunks if it.usage] == [10]
+
+    tag = upstream.script(main=[stream(CHAT.content)], backup=[HEALTHY])
+    with configured(tmp_path, upstream) as gateway:
+        url = f"{gateway.url}/relay/main/{tag}/v1"
+        with openai.OpenAI(base_url=url, api_key=ENVIRONMENT["BOT"], max_retries=0) as client:
+            for _ in range(3):
+                with pytest.raises(openai.APIError):
+                    ask()
+            answers = []
+            eventually(lambda: answers.append(ask()) or upstream.places(tag).count("main") == 4)
+        assert all(answers)
+        eventually(lambda: gateway.get("/v1/relay")["upstreams"][0]["failures"] == 4)
+        assert counted(gateway, "tries_total") == {"main": 4, "backup": len(answers)}
+        assert counted(gateway, "requests_total") == {"cut main": 3, "succeeded main": len(answers)}
+
+
 def test_check_probe_asks_each_upstream_and_key_once_and_prints_its_verdict(tmp_path, simulator):
     urls = {
         name: simulator.url(scenario)

@@ -15,7 +15,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from stopline.redaction import Redactor
-from stopline.relay import downstream, engine, exchange, holding, limits, transfer
+from stopline.relay import background_probe, downstream, engine, exchange, health, holding, limits, transfer
 from stopline.relay.events import RequestEnded, RequestOutcome
 from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.relay import Relay
@@ -53,16 +53,20 @@ class Bench:
         return (await self.ended()).outcome
 
     def add_fallback(self, **settings):
-        main = replace(self.relay.setup.upstreams["main"], fallback=("local",), retries=0, **settings)
+        main = replace(self.relay.setup.upstreams["main"], fallback=("local",), **{"retries": 0} | settings)
         local = Upstream("local", main.url.replace("main", "local"))
         self.relay.configure({"main": main, "local": local}, Redactor())
 
-    async def served_by(self, tag):
-        async with self.call(tag, STREAMING):
+    async def served_by(self, tag, body=STREAMING):
+        async with self.call(tag, body):
             return (await self.ended()).served_by
 
+    @property
+    def streaks(self):
+        return self.relay.setup.health["main"].streaks
+
     def make_probe_due(self):
-        for streak in self.relay.setup.health["main"].streaks.values():
+        for streak in self.streaks.values():
             streak.until = time.monotonic()
 
 
@@ -137,34 +141,87 @@ def test_only_a_loopback_peer_goes_without_a_token(peer, local):
         authorize(Access({}), request, Inbound(request, "/"), Upstream("main", "http://127.0.0.1"))
 
 
-@pytest.mark.parametrize("hang", [[HANG], stream(CHAT.preamble, end=HANG)])
-async def test_callers_that_give_up_move_the_rest_on_and_no_probe_makes_its_caller_suffer(
-    bench, upstream, monkeypatch, hang
-):
+async def give_up_thrice(bench, upstream, tag, monkeypatch):
     monkeypatch.setattr(exchange, "GAVE_UP_SECONDS", 0)
-    monkeypatch.setattr(limits, "PROBE_SILENCE_SECONDS", 0.3)
     bench.add_fallback()
-    tag = upstream.script(main=[hang] * 4 + [HEALTHY], local=[HEALTHY])
     for number in range(3):
         async with bench.call(tag, STREAMING):
-            while len(upstream.seen(tag)) == number:
-                await asyncio.sleep(0.01)
+            await until(lambda number=number: len(upstream.seen(tag)) > number)
         assert await bench.outcome() is RequestOutcome.GAVE_UP
-    assert await bench.served_by(tag) == "local"
-    bench.make_probe_due()
-    assert await bench.served_by(tag) == "local"
-    monkeypatch.setattr(limits, "PROBE_SILENCE_SECONDS", 60)
-    bench.make_probe_due()
-    assert [await bench.served_by(tag) for _ in range(2)] == ["main", "main"]
-    assert upstream.places(tag)[3:] == ["local", "main", "local", "main", "main"]
 
 
-async def test_a_probe_of_an_upstream_that_cuts_streams_is_held_back(bench, upstream):
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@pytest.mark.parametrize("hang", [[HANG], stream(CHAT.preamble, end=HANG)])
+@pytest.mark.parametrize("body", [STREAMING, b"{}"])
+async def test_callers_that_give_up_move_the_rest_on_and_none_waits_for_a_probe(
+    bench, upstream, monkeypatch, hang, body
+):
+    monkeypatch.setattr(background_probe, "PROBE_SECONDS", 0.3)
+    tag = upstream.script(main=[hang] * 5 + [HEALTHY], local=[HEALTHY])
+    await give_up_thrice(bench, upstream, tag, monkeypatch)
+    [streak] = bench.streaks.values()
+    # The first probe is still open when the second runs out of time, and when the third succeeds.
+    for seconds in (0.3, 0.3, 60):
+        monkeypatch.setattr(background_probe, "PROBE_SECONDS", seconds)
+        bench.make_probe_due()
+        sent = upstream.places(tag).count("main")
+        assert await bench.served_by(tag, body) == "local"
+        await until(lambda sent=sent: upstream.places(tag).count("main") > sent and not streak.probing)
+    assert (streak.awaited, await bench.served_by(tag)) == (True, "main")
+
+
+async def test_a_model_that_thinks_for_longer_than_a_probe_lasts_still_comes_back(
+    bench, upstream, monkeypatch
+):
+    monkeypatch.setattr(background_probe, "PROBE_SECONDS", 0.01)
+    thought = threading.Event()
+    tag = upstream.script(main=[[HANG]] * 3 + [stream(thought, CHAT.content, end=HANG)], local=[HEALTHY])
+    await give_up_thrice(bench, upstream, tag, monkeypatch)
+    [streak] = bench.streaks.values()
+    bench.make_probe_due()
+    assert await bench.served_by(tag) == "local"
+    await until(lambda: not streak.probing)
+    thought.set()
+    await until(lambda: not bench.streaks)
+    await until(lambda: all(seen.over.is_set() for seen in upstream.seen(tag)))  # the rest is not paid for
+
+
+async def test_a_request_with_provider_side_tools_is_never_copied_and_seldom_probes(
+    bench, upstream, monkeypatch
+):
+    tag, searching = upstream.script(main=[[HANG]] * 3 + [HEALTHY], local=[HEALTHY]), b'{"plugins": [1]}'
+    await give_up_thrice(bench, upstream, tag, monkeypatch)
+    bench.make_probe_due()
+    assert await bench.served_by(tag, searching) == "local"
+    monkeypatch.setattr(exchange, "RISKY_PROBE_DELAY_SECONDS", 0)
+    assert await bench.served_by(tag, searching) == "main"
+    assert upstream.places(tag)[3:] == ["local", "main"]
+
+
+async def test_an_upstream_that_cuts_streams_comes_back_only_with_a_whole_answer(bench, upstream):
     bench.add_fallback()
-    tag = upstream.script(main=[stream(CHAT.content)], local=[HEALTHY])
+    tag = upstream.script(main=[stream(CHAT.content)] * 4 + [HEALTHY], local=[HEALTHY])
     assert [await bench.served_by(tag) for _ in range(4)] == [None, None, None, "local"]
-    bench.make_probe_due()
-    assert (await bench.served_by(tag), upstream.places(tag)[4:]) == ("local", ["main", "local"])
+    [streak] = bench.streaks.values()
+    for still_failing in (True, False):
+        bench.make_probe_due()
+        assert await bench.served_by(tag) == "local"
+        await until(lambda: not streak.probing)
+        assert bool(bench.streaks) is still_failing
+
+
+async def test_an_error_that_was_slow_to_come_is_not_waited_for_again_before_the_fallback(
+    bench, upstream, monkeypatch
+):
+    monkeypatch.setattr(health, "SLOW_SECONDS", 0)
+    bench.add_fallback(retries=2)
+    tag = upstream.script(main=[reply(504, {})], local=[HEALTHY])
+    assert (await bench.served_by(tag), upstream.places(tag)) == ("local", ["main", "local"])
 
 
 async def test_by_default_a_preamble_and_then_silence_still_fails_over(bench, upstream, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.gateway import RELAY_TOKEN
 from tests.support.relay import REQUEST
-from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, named
+from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, choice, named
 from tests.support.relay_upstream import HANG, reply, stream
 
 pytestmark = pytest.mark.slow
@@ -66,6 +66,74 @@ def test_one_callers_bad_organization_counts_against_no_other_caller(rig):
     for headers in ({"OpenAI-Organization": tag}, {}):
         assert rig.post("pool", tag, key=RELAY_TOKEN, headers=headers).is_success
     assert keys_used(rig, tag) == ["first", "second", "first"]
+
+
+def rejected(status, message, code=None):
+    return reply(status, {"error": {"type": "invalid_request_error", "code": code, "message": message}})
+
+
+@pytest.mark.parametrize(
+    ("wire", "fields", "error"),
+    [
+        ("gemini", {"cachedContent": "c"}, reply(403, {"error": {"status": "PERMISSION_DENIED"}})),
+        ("messages", {"mcp_servers": [{}]}, rejected(400, "Authentication error with the MCP server.")),
+    ],
+)
+def test_one_callers_missing_file_or_bad_tool_token_counts_against_no_key(rig, wire, fields, error):
+    tag = rig.upstream.script(main=[error], local=[error])
+    for fields_sent in (fields, fields, fields, {}):
+        before = len(rig.upstream.seen(tag))
+        rig.post("pool", tag, wire, key=RELAY_TOKEN, json={"model": tag} | fields_sent)
+    assert "first0pool0secret" in rig.upstream.seen(tag)[before].headers.values()
+
+
+FOREIGN = [
+    rejected(400, "The encrypted content gAAA could not be verified.", "invalid_encrypted_content"),
+    rejected(400, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+    rejected(400, "Corrupted thought signature."),
+]
+
+
+@pytest.mark.parametrize("foreign", FOREIGN)
+def test_a_conversation_whose_reasoning_another_choice_sealed_finds_its_way_back_there(rig, foreign):
+    tag = rig.upstream.script(main=[foreign], local=[HEALTHY])
+    assert rig.post("pool", tag, headers=TRUSTED).content == CHAT.healthy
+    assert keys_used(rig, tag) == ["first", "second", "local"]
+
+
+def test_the_caller_hears_of_the_throttled_key_and_not_of_the_one_that_cannot_read_its_reasoning(rig):
+    tag = rig.upstream.script(main=[reply(429, {}, {"retry-after": "9"}), FOREIGN[0]], local=[FOREIGN[0]])
+    response = rig.post("pool", tag, headers=TRUSTED)
+    assert (response.status_code, response.headers.get("x-should-retry")) == (429, None)
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("context_length_exceeded", 200), ("unknown_parameter", 200), ("content_filter", 429)],
+)
+def test_one_fallbacks_limits_do_not_rule_out_the_next_but_its_refusal_does(rig, code, status):
+    tag = rig.upstream.script(main=[SPENT], backup=[rejected(400, "No.", code)], local=[HEALTHY])
+    assert rig.post("main", tag, headers=TRUSTED).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/images/edits", {"images": [{"file_id": "f"}]}),
+        ("/v1/audio/speech", {"voice": {"id": "v"}}),
+        ("/v1/messages/count_tokens", {"messages": [{"content": [{"source": {"file_id": "f"}}]}]}),
+        ("/v1/responses/compact", {"previous_response_id": "r"}),
+    ],
+)
+def test_other_inference_that_names_state_stays_on_its_key_too(rig, path, fields):
+    tag = rig.upstream.script(main=[SPENT])
+    assert rig.post("pool", tag, path, headers=TRUSTED, json=fields).status_code == 429
+    assert len(rig.upstream.seen(tag)) == 1
+
+
+def test_a_stream_that_ends_before_its_second_choice_has_begun_is_cut(rig):
+    tag = rig.upstream.script(main=[stream(CHAT.content, choice({}, "stop"))])
+    assert b"cut short" in rig.cut("plain", tag, json={"model": tag, "stream": True, "n": 2})
 
 
 @pytest.mark.parametrize(

@@ -109,8 +109,13 @@ class MountedRelay:
             listener(event)
         if isinstance(event, RequestEnded):
             self.totals.count(event)
-        elif not isinstance(event, TryEnded) or event.verdict:
+        elif not isinstance(event, TryEnded):
             self._coalescer.take(event)
+        else:
+            if event.in_background:
+                self.totals.count_try(event, served=False)
+            if event.verdict:
+                self._coalescer.take(event)
 
     def _write(self, note: Note) -> None:
         self._journal.note(note.type, note.upstream, note.at, note)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from sqlalchemy import Connection, Table, TextClause, delete, text
 
-from stopline.relay.events import RequestEnded, RequestOutcome
+from stopline.relay.events import RequestEnded, RequestOutcome, TryEnded
 from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal.database import Database
 from stopline_gateway.journal.tables import SPANS, relay_request_counts, relay_try_counts
@@ -45,30 +45,33 @@ class RelayTotals:
         self._writing = asyncio.Lock()
 
     def count(self, request: RequestEnded) -> None:
-        batch, name, minute = self._batch, self._names.name, int(time.time()) // 60 * 60
+        batch, name, minute = self._batch, self._names.name, _minute()
         succeeded = request.outcome is RequestOutcome.SUCCEEDED
         model = name(request.upstream, request.model, served=succeeded)
         cell = (minute, request.upstream, request.key, model, request.caller, request.outcome)
         sums = batch.requests.get(cell) or batch.requests.setdefault(cell, [0, 0])
         sums[0] += 1
         sums[1] += request.diverted
+        gave_up = request.outcome is RequestOutcome.GAVE_UP
         for one in request.tries:
-            served = succeeded and one.verdict is None
-            model = name(one.upstream, one.model, served=served)
-            if served:
-                self.served_at[one.upstream, one.key, model] = one.started
-            elif not one.callers_fault and (one.verdict or request.outcome is RequestOutcome.GAVE_UP):
-                self.failed_at[one.upstream, one.key, model] = one.started
-            place = (minute, one.upstream, one.key, model, one.caller)
-            sums = batch.tries.get(place) or batch.tries.setdefault(place, [0] * 6)
-            for at, number in enumerate((1, one.verdict is not None, *one.tokens)):
-                sums[at] += number
+            self.count_try(one, served=succeeded and one.verdict is None, gave_up=gave_up)
         if (wrong := went_wrong(request)) or request.diverted or request.skipped:
             story = self.recent[request.id] = story_of(request, self._names)
             if len(self.recent) > RECENT_STORIES:
                 self.recent.popitem(last=False)
             if wrong and len(batch.stories) < UNWRITTEN_STORIES:
                 batch.stories.append(story)
+
+    def count_try(self, one: TryEnded, *, served: bool, gave_up: bool = False) -> None:
+        tries, model = self._batch.tries, self._names.name(one.upstream, one.model, served=served)
+        if served:
+            self.served_at[one.upstream, one.key, model] = one.started
+        elif not one.callers_fault and (one.verdict or gave_up):
+            self.failed_at[one.upstream, one.key, model] = one.started
+        place = (_minute(), one.upstream, one.key, model, one.caller)
+        sums = tries.get(place) or tries.setdefault(place, [0] * 6)
+        for at, number in enumerate((1, one.verdict is not None, *one.tokens)):
+            sums[at] += number
 
     async def keep_writing(self) -> None:
         prune_at = 0.0
@@ -89,7 +92,7 @@ class RelayTotals:
                 if self._unwritten:
                     await self._database.write(partial(_add, batch=self._unwritten, again=True))
                     self._unwritten = None
-                if not self._batch.requests:
+                if not (self._batch.requests or self._batch.tries):
                     return False
                 self._unwritten, self._batch = self._batch, Batch()
                 await self._database.write(partial(_add, batch=self._unwritten, again=False))
@@ -97,6 +100,10 @@ class RelayTotals:
                 return False
             self._unwritten = None
             return True
+
+
+def _minute() -> int:
+    return int(time.time()) // 60 * 60
 
 
 def _add(connection: Connection, _last_event: int, batch: Batch, again: bool) -> None:

@@ -1,8 +1,9 @@
 """What the relay and the tap share: connections, limits, and the making of one try."""
 
+import asyncio
 import math
 import ssl
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from types import TracebackType
 
 import aiohttp
@@ -36,6 +37,7 @@ class Engine:
         self.space = BufferSpace(max_buffered_bytes)
         self._watchdog = Watchdog()
         self.open_requests = 0
+        self._background: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "Engine":
         self._session = aiohttp.ClientSession(
@@ -52,6 +54,9 @@ class Engine:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
         self._watchdog.close()
         await self._session.close()
 
@@ -73,6 +78,12 @@ class Engine:
 
     def run(self, transfer: Transfer, outbound: Outbound) -> Awaitable[None]:
         return transfer.run(outbound, self._session, self._watchdog, self.space)
+
+    def in_background(self, work: Coroutine[None, None, None]) -> None:
+        """For a try that no caller waits for. It is cancelled when the engine closes."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     def release(self, inbound: Inbound) -> None:
         self.open_requests -= 1

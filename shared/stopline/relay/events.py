@@ -30,7 +30,7 @@ class Remedy(StrEnum):
     FALLBACK = "fallback"  # asked the next upstream
     ERROR = "error"  # gave the caller an HTTP error
     CUT = "cut"  # sent an error frame and aborted the caller's stream
-    NONE = "none"  # the caller had given up
+    NONE = "none"  # no caller was waiting: it had given up, or the try was a probe in the background
 
 
 class TryEnded(NamedTuple):
@@ -50,6 +50,7 @@ class TryEnded(NamedTuple):
     remedy: Remedy | None = None
     fallback: str | None = None  # the upstream that was asked next
     callers_fault: bool = False  # its own key, headers or request
+    in_background: bool = False  # a probe with a copy of the request, and so not among its tries
 
 
 class RequestEnded(NamedTuple):

@@ -12,6 +12,7 @@ from aiohttp import web
 from stopline.durations import format_duration
 from stopline.redaction import Redactor
 from stopline.relay import headers as policy
+from stopline.relay.background_probe import BackgroundProbe
 from stopline.relay.choices import Affinity, UpstreamChoice
 from stopline.relay.engine import Engine
 from stopline.relay.events import Emit, Remedy, RequestEnded, RequestOutcome, TryEnded, UpstreamRecovered
@@ -30,6 +31,7 @@ from stopline.wires.faults import Fault
 from stopline.wires.wire import OwnError
 
 GAVE_UP_SECONDS = 29.0  # a caller's time-out of 30 s began a little before ours
+RISKY_PROBE_DELAY_SECONDS = 120.0  # for a request that cannot be copied, and so pays if its probe fails
 _SHUTTING_DOWN = OwnError(503, Kind.TRUNCATED, "stopline: the gateway is shutting down")
 _BOUND = "No other upstream or key was tried, since the request may name something that only one has stored."
 _NOT_REPLAYED = "The request was not sent again, since the provider may already have acted on it."
@@ -75,7 +77,7 @@ class Exchange:
         if len(self._choices) > 1 and setup.affinity.matters(candidates.peek(monotonic())):
             await self._bind_to_state()
         failures: list[FailedTry] = []
-        choice = candidates.take(monotonic())
+        choice = await self._next_choice()
         while choice is not None:
             this_try, transfer = await self._try(choice, hold_all=hold_all)
             if (fault := transfer.fault) is None:
@@ -155,6 +157,38 @@ class Exchange:
                 self._candidates.waiting = [it for it in self._candidates.waiting if it is holder]
                 self._notes.append(_BOUND)
 
+    async def _next_choice(self) -> UpstreamChoice | None:
+        candidates, health = self._candidates, self._setup.health
+        while choice := candidates.take(monotonic()):
+            if choice.tried or not (health[choice.upstream.name].streaks and await self._put_off(choice)):
+                break
+            choice.tried = True
+            candidates.waiting.append(choice)
+        return choice
+
+    async def _put_off(self, choice: UpstreamChoice) -> bool:
+        """Whether the choice goes last, since a probe is due there that could hang or be cut."""
+        setup, inbound, name = self._setup, self._inbound, choice.upstream.name
+        health, use, now = setup.health[name], choice.use(inbound), monotonic()
+        risky = [it for it in health.due(use, inbound.sender, now) if it.cuts or it.hangs(now)]
+        if not risky or not self._candidates.has_other_upstream(choice, now):
+            return False
+        await self._bind_to_state()
+        if self._bound:
+            return False
+        note = f"{name} was skipped, since it had lately failed as {risky[0].verdict.label}."
+        if await inbound.acts_on_provider():
+            if now > max(it.until for it in risky) + RISKY_PROBE_DELAY_SECONDS:
+                return False
+        elif not health.skips(use, inbound.sender, monotonic()):  # another may have begun meanwhile
+            BackgroundProbe(setup.engine, health, inbound, choice, self.id, 0).start(
+                setup.emit, setup.redactor
+            )
+            note += " A copy of the request went to it as a probe."
+        if note not in self._notes:
+            self._notes.append(note)
+        return True
+
     async def _try(self, choice: UpstreamChoice, *, hold_all: bool) -> tuple[Try, Transfer]:
         setup, inbound, candidates = self._setup, self._inbound, self._candidates
         if choice.retries:
@@ -163,7 +197,7 @@ class Exchange:
         this_try = Try(setup.engine, health, inbound, choice, self.id, len(self._tries) + 1)
         try:
             replaceable = candidates.has_other_upstream(choice, this_try.started)
-            if replaceable and this_try.has_special_limits:  # only then is it worth reading the whole request
+            if replaceable and choice.upstream.first_content < math.inf:  # else no need to read the request
                 await self._bind_to_state()
                 replaceable = not (self._bound or await inbound.acts_on_provider())
             transfer = this_try.prepare(hold_all=hold_all, replaceable=replaceable)
@@ -175,13 +209,14 @@ class Exchange:
 
     async def _after_failure(self, this_try: Try, failed: FailedTry) -> UpstreamChoice | None:
         transfer, candidates, following = failed.transfer, self._candidates, None
-        scope = this_try.note_failure(failed, failed.symptom, self._streaks)
+        own_doing = await failed.may_be_about_a_resource()
+        scope = None if own_doing else this_try.note_failure(failed, failed.symptom, self._streaks)
         if not transfer.downstream and await self._may_replay(transfer):
             if candidates.waiting:
                 await self._bind_to_state()
             streak = None if scope is None else self._setup.health[transfer.upstream.name].streaks.get(scope)
             candidates.after_failure(failed, scope, streak, monotonic())
-            following = candidates.take(monotonic())
+            following = await self._next_choice()
         if following is None:
             self._emit_failure(this_try, failed, scope, Remedy.CUT if transfer.downstream else Remedy.ERROR)
         elif following.upstream is transfer.upstream:
@@ -208,7 +243,7 @@ class Exchange:
         shown = most_useful(failures)
         self.outcome = RequestOutcome.PASSED if self._is_ordinary_reply(shown) else RequestOutcome.FAILED
         self._shown = self._tries[failures.index(shown)]
-        response = error_response(shown, hopeless=is_hopeless([shown] if shown.blames_request else failures))
+        response = error_response(shown, hopeless=is_hopeless([shown] if shown.ends_request else failures))
         policy.add_own(response.headers, self.id, shown.transfer.upstream.name, len(self._tries))
         return response
 

@@ -1,5 +1,6 @@
 """A failed try with its verdict, and which of several to show the caller."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,8 +9,15 @@ from stopline.redaction import Redactor
 from stopline.relay.choices import UpstreamChoice
 from stopline.relay.health import Symptom
 from stopline.relay.transfer import Transfer
-from stopline.verdict import Label, Verdict
+from stopline.verdict import Kind, Label, Verdict
 from stopline.wires.faults import Fault
+
+# How OpenAI, Anthropic and Gemini turn down reasoning that another account or provider has sealed.
+_FOREIGN_REASONING = re.compile(
+    rb"encrypted.content|invalid .?signature.? in .?thinking|(?:corrupted|invalid) thought.signature"
+    rb"|thought.signature is not valid",
+    re.IGNORECASE,
+)
 
 
 class FailedTry(NamedTuple):
@@ -39,17 +47,36 @@ class FailedTry(NamedTuple):
         return rejected and not self.verdict.retryable
 
     @property
+    def has_foreign_reasoning(self) -> bool:
+        """The conversation was carried on by another choice, and only that one can read it."""
+        return self.verdict.kind is Kind.INVALID_REQUEST and bool(
+            _FOREIGN_REASONING.search(self.fault.report)
+        )
+
+    @property
+    def ends_request(self) -> bool:
+        """A fallback's rejection may be down to its own model's limits, but a refusal is never got round."""
+        if not self.blames_request or self.has_foreign_reasoning:
+            return False
+        return not self.choice.is_fallback or self.verdict.kind is Kind.CONTENT_FILTER
+
+    async def may_be_about_a_resource(self) -> bool:
+        """A missing file, or a tool's own bad token, can read like a key that is refused."""
+        inbound, status = self.transfer.inbound, self.transfer.status
+        if self.verdict.kind not in (Kind.AUTH, Kind.MODEL_NOT_FOUND) or status == 401:
+            return False
+        if self.verdict.evidence.firm:
+            return status in (403, 404) and bool(inbound.wire and await inbound.named_state())
+        return bool(inbound.wire) and await inbound.acts_on_provider()
+
+    @property
     def symptom(self) -> Symptom:
         transfer = self.transfer
         if transfer.never_sent:
             return Symptom.UNREACHABLE
         if transfer.progress:
             return Symptom.CUT
-        if not transfer.stalled or self.from_provider:
-            return Symptom.ERROR
-        return (
-            Symptom.SILENT_PROBE if transfer.watch.limit == transfer.limits.first_silence else Symptom.SILENT
-        )
+        return Symptom.SILENT if transfer.stalled and not self.from_provider else Symptom.ERROR
 
 
 def judge(choice: UpstreamChoice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
@@ -75,7 +102,8 @@ def most_useful(failures: Sequence[FailedTry]) -> FailedTry:
 
     def rank(failed: FailedTry) -> tuple[bool, bool, bool, bool]:
         own, retryable = not failed.choice.is_fallback, failed.invites_retry
-        return own and failed.blames_request, failed.from_provider and (own or retryable), retryable, own
+        telling = failed.from_provider and (own or retryable) and not failed.has_foreign_reasoning
+        return own and failed.ends_request, telling, retryable, own
 
     return max(reversed(failures), key=rank)
 

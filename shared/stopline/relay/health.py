@@ -13,6 +13,7 @@ FIRST_SKIP_SECONDS = 5.0
 LONGEST_SKIP_SECONDS = 30.0
 LONGEST_CHEAP_SKIP_SECONDS = 10.0  # where a probe fails quickly, its caller hardly notices
 QUICK_SECONDS = 1.0
+SLOW_SECONDS = 5.0  # an error that takes this long to come costs its caller as a hang does
 LONGEST_ANNOUNCED_SECONDS = 300.0  # credit may be added, or a limit raised, long before the announced reset
 MEMORY_SECONDS = 600.0
 MAX_STREAKS = 2000  # for each upstream, since callers choose the models, keys and paths
@@ -38,7 +39,6 @@ class Symptom(Enum):
     ERROR = auto()
     UNREACHABLE = auto()
     SILENT = auto()  # no content came in time, or the caller gave up
-    SILENT_PROBE = auto()  # it met only the short limit that a probe gets
     CUT = auto()  # after content
 
 
@@ -77,6 +77,7 @@ class FailureStreak:
     until: float = 0.0
     skip_seconds: float = FIRST_SKIP_SECONDS
     probing: bool = False
+    awaited: bool = False  # a probe in the background is being waited for in full
     cuts: bool = False
     silent_at: float | None = None
 
@@ -126,9 +127,13 @@ class UpstreamHealth:
         """The reason to try the next choice first. With none, the request may go, if only as a probe."""
         return next((it for it in self.binding(use, sender, now) if it.probing or now < it.until), None)
 
+    def due(self, use: Use, sender: int, now: float) -> list[FailureStreak]:
+        """The streaks that a try would probe."""
+        return [it for it in self.binding(use, sender, now) if not it.probing and now >= it.until]
+
     def start_probe(self, use: Use, sender: int, now: float) -> list[FailureStreak]:
         """What this try probes, if anything. Other requests skip it until `end_probe`."""
-        due = [it for it in self.binding(use, sender, now) if not it.probing and now >= it.until]
+        due = self.due(use, sender, now)
         for streak in due:
             streak.probing = True
         return due
@@ -158,7 +163,7 @@ class UpstreamHealth:
         streak.last_at, streak.verdict = now, verdict
         streak.failures += not again
         streak.cuts |= symptom is Symptom.CUT
-        if symptom is Symptom.SILENT:
+        if symptom is Symptom.SILENT or (symptom is not Symptom.CUT and now - started >= SLOW_SECONDS):
             streak.silent_at = now
         if len(streak.senders) < MAX_SENDERS:
             streak.senders.add(sender)

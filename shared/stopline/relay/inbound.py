@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -10,8 +11,8 @@ from aiohttp import web
 from stopline.relay import headers as policy
 from stopline.relay.paths import PathKind, endpoint_of, is_allowed
 from stopline.relay.upstream import Upstream
+from stopline.wires import state_beside_wires
 from stopline.wires.request import RequestBody
-from stopline.wires.responses import Responses
 
 T = TypeVar("T")
 
@@ -89,16 +90,16 @@ class Inbound:
 
     async def named_state(self) -> list[str]:
         """What the request needs from one account's storage. A body that we cannot read may need anything."""
-        wire = (
-            Responses if self.path.endswith(("/responses/compact", "/responses/input_tokens")) else self.wire
-        )
-        if wire is None:
+        if self.wire is None and self.endpoint.kind is not PathKind.INFERENCE:
             return self.path.split("/") if self.endpoint.kind is PathKind.OTHER else []
+        if self.wire is None and "multipart" in self.request.content_type:  # an upload brings its own files
+            return []
         if not self.fields.readable and (
             self.size > LARGE_BODY_BYTES or "content-encoding" in self.request.headers
         ):
             return [""]
-        return await self._read(lambda fields: list(wire.named_state(fields)))
+        find = self.wire.named_state if self.wire else partial(state_beside_wires, self.path)
+        return await self._read(lambda fields: list(find(fields)))
 
     @property
     def account_headers(self) -> tuple[tuple[str, str], ...]:

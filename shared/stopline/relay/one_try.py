@@ -1,6 +1,5 @@
 """One try of a relayed request at one choice, and what the upstream's health learns from it."""
 
-import math
 from functools import partial
 from time import monotonic
 
@@ -46,20 +45,10 @@ class Try:
         self._is_probe = bool(self._probed)
         choice.tried = True
 
-    @property
-    def has_special_limits(self) -> bool:
-        return self._is_probe or self.choice.upstream.first_content < math.inf
-
     def prepare(self, *, hold_all: bool, replaceable: bool) -> Transfer:
-        inbound, upstream, probed = self._inbound, self.choice.upstream, self._probed
+        inbound, upstream = self._inbound, self.choice.upstream
         rewrites = inbound.wire is None and links.has_results_url(inbound)
-        limits = limits_for(
-            upstream,
-            hold_all=hold_all or rewrites,
-            replaceable=replaceable,
-            probes_hang=bool(probed) and inbound.streaming and any(it.hangs(self.started) for it in probed),
-            probes_cuts=bool(probed) and any(it.cuts for it in probed),
-        )
+        limits = limits_for(upstream, hold_all=hold_all or rewrites, replaceable=replaceable)
         transfer = Transfer(inbound, upstream, limits, self)
         transfer.may_redirect = not self.choice.is_fallback
         if rewrites:

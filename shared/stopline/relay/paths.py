@@ -24,8 +24,11 @@ _MODEL_LIST = re.compile(r"/models(?:/.+)?$")
 # What an account keeps. The caller chooses the ids under these, so a path can end like any of the above.
 _STORED = re.compile(
     r"/(?:agents|assistants|batches|cachedContents|chatkit|containers|conversations|evals|files|fine_tuning"
-    r"|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores|videos)/"
+    r"|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores|videos)/",
+    re.IGNORECASE,
 )
+# A user names these, and may well call one "agents".
+_OWN_NAME = re.compile(r"/(?:deployments|projects)/[^/]+")
 # Azure's deployment, and the model of Gemini or Vertex.
 _MODEL_IN_PATH = re.compile(r"(?<=/deployments/)[^/]+(?=/)|(?<=/models/)[^/]+(?=(?::|%3[Aa])\w+/?$)")
 _LONGEST_REMEMBERED = 500
@@ -52,7 +55,7 @@ def endpoint_of(method: str, path: str) -> Endpoint:
 def _endpoint(method: str, path: str) -> Endpoint:
     wire = wire_of_path(path) if method == "POST" else None
     decoded, kind = unquote(path).rstrip("/"), PathKind.OTHER
-    if not (_ENDS_EARLY.search(decoded) or _STORED.search(decoded)):
+    if not (_ENDS_EARLY.search(decoded) or _STORED.search(_OWN_NAME.sub("", decoded) + "/")):
         if wire or (method == "POST" and _INFERENCE.search(decoded)):
             kind = PathKind.INFERENCE
         elif method in ("GET", "HEAD") and _MODEL_LIST.search(decoded):

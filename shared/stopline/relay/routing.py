@@ -64,9 +64,13 @@ class Candidates:
         self, failed: FailedTry, scope: Use | None, streak: FailureStreak | None, now: float
     ) -> None:
         choice = failed.choice
-        if failed.blames_request:
+        if failed.ends_request:
             # The upstream that was asked for is never left out on a fallback's word.
             self.waiting = [other for other in self.waiting if choice.is_fallback and not other.is_fallback]
+            return
+        if failed.blames_request:
+            if not failed.has_foreign_reasoning:  # its other keys would say the same
+                self.waiting = [other for other in self.waiting if other.upstream is not choice.upstream]
             return
         about_key = scope is not None and scope.key is not None
         if not about_key:
@@ -75,7 +79,8 @@ class Candidates:
             choice.retries += 1
             choice.not_before = now + wait
             # A lone failure is likely to pass. After any other, waiting comes behind every fresh choice.
-            lone = not (about_key or failed.transfer.stalled or (streak and streak.failures > 1))
+            repeated_or_slow = streak is not None and (streak.failures > 1 or streak.hangs(now))
+            lone = not (about_key or failed.transfer.stalled or repeated_or_slow)
             self.waiting.insert(0 if lone else len(self.waiting), choice)
 
     def _put_other_keys_last(self, failed: UpstreamChoice, *, try_one: bool) -> None:

@@ -91,9 +91,7 @@ class Transfer:
     ) -> None:
         limits = self.limits
         self._hold = ResponseHold(limits, space)
-        self.watch = Watch(
-            watchdog, min(limits.stall, limits.first_content), min(limits.silence, limits.first_silence)
-        )
+        self.watch = Watch(watchdog, min(limits.stall, limits.first_content), limits.silence)
         try:
             async with self.watch:
                 self.answer = await outbound.send(session, self.inbound.request.method, self.upstream.proxy)

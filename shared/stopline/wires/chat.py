@@ -30,6 +30,8 @@ class Chat(Wire):
         super().__init__()
         options = request and request.get("stream_options")
         self.owes_usage = type(options) is dict and options.get("include_usage") is True
+        if type(count := request and request.get("n")) is int and 1 < count <= 128:
+            self._finished = dict.fromkeys(range(count), False)  # a server may write them one after another
 
     @staticmethod
     def serves(path: str) -> bool:
@@ -44,6 +46,8 @@ class Chat(Wire):
 
     @staticmethod
     def named_state(request: RequestBody) -> Iterator[str]:
+        yield from ids_in([object_at(request.get("extra_body"), "google")], "cached_content")
+        yield from ids_in([object_at(request.get("audio"), "voice")], "id")
         for part in request.objects("messages"):
             yield from ids_in([part], "file_id")
             yield from ids_in([object_at(part, "audio")], "id")

@@ -106,7 +106,7 @@ export const remedyLook = wording(
     fallback: { text: "Fell back", tone: "warn" },
     error: { text: "Error returned", tone: "bad" },
     cut: { text: "Stream cut", tone: "bad" },
-    none: { text: "Caller gave up", tone: "warn" },
+    none: { text: "No caller was waiting", tone: "warn" },
   },
   toned,
 );
