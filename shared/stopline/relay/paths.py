@@ -23,8 +23,9 @@ _INFERENCE = re.compile(
 _MODEL_LIST = re.compile(r"/models(?:/.+)?$")
 # What an account keeps. The caller chooses the ids under these, so a path can end like any of the above.
 _STORED = re.compile(
-    r"/(?:agents|assistants|batches|cachedContents|chatkit|containers|conversations|evals|files|fine_tuning"
-    r"|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores|videos)/",
+    r"/(?:agents|assistants|batches|cachedContents|chatkit|containers|conversations|evals|evaluations|files"
+    r"|fine_tuning|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores|videos)/"
+    r"|:getIamPolicy",
     re.IGNORECASE,
 )
 # A user names these, and may well call one "agents".
