@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,11 +14,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, Table, func, select, text
+from sqlalchemy.schema import CreateIndex
 
 from stopline.runs.record import CONTRACT
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal import tables
-from stopline_gateway.journal.database import backend_for, open_database
+from stopline_gateway.journal.database import backend_for, migrate, open_database
 from stopline_gateway.journal.retention import prune
 from tests.support.gateway import Gateway, agents_config, failure
 from tests.support.programs import eventually
@@ -47,10 +50,46 @@ def query(url, statement):
         backend.engine.dispose()
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(database):
-    with open_database(backend_for(database)) as opened, opened.backend.engine.connect() as connection:
+def layout(connection):
+    """Each table with its options, columns in order, key, indexes and rows."""
+    found = MetaData()
+    found.reflect(connection)
+    described = {
+        name: (
+            dict(table.dialect_kwargs),
+            [
+                (it.name, str(it.type), it.nullable, it.server_default and str(it.server_default.arg))
+                for it in table.c
+            ],
+            table.primary_key.columns.keys(),
+            sorted(str(CreateIndex(index).compile(connection)) for index in table.indexes),
+            connection.execute(select(table)).all(),
+        )
+        for name, table in found.tables.items()
+    }
+    if connection.dialect.name == "sqlite":  # its choice of an index depends on their order
+        made = "SELECT name FROM sqlite_master WHERE type = 'index' AND sql NOT NULL ORDER BY tbl_name, rowid"
+        described["order of indexes"] = connection.scalars(text(made)).all()
+    return described, found
+
+
+def test_the_migrations_build_the_same_tables_as_a_new_journal_has(database):
+    with open_database(backend_for(database)) as opened, opened.backend.engine.begin() as connection:
+        new, found = layout(connection)
+        found.drop_all(connection)
+        migrate(connection)
+        assert layout(connection)[0] == new
         context = MigrationContext.configure(connection, opts={"version_table": tables.FORMAT_TABLE})
         assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_gateway_on_a_new_sqlite_journal_loads_neither_alembic_nor_postgresql(tmp_path):
+    program = (
+        "import sys, stopline_gateway.server as server\n"
+        "with server.open_database(server.backend_for('sqlite:///new.db')): print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split()
+    assert {"alembic", "sqlalchemy.dialects.postgresql", "sqlite3"} & set(loaded) == {"sqlite3"}
 
 
 def test_a_journal_from_a_newer_version_is_refused_untouched(database, tmp_path):

@@ -7,13 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Connection, column, inspect, select, table, update
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    String,
+    Table,
+    column,
+    insert,
+    inspect,
+    select,
+    table,
+    update,
+)
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
 
 from stopline_gateway.errors import JournalUnavailableError, StartupError
 from stopline_gateway.journal.backend import Backend
 from stopline_gateway.journal.sqlite import Sqlite
-from stopline_gateway.journal.tables import FORMAT, FORMAT_TABLE, head
+from stopline_gateway.journal.tables import FORMAT, FORMAT_TABLE, INDEXES, head, metadata
 
 T = TypeVar("T")
 
@@ -70,7 +83,7 @@ def backend_for(url: str) -> Backend:
 def open_database(backend: Backend) -> Iterator[Database]:
     with backend.occupy(), contextlib.closing(Database(backend)) as database:
         if stored_format(backend) != FORMAT:
-            _migrate(backend)
+            _make_current(backend)
         yield database
 
 
@@ -93,20 +106,39 @@ def _format_in(connection: Connection) -> str | None:
     return found
 
 
-def _migrate(backend: Backend) -> None:
-    from alembic import command, config  # 11 MB that a journal at the current format never needs
-
-    settings = config.Config()
-    settings.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+def _make_current(backend: Backend) -> None:
     with _opening(backend), backend.engine.begin() as connection:
         backend.begin_migration(connection)
-        if _format_in(connection) != FORMAT and backend.living_owners(connection):
+        found = _format_in(connection)  # again, since another replica may have been first
+        if found != FORMAT and backend.living_owners(connection):
             raise StartupError(
                 f"replicas of an older stopline are using {backend.name}, and cannot write format {FORMAT}:"
                 " stop them all first. Their runs will carry on. Nothing was changed"
             )
-        settings.attributes["connection"] = connection
-        command.upgrade(settings, FORMAT)
+        if found is None:
+            _create_tables(connection)
+        elif found != FORMAT:
+            migrate(connection)
+
+
+def _create_tables(connection: Connection) -> None:
+    """What all the migrations would build, as a test checks, without the 8 MB that Alembic takes."""
+    version = Column("version_num", String(32), primary_key=True)
+    for one in (*metadata.tables.values(), Table(FORMAT_TABLE, MetaData(), version)):
+        connection.execute(CreateTable(one))
+    for index in INDEXES:
+        index.create(connection)
+    connection.execute(insert(head).values(last_event=0))
+    connection.execute(insert(version.table).values(version_num=FORMAT))
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    settings.attributes["connection"] = connection
+    command.upgrade(settings, FORMAT)
 
 
 @contextlib.contextmanager

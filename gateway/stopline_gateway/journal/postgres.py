@@ -16,6 +16,7 @@ from sqlalchemy import Connection, create_engine, text
 
 from stopline_gateway.errors import StartupError
 from stopline_gateway.journal.backend import News
+from stopline_gateway.journal.tables import INDEXES
 
 _CHANNEL = "stopline"
 _OWNER_LOCKS = 0x53544F50  # the first half of an advisory lock's key; the second is the owner
@@ -38,6 +39,9 @@ _LIVING_OWNERS = text(
     f" AND classid = {_OWNER_LOCKS}"
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
+
+for _index in INDEXES:
+    _index.dialect_kwargs["postgresql_where"] = _index.dialect_kwargs["sqlite_where"]
 
 
 class Postgres:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TextClause,
     false,
     text,
 )
@@ -34,10 +35,15 @@ def datetime_of(stored: int) -> datetime:
     return _EPOCH + stored * _MICROSECOND
 
 
+def _index(name: str, *columns: str, where: TextClause | None = None) -> Index:
+    """postgres.py copies `where`: to name its dialect here would load 4 MB that SQLite never uses."""
+    INDEXES.append(Index(name, *columns, sqlite_where=where))
+    return INDEXES[-1]
+
+
 def _index_if_set(name: str, column: str, *more: str) -> Index:
     """Most runs have no value there, and cost such an index nothing."""
-    where = text(f"{column} IS NOT NULL")
-    return Index(name, column, *more, sqlite_where=where, postgresql_where=where)
+    return _index(name, column, *more, where=text(f"{column} IS NOT NULL"))
 
 
 def _counts(name: str, key: str, figures: str, *more: Column[str]) -> Table:
@@ -54,6 +60,8 @@ def _counts(name: str, key: str, figures: str, *more: Column[str]) -> Table:
 
 
 metadata = MetaData()
+# In the order of making. Of several that fit a query SQLite takes the last made, so the narrowest come last.
+INDEXES: list[Index] = []
 
 # One row. Every writer locks it until it commits, so event ids have no gaps and follow commit order.
 head = Table(
@@ -76,7 +84,7 @@ events = Table(
     Column("brief", Text),
     Column("record", Text),
     Column("caller", Text),
-    Index("events_by_run", "run", "id"),
+    _index("events_by_run", "run", "id"),
 )
 
 # An index of the runs. A run's record is the one in its latest event, so the two cannot disagree.
@@ -96,14 +104,14 @@ runs = Table(
     Column("session", Text),  # the earlier run's session in which it began
     Column("resumed_by", Text),  # the one run that was started to finish its job
     Column("rescued", Boolean, nullable=False, server_default=false()),
-    Index("runs_by_time", "created_at", "id"),
-    *(Index(f"runs_by_{name}", name, "created_at", "id") for name in ("state", "label", "agent", "surface")),
+    _index("runs_by_time", "created_at", "id"),
+    *(_index(f"runs_by_{name}", name, "created_at", "id") for name in ("surface", "state", "agent", "label")),
+    _index("runs_by_end", "ended_at"),
     *(
         _index_if_set(f"runs_by_{name}", name, "created_at", "id")
-        for name in ("caller", "repository", "parent")
+        for name in ("repository", "caller", "parent")
     ),
     _index_if_set("runs_by_session", "session"),
-    Index("runs_by_end", "ended_at"),
 )
 
 run_metadata = Table(
@@ -111,7 +119,7 @@ run_metadata = Table(
     metadata,
     Column("pair", Text, primary_key=True),  # KEY=VALUE
     Column("run", Text, primary_key=True),
-    Index("run_metadata_by_run", "run"),
+    _index("run_metadata_by_run", "run"),
     sqlite_with_rowid=False,
 )
 
@@ -121,7 +129,7 @@ idempotency_keys = Table(
     Column("key", Text, primary_key=True),  # this and the request are digests
     Column("request", Text, nullable=False),
     Column("run", Text, nullable=False),
-    Index("idempotency_keys_by_run", "run"),
+    _index("idempotency_keys_by_run", "run"),
 )
 
 
@@ -149,7 +157,7 @@ jobs = Table(
     Column("size", BigInteger, nullable=False),  # of the prompt
     Column("session", Text),
     *_task(),
-    Index("jobs_in_order", "started", "agent", "awaited", "run"),
+    _index("jobs_in_order", "started", "agent", "awaited", "run"),
     _index_if_set("jobs_by_session", "session"),
 )
 
@@ -160,7 +168,7 @@ kept_tasks = Table(
     Column("run", Text, primary_key=True),
     Column("ended_at", BigInteger, nullable=False),
     *_task(),
-    Index("kept_tasks_by_end", "ended_at"),
+    _index("kept_tasks_by_end", "ended_at"),
 )
 
 queues = Table(
@@ -202,5 +210,5 @@ relay_stories = Table(
     Column("id", Text, primary_key=True),
     Column("at", BigInteger, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("upstream", "caller", "outcome", "data")),
-    Index("relay_stories_by_time", "at"),
+    _index("relay_stories_by_time", "at"),
 )
