@@ -6,6 +6,7 @@ python -m benchmarks.neighbours
 import json
 import multiprocessing
 import time
+import urllib.error
 import urllib.request
 
 import aiohttp
@@ -18,6 +19,7 @@ CHAT = "/v1/chat/completions"
 SCREENSHOT = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "A" * 5_000_000}}]}
 TURN = {"role": "user", "content": [{"type": "text", "text": "Mend the failing test. " * 4}]}
 # The upstream, the scenario, the prompt as a turn and its count, and how the answer is asked for.
+# Tiny values go to an upstream that fails, which makes the relay look through them for stored state.
 CASES = {
     "nothing": ("direct", "tokens-100-10", TURN, 1, "stream"),
     "60 MB of images, to a fallback with another model": ("spent", "ok", SCREENSHOT, 12, "stream"),
@@ -25,16 +27,25 @@ CASES = {
     "a stream of 60 MB, all held": ("direct", "tokens-360000", TURN, 1, "held"),
     "a stream of 100 MB, which outgrows the hold": ("direct", "tokens-600000", TURN, 1, "held"),
     "an answer of 60 MB that is not streamed": ("direct", "tokens-5000000", TURN, 1, "whole"),
+    "a prompt of 20 million tiny values": ("spent", "ok", 0, 20_000_000, "may fail"),
+    "a prompt of 1.4 million, just few enough to go through": ("spent", "ok", {}, 1_400_000, "may fail"),
+    "a prompt of 25 turns with 190,000 values in each": ("spent", "ok", [[]] * 95_000, 25, "may fail"),
+    "a body of 3 million fields": ("spent", "ok", None, 3_000_000, "may fail"),
 }
 
 
 def send(origin, upstream, scenario, turn, turns, mode):
     """In a process of its own, so that making the request delays nothing that we time."""
-    body = json.dumps({"messages": [turn] * turns, "model": "m", "stream": mode != "whole"}).encode()
+    prompt = dict.fromkeys(range(turns), 0) if turn is None else {"messages": [turn] * turns}
+    body = json.dumps({**prompt, "model": "m", "stream": mode != "whole"}).encode()
     headers = {"content-type": "application/json"} | ({"x-stopline-hold": "all"} if mode == "held" else {})
     request = urllib.request.Request(f"{origin}/relay/{upstream}/s/{scenario}/bench{CHAT}", body, headers)
-    with urllib.request.urlopen(request) as response:
-        assert response.read().endswith(b"}" if mode == "whole" else b"[DONE]\n\n")
+    try:
+        with urllib.request.urlopen(request) as response:
+            assert response.read().endswith(b"}" if mode == "whole" else b"[DONE]\n\n")
+    except urllib.error.HTTPError as error:
+        if mode != "may fail" or error.headers["x-stopline-tries"] == "0":
+            raise
 
 
 async def watch(gateway, sender):

@@ -142,6 +142,7 @@ def test_a_stream_that_ends_before_its_second_choice_has_begun_is_cut(rig):
         {"json": {"model": "with-state", "previous_response_id": "resp_1"}},
         {"json": {"model": "polled-for", "background": True}},
         {"content": gzip.compress(b"{}"), "headers": {"content-encoding": "gzip"}},
+        {"json": {"model": "too-dense-to-read", "input": [{"content": [[]] * 110_000}]}},
     ],
 )
 def test_a_request_that_may_name_state_goes_to_no_other_upstream_or_key(rig, request_body):

@@ -144,6 +144,28 @@ def test_changing_the_model_changes_nothing_else(request, indent):
 
 
 @pytest.mark.parametrize(
+    ("make", "model", "too_dense"),
+    [
+        (lambda: {"messages": [{"content": "A" * 6_000_000}] + [{}] * 1000}, "m", False),
+        (lambda: {"messages": [[0] * 210_000]}, "m", True),
+        (lambda: {"messages": [0] * 1_600_000}, "m", True),
+        (lambda: {"other": [0] * 5_100_000}, None, True),
+        (lambda: dict.fromkeys(range(100_000), 0), None, True),
+        (lambda: {"\ud83d": [0] * 210_000}, None, True),
+    ],
+)
+def test_too_many_values_are_not_parsed_and_the_body_says_so(make, model, too_dense):
+    request = body(make() | {"model": "m"})
+    assert len(list(request.objects("messages"))) == (0 if too_dense else 1001)
+    assert (request.get("model"), request.too_dense) == (model, too_dense)
+
+
+def test_a_large_bodys_model_is_changed_too():
+    request = {"model": "asked", "messages": ["A" * 1_000_000]}
+    assert json.loads(b"".join(body(request).with_field("model", "sent"))) == request | {"model": "sent"}
+
+
+@pytest.mark.parametrize(
     "path",
     [
         "/openai/deployments/{}/chat/completions",

@@ -69,7 +69,7 @@ class Exchange:
     async def run(self) -> web.StreamResponse:
         setup, inbound = self._setup, self._inbound
         hold_all = self._wants_all_held()
-        inbound.read_fields()
+        await inbound.read_fields()
         self._choices = setup.affinity.choices(inbound, self._asked, setup.upstreams, self._notes)
         candidates = self._candidates = Candidates(inbound, [*self._choices], setup.health, self._notes)
         if hold_all:  # its stream may fail after minutes, and its caller has chosen to wait

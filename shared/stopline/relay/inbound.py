@@ -12,12 +12,13 @@ from stopline.relay import headers as policy
 from stopline.relay.paths import PathKind, endpoint_of, is_allowed
 from stopline.relay.upstream import Upstream
 from stopline.wires import state_beside_wires
-from stopline.wires.request import RequestBody
+from stopline.wires.request import RequestBody, has_more_marks
 
 T = TypeVar("T")
 
 LONGEST_MODEL_NAME = 200
 LARGE_BODY_BYTES = 1 << 20  # a larger body is read in a thread, so that other streams get their turns
+_MANY_VALUES = 20_000  # and so is a prompt with more values than this
 _NO_BODY = RequestBody(b"{}")
 
 
@@ -58,9 +59,11 @@ class Inbound:
         if self.endpoint.escapes:
             raise RefusedError(400, "The path must not hold a '.' or '..' segment.")
 
-    def read_fields(self) -> None:
+    async def read_fields(self) -> None:
         if self.wire or self.endpoint.kind is PathKind.INFERENCE:
-            fields = self.fields = RequestBody(self.body)
+            large = self.size > LARGE_BODY_BYTES
+            fields = await asyncio.to_thread(RequestBody, self.body) if large else RequestBody(self.body)
+            self.fields = fields
             self.streaming = fields.get("stream") is True or ":stream" in self.path
             model = self.model or fields.get("model")
             self.model = model[:LONGEST_MODEL_NAME] if type(model) is str else ""
@@ -85,7 +88,9 @@ class Inbound:
                     "HEAD",
                 )
             else:
-                self._acts = not self.fields.readable or await self._read(wire.runs_tools)
+                self._acts = (
+                    not self.fields.readable or await self._read(wire.runs_tools) or self.fields.too_dense
+                )
         return self._acts
 
     async def named_state(self) -> list[str]:
@@ -99,7 +104,8 @@ class Inbound:
         ):
             return [""]
         find = self.wire.named_state if self.wire else partial(state_beside_wires, self.path)
-        return await self._read(lambda fields: list(find(fields)))
+        named = await self._read(lambda fields: list(find(fields)))
+        return [*named, ""] if self.fields.too_dense else named
 
     @property
     def account_headers(self) -> tuple[tuple[str, str], ...]:
@@ -116,6 +122,6 @@ class Inbound:
         return [*self.keys, *policy.secrets_in(self.request.headers, self.query)]
 
     async def _read(self, read: Callable[[RequestBody], T]) -> T:
-        return (
-            await asyncio.to_thread(read, self.fields) if self.size > LARGE_BODY_BYTES else read(self.fields)
-        )
+        if self.size > LARGE_BODY_BYTES or has_more_marks(_MANY_VALUES, self.body):
+            return await asyncio.to_thread(read, self.fields)
+        return read(self.fields)
