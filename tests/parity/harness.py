@@ -14,6 +14,7 @@ GATEWAY_CONFIG = """
 opencode = "{url}"
 model = "mock/model"
 inactivity = "none"
+hold = 0  # one payload's spent quota must not keep the next one in the queue
 """
 
 
