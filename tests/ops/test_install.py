@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +14,8 @@ import pytest
 
 from stopline.version import __version__
 from stopline_gateway.config import defaults
+from tests.support.agents import launch_job
+from tests.support.jobs import once_each, step_runs
 from tests.support.opencode_plays import fails
 from tests.support.opencode_standin import StandIn
 from tests.support.programs import ROOT, free_port
@@ -87,22 +88,58 @@ def test_the_images_command_serves_and_its_health_check_tells(installed, tmp_pat
     subprocess.run(["python", "-c", "import psycopg"], env=environment, check=True)
 
 
-def test_the_wheel_built_from_the_sdist_runs_both_surfaces_and_the_dashboard(installed, tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
-    assert (tmp_path / f"stopline-{__version__}.tar.gz").is_file()
-    (wheel,) = tmp_path.glob("*.whl")
-    sources = {
-        str(file.relative_to((ROOT / package).parent))
-        for package in PACKAGES
-        for file in (ROOT / package).rglob("*")
-        if file.is_file() and "__pycache__" not in file.parts
-    }
-    with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
-    assert {f"{Path(package).name}/py.typed" for package in PACKAGES} <= sources
-    subprocess.run([installed / "pip", "install", "--no-deps", "--force-reinstall", wheel], check=True)
+def wheel_from_the_sdist(folder):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    assert (folder / f"stopline-{__version__}.tar.gz").is_file()
+    (wheel,) = folder.glob("*.whl")
+    return wheel
 
-    port, environment = free_port(), bare(installed, tmp_path)
+
+def git_url(folder):
+    """A new repository of the working tree, so that changes count before they are committed."""
+    subprocess.run(["git", "init", "--quiet", "--bare", folder], check=True)
+    git = ["git", "--git-dir", folder, "--work-tree", ROOT, "-c", "user.name=a", "-c", "user.email=a@b"]
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "-m", "All"], check=True)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.fixture(scope="module", params=[wheel_from_the_sdist, git_url])
+def reinstalled(request, installed, tmp_path_factory):
+    """The same programs, with stopline itself replaced from that source."""
+    source = request.param(tmp_path_factory.mktemp("source"))
+    subprocess.run([installed / "pip", "install", "--no-deps", "--force-reinstall", source], check=True)
+    return installed
+
+
+def files_of(package):
+    files = (file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+    return {str(file.relative_to(package)) for file in files}
+
+
+def test_an_install_has_every_file_of_the_packages_and_no_other(reinstalled):
+    (site,) = reinstalled.parent.glob("lib/python*/site-packages")
+    (listing,) = site.glob("stopline-*.dist-info/RECORD")
+    folders = {line.split("/")[0] for line in listing.read_text().splitlines()} - {"..", listing.parent.name}
+    assert folders == {Path(package).name for package in PACKAGES}
+    for package in PACKAGES:
+        assert files_of(site / Path(package).name) == files_of(ROOT / package) >= {"py.typed"}
+
+
+@pytest.mark.parametrize(
+    "command", [["stopline", "run", "--", "claude"], ["stopline-claude"]], ids=["run", "stand-in"]
+)
+def test_an_install_rescues_a_job_of_the_real_claude_code(reinstalled, simulator, tmp_path, command):
+    job = launch_job("claude", simulator.url("job-2+server,at=2,times=1"), tmp_path, retries=False)
+    program, *words = command
+    ended = job._replace(argv=[reinstalled / program, *words, *job.argv[1:]]).bare()
+    assert (ended.returncode, ended.stdout) == (0, "The answer is 42.\n"), ended.stderr
+    assert "resuming its session" in ended.stderr
+    assert step_runs(job.cwd) == once_each(2)
+
+
+def test_an_install_runs_both_surfaces_and_the_dashboard(reinstalled, tmp_path):
+    port, environment = free_port(), bare(reinstalled, tmp_path)
 
     def run(*command):
         return subprocess.run(
