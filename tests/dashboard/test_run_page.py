@@ -119,6 +119,7 @@ def test_a_failed_run_can_be_resumed_followed_up_and_run_again(page, gateway, op
 
     visit(page, f"runs/{failed['id']}")
     expect(region(page, "Why it ended")).to_contain_text("Provider unavailable")
+    expect(region(page, "Why it ended").locator("code")).to_have_text("attempts = 1")
     expect(page.get_by_role("main")).not_to_contain_text("Stops the run")
     resumed = new_run_after("Resume")
     assert (resumed["state"], resumed["parent"], session(resumed)) == (
@@ -189,6 +190,18 @@ def test_a_run_from_ci_shows_the_calls_in_its_record_and_offers_no_resume(page, 
     expect(region(page, "Timeline")).to_contain_text(re.compile("6 earlier tool calls.*rm -rf buildRefused"))
     expect(region(page, "Usage")).to_contain_text("7, 1 refusedTokens inNot reportedCost$0.0123")
     assert page.get_by_role("button", name="Run again").count() == 0
+
+
+def test_the_warnings_of_a_run_that_succeeded_are_folded(page, gateway):
+    now = datetime.now(UTC).isoformat()
+    run = gateway.report(attempts=[{"number": 1, "started_at": now, "ended_at": now, "stderr": "WARNING"}])
+    visit(page, f"runs/{run['id']}")
+    expect(page.get_by_text("WARNING")).to_have_count(1)
+    expect(page.get_by_text("WARNING")).to_be_hidden()
+    page.get_by_text("stderr", exact=True).click()
+    page.evaluate("dispatchEvent(new HashChangeEvent('hashchange'))")  # which draws the page again
+    visit(page, f"runs/{run['id']}")
+    expect(page.get_by_text("WARNING")).to_be_visible()
 
 
 def test_the_middle_of_a_long_outage_is_folded(page, gateway):

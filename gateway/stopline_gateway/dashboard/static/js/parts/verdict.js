@@ -8,3 +8,10 @@ export const evidence = (value) => h("span", { title: evidenceMeaning(value) }, 
 /** What the agent itself said of a failure, if the detail does not already say it. */
 export const stated = ({ agent_stated: words, detail }) =>
   words && !detail.includes(words) && h("p.soft.stated", `(agent stated: ${words})`);
+
+/** Advice names a setting in backticks. */
+export const adviceText = (text) =>
+  h(
+    "p.wrap",
+    text.split(/`([^`]+)`/).map((piece, place) => (place % 2 ? h("code", piece) : piece)),
+  );

@@ -8,6 +8,7 @@ import { link, runLink } from "../lib/router.js";
 import { button, commandError, emblem, meta, time } from "../parts/basics.js";
 import { BulkResume, holdText } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
+import { adviceText } from "../parts/verdict.js";
 import { labelTitle } from "../parts/words.js";
 
 const FIRST_SHOWN = 4; // so that a bad day does not push the chart off the screen
@@ -33,7 +34,7 @@ export function attention(page, refresh) {
       facts: label && facts(alarm, filters),
       text: [
         h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
-        alarm.advice && h("p.wrap", alarm.advice),
+        alarm.advice && adviceText(alarm.advice),
         label && agent?.held && h("p.wrap.hold", icon("pause"), holdText({ held: agent.held })),
       ],
       actions:

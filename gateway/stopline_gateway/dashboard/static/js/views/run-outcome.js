@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { dayAndClock, duration, plural } from "../lib/format.js";
 import { card, excerpt, labelBadge, quote, terms, time } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
-import { evidence, stated } from "../parts/verdict.js";
+import { adviceText, evidence, stated } from "../parts/verdict.js";
 import {
   attemptCount,
   choiceWords,
@@ -44,7 +44,7 @@ function why({ state, failure, advice, ended_by: endedBy, resets_at: resetsAt })
           ["Retry after", !resetsAt && failure.retry_after > 0 && duration(failure.retry_after)],
         ]),
     ),
-    advice && h(".next-step", icon("next"), h("", h("h3", "What to do next"), h("p.wrap", advice))),
+    advice && h(".next-step", icon("next"), h("", h("h3", "What to do next"), adviceText(advice))),
   );
 }
 

@@ -59,12 +59,7 @@ export class Timeline {
         rows.length > 0 && h("ol.entries", rows),
         !rows.length && !attempt.ended_at && h("p.faint", "Waiting for the agent's first words…"),
         failure && failure.agent_stated !== run.failure?.agent_stated && stated(failure),
-        attempt.stderr &&
-          h(
-            "figure",
-            h("figcaption.caption", "stderr"),
-            quote(plain(attempt.stderr), `stderr of attempt ${number}`, { class: "from-end" }),
-          ),
+        attempt.stderr && stderr(attempt, run),
       ),
     );
   }
@@ -101,6 +96,15 @@ export class Timeline {
 }
 
 const same = (one, other) => one.label === other?.label && one.detail === other.detail;
+
+/** Agents warn of many things, so it starts folded unless it may explain why the run ended. */
+const stderr = (attempt, run) =>
+  h(
+    "details.stderr",
+    { open: Boolean(run.failure) && attempt === run.attempts.at(-1) },
+    h("summary.row.caption", h("span.fold", icon("down")), "stderr"),
+    quote(plain(attempt.stderr), `stderr of attempt ${attempt.number}`, { class: "from-end" }),
+  );
 
 function heading(attempt, run, stoppedIn) {
   const { text, tone, icon: name } = attemptLook(attempt, run);

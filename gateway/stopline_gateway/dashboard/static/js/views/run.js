@@ -108,7 +108,7 @@ function heading(current) {
     ".run-heading",
     h(".row.run-title", stateIcon(current.state), h("h1", runTitle(current))),
     h(
-      ".row.level",
+      ".row.level.wraps",
       h(
         "span.row.level",
         { role: "status" },
