@@ -51,7 +51,11 @@ def test_an_operator_signs_in_watches_a_failure_filters_outlasts_a_restart_and_c
     failed = start(page, "spent", "Review the parser")
     expect(why).to_contain_text("provider-quota-exceeded")
     record = gateway.record(failed)
-    for text in (record["failure"]["detail"], record["failure"]["evidence"], record["advice"]):
+    for text in (
+        record["failure"]["detail"],
+        record["failure"]["evidence"],
+        record["advice"].replace("`", ""),
+    ):
         expect(why).to_contain_text(text)
     expect(page.get_by_role("region", name="Timeline")).to_contain_text(re.compile(r"Decision:\s*Stop"))
 
