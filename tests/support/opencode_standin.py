@@ -11,19 +11,18 @@ import asyncio
 import itertools
 import json
 import re
-import threading
 import time
 from collections import defaultdict
-from concurrent.futures import Future
 
 from aiohttp import web
 
 from tests.support.opencode_plays import Session, answers
+from tests.support.threaded_server import ThreadedServer
 
 DEFAULT_MODEL = {"providerID": "mock", "modelID": "model"}
 
 
-class StandIn:
+class StandIn(ThreadedServer):
     """`events=False` answers `/event` with a JSON error, which leaves a client nothing but polling."""
 
     def __init__(self, events=True, port=0):
@@ -41,18 +40,6 @@ class StandIn:
         self._played = defaultdict(int)
         self._subscribers = set()
         self._ids = itertools.count(1)
-
-    def __enter__(self):
-        ready, self._stop = Future(), Future()
-        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(ready)], daemon=True)
-        self._thread.start()
-        self.url = ready.result(timeout=60)
-        return self
-
-    def __exit__(self, *_):
-        if not self._stop.done():
-            self._stop.set_result(None)
-        self._thread.join()
 
     def script(self, *plays):
         name = self.new_id("script")

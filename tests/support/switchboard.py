@@ -1,34 +1,23 @@
 """One provider URL whose scenario a test can change while agents are using it."""
 
 import asyncio
-import threading
 import uuid
-from concurrent.futures import Future
 
 import aiohttp
 from aiohttp import web
 
+from tests.support.threaded_server import ThreadedServer
+
 _PASSED_ON = ("content-type", "retry-after", "x-should-retry")
 
 
-class Switchboard:
+class Switchboard(ThreadedServer):
     """It passes each request on to the simulator, under the present `scenario`."""
 
     def __init__(self, simulator, scenario):
         self.scenario = scenario
         self._simulator = simulator
         self._tag = uuid.uuid4().hex[:12]
-
-    def __enter__(self):
-        ready, self._stop = Future(), Future()
-        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(ready)], daemon=True)
-        self._thread.start()
-        self.url = ready.result(timeout=60)
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set_result(None)
-        self._thread.join()
 
     async def _serve(self, ready):
         app = web.Application(client_max_size=64 << 20)
