@@ -10,7 +10,7 @@ from stopline_action.collector import collect_rarely
 
 # The summaries stand here so that `--help` loads no subcommand.
 _COMMANDS = {
-    "run": "Run an agent, stop it if it is doomed, and say why.",
+    "run": "Run an agent, and get its job through provider failures.",
     "classify": "Give the verdict on one error payload, as JSON.",
     "explain": "Say what went wrong in a saved agent log.",
     "simulate": "Serve a model provider that fails on request.",
@@ -40,7 +40,7 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @_with_version
 def main() -> None:
-    """Stop doomed coding-agent runs at once, retry what can recover, and say why.
+    """Finish a coding agent's job if that can be done, end it at once if not, and show what was done.
 
     \b
     Put it before the command that you already have:

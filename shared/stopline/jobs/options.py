@@ -37,7 +37,7 @@ FLAGS = {
         "TIME",
         values.duration,
         "How long to wait for a failing provider without progress. If given, it holds from the start, so 6h"
-        " sleeps through a plan's reset.  [default: 15m, once the run has worked]",
+        " sleeps through a plan's reset.  [default: 15m, once the model has responded]",
     ),
     "stall": Flag(
         FlagGroup.FINISHING,
@@ -84,7 +84,7 @@ FLAGS = {
         FlagGroup.LIMITS,
         "N",
         values.attempts,
-        "Give up after this many attempts.  [default: 3 until the run has worked; 1 for a text command]",
+        "Give up after this many attempts.  [default: 3 until the model responds; 1 for a text command]",
     ),
     "inactivity": Flag(
         FlagGroup.LIMITS, "TIME", values.duration, "Give up after this long without progress."
