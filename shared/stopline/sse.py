@@ -13,6 +13,7 @@ MAX_FRAME_LINES = 100_000
 # time of going line by line. The first is for a chunk with no CR, where `.` is much faster than a class.
 _USUAL_FRAMES = re.compile(rb"((?:event: (.*+)\n)?data: (.*+)\n\n|(?s:.+))")
 _USUAL_FRAMES_WITH_CR = re.compile(rb"((?:event: ([^\r\n]*+)\r?\n)?data: ([^\r\n]*+)\r?\n\r?\n|(?s:.+))")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _ID_FIELD = re.compile(rb"id(?<![^\r\n]id)(?:: ?+([^\r\n\0]*+))?(?=[\r\n])")
 
 # The lines up to a blank one: their bytes as sent, the event's name or nothing, and its data. The data is
@@ -60,14 +61,21 @@ class Framer:
 
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that this chunk completes."""
+        if self._lines or self._partial:
+            if (blank := _BLANK_LINE.search(chunk)) is None:
+                return self._read_lines(chunk)
+            # Only the frame that was split needs the slow way.
+            return self._read_lines(chunk[: blank.end()]) + self.feed(chunk[blank.end() :])
+        if not 0 < len(chunk) <= self._limit:
+            return self._read_lines(chunk)
+        frames: list[Frame] = (_USUAL_FRAMES_WITH_CR if 0x0D in chunk else _USUAL_FRAMES).findall(chunk)
+        rest = b"" if frames[-1][2] else frames.pop()[0]
+        if frames:
+            self._at_start = self._after_cr = False
+        return frames + self._read_lines(rest) if rest else frames
+
+    def _read_lines(self, chunk: bytes) -> list[Frame]:
         frames: list[Frame] = []
-        if not (self._lines or self._partial) and 0 < len(chunk) <= self._limit:
-            frames = (_USUAL_FRAMES_WITH_CR if 0x0D in chunk else _USUAL_FRAMES).findall(chunk)
-            chunk = b"" if frames[-1][2] else frames.pop()[0]
-            if frames:
-                self._at_start = self._after_cr = False
-            if not chunk:
-                return frames
         lines, data = self._lines, self._data
         for line in self._whole_lines(chunk):
             lines.append(line)

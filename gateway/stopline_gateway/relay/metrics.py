@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate, product
+from operator import add
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -66,7 +67,7 @@ class RelayMetrics(Collector):
             if any(event.tokens):
                 model = self._names.name(upstream, event.model, served=event.verdict is None)
                 sums = self._tokens[upstream, model, event.caller]
-                sums[:] = map(int.__add__, sums, event.tokens)
+                sums[:] = map(add, sums, event.tokens)
             if verdict := event.verdict:
                 self._verdicts.count("relay", verdict.kind, verdict.evidence)
                 counts["failures", upstream, verdict.label, _CAUSES[event.callers_fault]] += 1

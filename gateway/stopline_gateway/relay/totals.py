@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from datetime import UTC, datetime
 from functools import cache, partial
+from operator import add
 from typing import TypeAlias
 
 from sqlalchemy import Connection, Table, TextClause, delete, text
@@ -70,8 +71,7 @@ class RelayTotals:
             self.failed_at[one.upstream, one.key, model] = one.started
         place = (_minute(), one.upstream, one.key, model, one.caller)
         sums = tries.get(place) or tries.setdefault(place, [0] * 6)
-        for at, number in enumerate((1, one.verdict is not None, *one.tokens)):
-            sums[at] += number
+        sums[:] = map(add, sums, (1, one.verdict is not None, *one.tokens))
 
     async def keep_writing(self) -> None:
         prune_at = 0.0

@@ -58,7 +58,10 @@ def without(headers: MultiMapping[str], dropped: frozenset[str]) -> CIMultiDict[
     for listed in headers.getall("connection", ()):
         if listed != "keep-alive":
             dropped = dropped | {name.strip() for name in listed.lower().split(",")}
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+    kept = CIMultiDict(headers)
+    for name in dropped.intersection(map(str.lower, headers)):
+        del kept[name]
+    return kept
 
 
 def for_caller(sent: MultiMapping[str], dropped: frozenset[str], *, verbatim: bool) -> CIMultiDict[str]:
