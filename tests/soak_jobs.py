@@ -1,8 +1,8 @@
 """`python -m tests.soak_jobs [ROUNDS]`: real agents' jobs on two replicas, through faults and restarts.
 
-Each round has a kill -9, a spent key, an outage and a rolling restart. At the end an operator resumes what
-failed, and reruns any job whose gateway was killed before its agent had named a session. The soak fails
-unless every accepted job has then finished, and no tool has run twice.
+Each round has a kill -9, a spent key, an outage and a rolling restart. A job may fail only on its provider,
+as do the three that start a hold, and at the end an operator resumes those. The soak fails if a job was lost
+to a crash or a restart, if one has not finished after that, or if a tool has run twice.
 """
 
 import itertools
@@ -79,11 +79,12 @@ def _active_runs(gateway):
     return sum(float(line.split()[-1]) for line in lines if line.startswith("stopline_runs_active"))
 
 
-def report(soak, runs, rerun):
+def report(soak, runs):
     def job_of(run):
         return job_of(runs[run["parent"]]) if run["parent"] else run["id"]
 
     finished = {job_of(run) for run in runs.values() if run["state"] == "succeeded"}
+    broken = {job_of(run) for run in runs.values() if run["failure"] and not run["failure"]["kind"]}
     ran = Counter()
     for step, mark in soak.tool_runs():
         (run,) = (run for run in runs.values() if int(mark) in marks_of_run(run["id"]))
@@ -93,13 +94,15 @@ def report(soak, runs, rerun):
         jobs = {job for job in soak.jobs if runs[job]["agent"] == agent}
         unaided = sum(runs[job]["state"] == "succeeded" for job in jobs)
         twice = sum(times > 1 for (job, _), times in ran.items() if job in jobs)
-        rows.append([agent, len(jobs), unaided, len(jobs & finished - rerun), len(jobs & finished), twice])
+        lost = (jobs - finished) | (jobs & broken)
+        rows.append([agent, len(jobs), unaided, len(jobs & finished), len(lost), twice])
+    rows.append(["All", *map(sum, list(zip(*rows, strict=True))[1:])])
     columns = [
         "Agent",
         "Jobs accepted",
         "Finished by themselves",
         "After `resume`",
-        "After `rerun`",
+        "Lost",
         "Tools run twice",
     ]
     print_table("Jobs through kill -9, a spent key, an outage and a rolling restart", columns, rows)
@@ -107,7 +110,7 @@ def report(soak, runs, rerun):
         if run["failure"]:
             after = "finished later" if job_of(run) in finished else "NOT FINISHED"
             print(f"{run['agent']}, {after}: {run['failure']['label']}: {run['failure']['detail'][:150]}")
-    return all(accepted == done and not twice for _, accepted, *_, done, twice in rows)
+    return not any(lost or twice for *_, lost, twice in rows)
 
 
 def main(rounds=1):
@@ -128,10 +131,8 @@ def main(rounds=1):
             soak.fault("overloaded", each=1)
             soak.rolling_restart()
         soak.settled()
-        skipped = {run["id"] for run in replicas[0].post("/v1/resume")["skipped"]}
-        for run in skipped:
-            replicas[0].post(f"/v1/runs/{run}/rerun", expect=202)
-        passed = report(soak, soak.settled(), skipped)
+        replicas[0].post("/v1/resume")
+        passed = report(soak, soak.settled())
         errors = [line for each in replicas for line in each.log().splitlines() if '"level":"error"' in line]
         print(*errors[:20], sep="\n")
         return passed and not errors

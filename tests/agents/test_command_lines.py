@@ -107,18 +107,18 @@ def test_a_command_is_put_on_its_event_stream_and_keeps_its_meaning(command, fre
 @pytest.mark.parametrize(
     ("command", "resumed"),
     [
-        ("claude -p hi --model opus --add-dir a b", f"GO -p --model opus --add-dir a b {CLAUDE} --resume S"),
-        ("claude --resume=old --fork-session -p -- hi", f"GO -p {CLAUDE} --resume S"),
-        ("claude -cp hi --session-id old --new-flag x", f"GO -p --new-flag x {CLAUDE} --resume S"),
-        ("codex -c a=1 e -s read-only hi -i a.png", "-c a=1 exec -s read-only --json -C . resume S GO"),
-        ("codex exec -C dir resume --last hi -m x", "exec -C dir -m x --json resume S GO"),
-        ("gemini --prompt=hi -r 3 -m x", "-m x --output-format stream-json --resume S -p GO"),
-        ("gemini -y fix the tests", "-y --output-format stream-json --resume S -p GO"),
+        ("claude -p hi --model opus --add-dir a b", f"-p --model opus --add-dir a b {CLAUDE} --resume S"),
+        ("claude --resume=old --fork-session -p -- hi", f"-p {CLAUDE} --resume S"),
+        ("claude -cp hi --session-id old --new-flag x", f"-p --new-flag x {CLAUDE} --resume S"),
+        ("codex -c a=1 e -s read-only hi -i a.png", "-c a=1 exec -s read-only --json -C . resume S -"),
+        ("codex exec -C dir resume --last hi -m x", "exec -C dir -m x --json resume S -"),
+        ("gemini --prompt=hi -r 3 -m x", "-m x --output-format stream-json --resume S"),
+        ("gemini -y fix the tests", "-y --output-format stream-json --resume S"),
     ],
 )
 def test_a_resumed_attempt_keeps_the_options_and_loses_the_prompt(command, resumed):
     assert line(command).resumable
-    assert join(line(command).resumed("S", "GO")) == resumed
+    assert join(line(command).resumed("S")) == resumed
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Reading the journal."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -121,6 +121,14 @@ def latest_resume(connection: Connection, run: str) -> str:
     while later := connection.scalar(select(runs.c.resumed_by).where(runs.c.id == run)):
         run = later
     return run
+
+
+def belong_to_others(connection: Connection, sessions: Iterable[str], run: str, since: datetime) -> bool:
+    """Whether each session was named by another run, of those that had not ended by then."""
+    recent = select(jobs.c.run).union(select(runs.c.id).where(runs.c.ended_at >= microseconds(since)))
+    theirs = select(events.c.id).where(events.c.run.in_(recent), events.c.run != run).limit(1)
+    naming = (events.c.record.contains(f'"session":"{session}"', autoescape=True) for session in sessions)
+    return all(connection.scalar(theirs.where(condition)) for condition in naming)
 
 
 def run_with_key(connection: Connection, key: str) -> Duplicate | None:

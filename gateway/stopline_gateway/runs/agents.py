@@ -7,6 +7,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ from stopline.agents.console import Console
 from stopline.agents.opencode.api import OpenCodeError
 from stopline.agents.opencode.server import OpenCodeServer
 from stopline.agents.opencode.server_agent import OpenCodeAgent, check_fallbacks
-from stopline.agents.sessions import session_is_here
+from stopline.agents.sessions import session_is_here, sessions_active_since
 from stopline.agents.verify import verifier
 from stopline.jobs.values import fallback_values
 from stopline.runs.plan import Plan
@@ -117,6 +118,11 @@ class ConfiguredCommand(ConfiguredAgent):
     async def has_session(self, session: str) -> bool:
         with _unavailable_on(OSError):
             return await asyncio.to_thread(session_is_here, session, self._invocation())
+
+    async def sessions_active_since(self, since: datetime) -> set[str]:
+        """Raises `AgentUnavailableError` if it could have worked without saving one."""
+        with _unavailable_on(OSError):
+            return await asyncio.to_thread(sessions_active_since, since.timestamp(), self._invocation())
 
     async def trouble(self) -> str | None:
         return await asyncio.to_thread(self._missing)

@@ -15,21 +15,20 @@ from stopline.runs.limits import Limits
 from stopline.runs.plan import Continuation
 from stopline.runs.record import MAX_TOOL_CALLS, Decision, EndedBy, Failure, Record, State
 from stopline.runs.recorder import Recorder
-from stopline.runs.seam import Agent, Exit, Outcome
+from stopline.runs.seam import Agent, Exit
 from stopline.runs.supervisor import Supervisor
 from stopline.verdict import Label
-from stopline_gateway.errors import AgentUnavailableError
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
 from stopline_gateway.logs import fields, log
 from stopline_gateway.runs.agents import ConfiguredAgent
 from stopline_gateway.runs.commands import GatewayCommand, RemovedAgent
+from stopline_gateway.runs.crashes import WENT_AWAY, end_of_open_attempt, finds_session
 from stopline_gateway.runs.queue_control import QueueControl
 
 CANCELLED = own_failure(Label.CANCELLED, "cancelled through the gateway's API")
 AGENT_REMOVED = own_failure(Label.INTERRUPTED, "its agent has left the config")
 _UNREADABLE = own_failure(Label.INTERRUPTED, "its prompt was sealed under another STOPLINE_TOKEN")
-_WENT_AWAY = "the gateway that ran this agent went away"
 _SHORTAGE_PAUSE = 0.25
 _AS_ACCEPTED = ("id", "surface", "agent", "created_at", "prompt", "parent", "caller", "metadata")
 # Reading a running record means replaying the small events since the last whole one.
@@ -170,24 +169,12 @@ class CarriedRun:
             return None
         await kill_leftovers(record.id)
         if last.ended_at:
-            if last.decision is Decision.RESUME and not await self._finds_session(owner):
-                self.end_as(own_failure(Label.INTERRUPTED, f"{_WENT_AWAY}, and its session is not here"))
+            if last.decision is Decision.RESUME and not await finds_session(self._job, owner):
+                self.end_as(own_failure(Label.INTERRUPTED, f"{WENT_AWAY}, and its session is not here"))
             return None
         if not last.handle:  # which is committed before a process starts
             return None
-        if not self._job.within_reach:
-            return Exit(
-                Outcome.LOST, detail=f"{_WENT_AWAY}, and its processes may still run on another machine"
-            )
-        return Exit(Outcome.CRASHED if await self._finds_session(owner) else Outcome.LOST, detail=_WENT_AWAY)
-
-    async def _finds_session(self, owner: ConfiguredAgent | None) -> bool:
-        attempts = reversed(self._job.record.attempts)
-        session = next((attempt.session for attempt in attempts if attempt.session), self._job.task.session)
-        try:
-            return bool(owner and session and await owner.has_session(session))
-        except AgentUnavailableError:
-            return False
+        return await end_of_open_attempt(self._job, owner, self._around.journal)
 
     def _shows_a_response(self, event: RunEvent) -> bool:
         """What a plain command prints may as well be its error."""

@@ -81,5 +81,5 @@ class CommandLine(ABC):
         """The user's own job, on the event stream. `again`: an attempt has failed before."""
 
     @abstractmethod
-    def resumed(self, session: str, prompt: str) -> list[str]:
-        """Go on in `session`, with nothing but `prompt`."""
+    def resumed(self, session: str) -> list[str]:
+        """Go on in `session`. The prompt comes on stdin, where it cannot be taken for an option."""

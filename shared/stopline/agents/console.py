@@ -29,7 +29,7 @@ class Console:
         self._held = Spool()
 
     def stdin(self, turn: Turn, *, replayed: bool = True) -> bytes | Feed:
-        """The input of a fresh attempt: the turn's prompt, else our stdin from its start.
+        """The input of an attempt: the turn's prompt, else our stdin from its start.
 
         To replay a pipe we must read ahead of the command, which would starve a `while read` loop around us.
         """

@@ -126,7 +126,7 @@ class ProcessAgent:
         )
 
     def input_for(self, command: Command, turn: Turn) -> bytes | Feed:
-        return None if turn.resume else command.console.stdin(turn, replayed=command.replays_stdin)
+        return command.console.stdin(turn, replayed=command.replays_stdin)
 
     async def _stdout(self, chunk: bytes) -> None:
         assert self._output
@@ -157,7 +157,7 @@ class ProcessAgent:
         line = type(self.line)(command.arguments)  # the tap may have changed them
         if turn.model:
             line = line.with_model(turn.model)
-        return line.resumed(turn.resume, turn.prompt or "") if turn.resume else line.fresh(turn.number > 1)
+        return line.resumed(turn.resume) if turn.resume else line.fresh(turn.number > 1)
 
     def _new_dialect(self, link: Link) -> Dialect | None:
         if not self.spec.dialect:

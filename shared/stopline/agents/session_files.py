@@ -1,6 +1,6 @@
-"""What `--state` needs of an agent to carry its session to another machine."""
+"""An agent's saved sessions: for `--state` to carry one elsewhere, and for a gateway after a crash."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -37,3 +37,13 @@ class SessionFiles(Protocol):
 
     def load(self, session: str, place: Place) -> None:
         """Called once the files are in place. Afterwards the agent can resume under the same id."""
+
+    def active_since(self, since: float, place: Place) -> set[str]:
+        """Every session that may have begun work from then on, in seconds since the epoch.
+
+        Raise OSError if this command could work without leaving a trace here.
+        """
+
+
+def written_since(since: float, files: Iterable[Path]) -> list[Path]:
+    return [file for file in files if file.stat().st_mtime >= since]

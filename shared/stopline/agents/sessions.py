@@ -1,4 +1,4 @@
-"""Whether a command could resume a session on this machine."""
+"""What a command has saved of its sessions on this machine."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,3 +18,11 @@ def session_is_here(session: str, found: Invocation) -> bool:
         return False
     with TemporaryDirectory(prefix="stopline-") as scratch:
         return bool(found.spec.session_files.find(session, place_of(found, Path(scratch))))
+
+
+def sessions_active_since(since: float, found: Invocation) -> set[str]:
+    """It blocks, and raises OSError if the command could have worked without saving a session."""
+    if not (found.line and found.line.resumable and found.spec.session_files):
+        raise OSError("the command keeps no sessions")
+    with TemporaryDirectory(prefix="stopline-") as scratch:
+        return found.spec.session_files.active_since(since, place_of(found, Path(scratch)))

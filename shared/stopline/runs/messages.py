@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from stopline.runs.record import Reason, Record, ToolCall
 
+_UNSAVED_CALLS = 5
 _GO_ON = (
     "Continue the task from where you stopped. Tool calls that have already run must not be made again. "
     "End with your whole answer."
@@ -39,6 +40,13 @@ def note_for(reason: Reason | str | None, detail: str) -> str | None:
     return note.format(detail=detail) if (note := _BY_REASON.get(reason)) else None
 
 
+def after_interruption(record: Record, prompt: str | None) -> str:
+    """An agent that was killed may not have saved its last steps, or even its `prompt`."""
+    if calls := record.tool_calls[-_UNSAVED_CALLS:]:
+        return f"Your last tool calls had started, even if you cannot see them above:\n\n{_listed(calls)}"
+    return f"In case you cannot see it above, the task is:\n\n{prompt}" if prompt else ""
+
+
 def calls_of_other_agents(record: Record, agent: str | None) -> Sequence[ToolCall] | None:
     """What was done since this agent's last attempt; `None` if no other agent has had one since."""
     own = [a.number for a in record.attempts if (a.changed and a.changed.agent) == agent]
@@ -51,9 +59,12 @@ def calls_of_other_agents(record: Record, agent: str | None) -> Sequence[ToolCal
 def work_so_far(calls: Sequence[ToolCall]) -> str:
     if not calls:
         return "Another agent began this task and may have done part of it. Check before you redo anything."
-    lines = "\n".join(f"- {call.name} ({call.state}): {call.input}" for call in calls)
     earlier = f", after {calls[0].number - 1} earlier ones" if calls[0].number > 1 else ""
     return (
         f"Another agent worked on this task until it was cut off. It made the tool calls below{earlier}. "
-        f"Their work is in place, so go on from there and do not make them again.\n\n{lines}"
+        f"Their work is in place, so go on from there and do not make them again.\n\n{_listed(calls)}"
     )
+
+
+def _listed(calls: Sequence[ToolCall]) -> str:
+    return "\n".join(f"- {call.name} ({call.state}): {call.input}" for call in calls)

@@ -63,7 +63,11 @@ class Prompts:
         if session and self.reason != Reason.OVERFLOW:
             if calls:
                 self._unheard = f"{self._unheard or messages.CONTINUE}\n\n{messages.work_so_far(calls)}"
-            return self._unheard or messages.CONTINUE, session
+            words = self._unheard or messages.CONTINUE
+            if self.reason == Reason.INTERRUPTED and not calls and not record.answer:
+                unanswered = None if self._earlier or record.usage.tokens else self._prompt
+                words = f"{words}\n\n{messages.after_interruption(record, unanswered)}".rstrip()
+            return words, session
         earlier = self._earlier if self.builds_on_tools else None
         agents = {a.changed and a.changed.agent for a in record.attempts} | {agent}
         takes_over = earlier or (record.tools_ran and len(agents) > 1)

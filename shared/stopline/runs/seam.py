@@ -51,6 +51,7 @@ class Outcome(Enum):
     NOT_STARTED = auto()
     LOST = auto()  # it went away mid-run, and what became of its work is not known
     CRASHED = auto()  # its gateway died, nothing of it runs any more, and its session can go on
+    CRASHED_IDLE = auto()  # likewise, but the agent was still starting up, so it has done nothing
 
 
 class Exit(NamedTuple):

@@ -85,10 +85,10 @@ def test_at_exit_0_only_its_own_error_line_fails_a_wrapper(stream, text, label):
 
 def test_a_resume_drops_the_prompt_and_gets_what_is_left_of_each_budget():
     budgets = "--max-session-turns 10 --max-tool-calls=3 --max-wall-time 2m"
-    resumed = line("qwen", f"fix it -c --fork-session {budgets} -o stream-json").resumed("s", "on")
+    resumed = line("qwen", f"fix it -c --fork-session {budgets} -o stream-json").resumed("s")
     words = line("qwen", " ".join(resumed)).with_budgets_less(turns=4, calls=5, seconds=30)
     left = "--max-session-turns 6 --max-tool-calls 0 --max-wall-time 90"
-    assert " ".join(words) == f"{left} -o stream-json --resume s -p on"
+    assert " ".join(words) == f"{left} -o stream-json --resume s"
 
 
 @pytest.mark.parametrize("option", ["--no-chat-recording", "--chat-recording=false", "--worktree w"])

@@ -112,10 +112,9 @@ class ClaudeCommandLine(CommandLine):
             options = options.replacing(SESSION_OPTIONS, "--resume", session)
         return options.words()
 
-    def resumed(self, session: str, prompt: str) -> list[str]:
+    def resumed(self, session: str) -> list[str]:
         options = self._on_events().without(*SESSION_OPTIONS, *FORK_POINT, positionals=False)
-        words = options.plus("--resume", session).words()
-        return words if self.converses else [prompt, *words]
+        return options.plus("--resume", session).words()
 
     def _on_events(self) -> Options:
         options = self.options if self.options.has("-p", "--print") else self.options.plus("-p")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stopline.agents.claude.usage import usage_of_models
-from stopline.agents.session_files import Place
+from stopline.agents.session_files import Place, written_since
 from stopline.agents.settings import home_of
 from stopline.json_values import object_at, parse_json
 from stopline.patterns import compiled
@@ -14,6 +14,8 @@ from stopline.runs.usage import minus
 
 _PART = r"[\w-][\w.-]*"
 _SAVED_COST = b'\n{"type":"cost-state"'
+# A call is noted before it runs, while the messages are saved a little later.
+_SIGNS_OF_WORK = (b'"type":"user"', b'"type":"call-started"')
 
 
 class ClaudeSessions:
@@ -33,6 +35,12 @@ class ClaudeSessions:
 
     def load(self, session: str, place: Place) -> None:
         """`--resume ID` finds the session under any folder's name."""
+
+    def active_since(self, since: float, place: Place) -> set[str]:
+        if place.environment.get("CLAUDE_CODE_SKIP_PROMPT_HISTORY"):
+            raise OSError("Claude Code keeps no transcripts")
+        files = written_since(since, _projects(place.directory, place.environment).glob("*/*.jsonl"))
+        return {file.stem for file in files if any(mark in file.read_bytes() for mark in _SIGNS_OF_WORK)}
 
 
 def transcript_of(session: str, directory: Path, environment: Mapping[str, str]) -> Path | None:

@@ -84,7 +84,7 @@ class CodexCommandLine(CommandLine):
     def fresh(self, again: bool) -> list[str]:
         return self._on_events().words()
 
-    def resumed(self, session: str, prompt: str) -> list[str]:
+    def resumed(self, session: str) -> list[str]:
         options = self._on_events().without("--last", "--all", "-i", "--image")
         at = self._subcommand_at(options)
         own = Options(options[at:]).without(positionals=False)
@@ -93,7 +93,7 @@ class CodexCommandLine(CommandLine):
             "-C", "--cd", "--remote", "--cloud"
         ):
             own = own.plus("-C", ".")
-        return [*Options(options[:at]).words(), "exec", *own.words(), "resume", session, prompt]
+        return [*Options(options[:at]).words(), "exec", *own.words(), "resume", session, "-"]
 
     def _on_events(self) -> Options:
         return self.options if self.form is Form.EVENTS else self.options.plus("--json")

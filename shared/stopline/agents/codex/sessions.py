@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from stopline.agents.codex.command_line import CodexCommandLine
 from stopline.agents.codex.rollout import THREAD_ID, created_at
-from stopline.agents.session_files import Place
+from stopline.agents.session_files import Place, written_since
 from stopline.agents.settings import home_of
 from stopline.patterns import compiled
 
 FILE_NAME = rf"sessions/\d{{4}}/\d\d/\d\d/rollout-[\dT-]{{1,30}}-({THREAD_ID})\.jsonl"
+_THREAD_ID_LENGTH = 36
 
 
 def codex_home(environment: Mapping[str, str], directory: str | Path) -> Path:
@@ -41,3 +43,9 @@ class CodexSessions:
 
     def load(self, session: str, place: Place) -> None:
         """Codex finds the file by itself."""
+
+    def active_since(self, since: float, place: Place) -> set[str]:
+        if CodexCommandLine(place.arguments).options.has("--remote", "--cloud"):
+            raise OSError("Codex works on another machine")
+        files = codex_home(place.environment, place.directory).glob("sessions/*/*/*/rollout-*.jsonl")
+        return {file.stem[-_THREAD_ID_LENGTH:] for file in written_since(since, files)}

@@ -52,9 +52,9 @@ class GeminiCommandLine(CommandLine):
         # The id of a session whose first request failed can be neither resumed nor started again.
         return (self._on_events().without("--session-id") if again else self._on_events()).words()
 
-    def resumed(self, session: str, prompt: str) -> list[str]:
+    def resumed(self, session: str) -> list[str]:
         options = self._on_events().without(*SESSION_OPTIONS, "-p", "--prompt", positionals=False)
-        return options.plus("--resume", session).plus("-p", prompt).words()
+        return options.plus("--resume", session).words()
 
     def _on_events(self) -> Options:
         if self.form is Form.EVENTS:

@@ -7,7 +7,7 @@ from pathlib import Path
 from stopline.agents.gemini.settings import gemini_home
 from stopline.agents.gemini.tools import GeminiToolCalls
 from stopline.agents.growing_file import GrowingFile
-from stopline.agents.session_files import Place
+from stopline.agents.session_files import Place, written_since
 from stopline.json_values import object_at, parse_json, text_at
 from stopline.patterns import compiled
 
@@ -91,6 +91,11 @@ class GeminiSessions:
     def load(self, session: str, place: Place) -> None:
         """Gemini takes over a folder whose `.project_root` names its directory."""
         (_project_folder(place) / ".project_root").write_text(str(place.directory.resolve()))
+
+    def active_since(self, since: float, place: Place) -> set[str]:
+        home = Path(place.directory, gemini_home(place.environment))
+        files = (file for folder in FOLDERS for file in home.glob(f"{folder}/*/chats/session-*"))
+        return {text_at(_first_record(file), "sessionId") for file in written_since(since, files)}
 
 
 def _project_folder(place: Place) -> Path:

@@ -41,10 +41,6 @@ class OpenCodeCommandLine(CommandLine):
     def fresh(self, again: bool) -> list[str]:
         return self.options.words()
 
-    def resumed(self, session: str, prompt: str) -> list[str]:
+    def resumed(self, session: str) -> list[str]:
         once = ("-c", "--continue", "-s", "--session", "--fork", "-f", "--file", "--command", "--title")
-        return [
-            "run",
-            prompt,
-            *self.options.without(*once, positionals=False).plus("--session", session).words(),
-        ]
+        return ["run", *self.options.without(*once, positionals=False).plus("--session", session).words()]

@@ -161,12 +161,12 @@ class _AttachedAttempt:
         if self._turn.model:
             line = line.with_model(self._turn.model)
         if self._turn.resume:
-            line = OpenCodeCommandLine(line.resumed(self._turn.resume, self._turn.prompt or ""))
+            line = OpenCodeCommandLine(line.resumed(self._turn.resume))
         options = line.options.without("--dir", "-p", "--password", "-u", "--username")
         return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
 
     def _stdin(self) -> bytes | Feed:
-        feed = None if self._turn.resume else self._console.stdin(self._turn)
+        feed = self._console.stdin(self._turn)
         return None if isinstance(feed, int) and os.isatty(feed) else feed
 
     async def _held_back(self, feed: bytes | Feed) -> AsyncIterator[bytes]:

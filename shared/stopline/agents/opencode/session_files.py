@@ -34,7 +34,7 @@ class OpenCodeSessionFiles:
         logged = json.loads(index.read_bytes()) if index.exists() else {}
         index.unlink(missing_ok=True)  # if this fails halfway, the next call starts the log again
         try:
-            with contextlib.closing(sqlite3.connect(_database(place), uri=True)) as database:
+            with contextlib.closing(_connect(_database(place))) as database:
                 database.row_factory = sqlite3.Row
                 _write(log, "a" if logged else "w", _changes(database, session, logged))
             draft = index.with_suffix(".draft")
@@ -58,12 +58,38 @@ class OpenCodeSessionFiles:
         (file := place.scratch / "import.json").write_text(json.dumps(export))
         _run(place, "import", str(file))
 
+    def active_since(self, since: float, place: Place) -> set[str]:
+        import sqlite3
 
-def _database(place: Place) -> str:
+        own = _database(place)
+        elsewhere = OpenCodeCommandLine(place.arguments).options.has("--attach") or own.name == ":memory:"
+        if elsewhere or (own.with_name("storage").exists() and not own.exists()):
+            raise OSError("OpenCode's sessions are not in a database here")
+        try:
+            files = {*own.parent.glob(own.name), *own.parent.glob("opencode*.db")}  # one for each channel
+            return {session for file in files for session in _sessions_with_messages(file, since)}
+        except sqlite3.Error as error:
+            raise OSError(f"cannot read OpenCode's database: {error}") from None
+
+
+def _sessions_with_messages(file: Path, since: float) -> list[str]:
+    with contextlib.closing(_connect(file)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'session'").fetchone():
+            return []  # it was killed while it made its tables
+        query = "SELECT DISTINCT session_id FROM message WHERE time_updated >= ?"
+        return [session for (session,) in database.execute(query, [since * 1000])]
+
+
+def _connect(file: Path) -> "Connection":
+    import sqlite3
+
+    return sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)
+
+
+def _database(place: Place) -> Path:
     variables = place.environment
     data = variables.get("XDG_DATA_HOME") or Path(home_of(variables), ".local/share")
-    path = Path(place.directory, data, "opencode", variables.get("OPENCODE_DB") or "opencode.db")
-    return f"{path.as_uri()}?mode=ro"
+    return Path(place.directory, data, "opencode", variables.get("OPENCODE_DB") or "opencode.db")
 
 
 def _write(log: Path, mode: str, rows: Iterable[Row]) -> None:

@@ -64,9 +64,9 @@ class QwenCommandLine(CommandLine):
         # Qwen refuses to start a session under an id that it has already.
         return (self._on_events().without("--session-id") if again else self._on_events()).words()
 
-    def resumed(self, session: str, prompt: str) -> list[str]:
+    def resumed(self, session: str) -> list[str]:
         options = self._on_events().without(*SESSION_OPTIONS, *PROMPT, positionals=False)
-        return options.plus("--resume", session).plus("-p", prompt).words()
+        return options.plus("--resume", session).words()
 
     def with_budgets_less(self, *, turns: int, calls: int, seconds: float) -> list[str]:
         """Qwen starts its own budgets anew in each process, so a later one gets what is left of them."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stopline.agents.qwen.settings import qwen_home, resolved, settings_files
-from stopline.agents.session_files import Place
+from stopline.agents.session_files import Place, written_since
 from stopline.agents.settings import setting
 from stopline.json_values import parse_json
 from stopline.patterns import compiled
@@ -27,6 +27,12 @@ class QwenSessions:
         first, _, rest = file.read_bytes().partition(b"\n")
         if isinstance(record := parse_json(first), dict) and record.get("cwd") != here:
             file.write_bytes(b"%b\n%b" % (json.dumps(record | {"cwd": here}).encode(), rest))
+
+    def active_since(self, since: float, place: Place) -> set[str]:
+        settings = settings_files(place.directory.resolve(), place.environment)
+        if setting(settings, "general", "chatRecording", comments=True) is False:
+            raise OSError("Qwen Code keeps no sessions")
+        return {file.stem for file in written_since(since, _chats(place).parents[1].glob("*/chats/*.jsonl"))}
 
 
 def _chats(place: Place) -> Path:

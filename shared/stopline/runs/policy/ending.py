@@ -130,7 +130,7 @@ def _next(
     run: RunFacts, failure: Failure, halt: Ruling | None, exited: Exit, now: float, jitter: float
 ) -> Next:
     reason = halt and halt.reason
-    if exited.outcome is Outcome.CRASHED or reason is Reason.INTERRUPTED:
+    if exited.outcome in (Outcome.CRASHED, Outcome.CRASHED_IDLE) or reason is Reason.INTERRUPTED:
         return _after_interruption(run, now)
     if halt and reason and reason is not Reason.STALL:
         run.milestone(now)
