@@ -29,7 +29,9 @@ def has_more_values_than(most: int, data: bytes) -> bool:
     """Told without parsing, which would take some hundred bytes for each value. Keys count as values."""
     if len(data) <= most:
         return False
-    values = re.finditer(rb'(?s)"(?:[^"\\]++|\\.)*+"?|[\]}]|[\w.+-]++', data)
+    # Stepping over each escape of a long string would hold the GIL several times as long.
+    plain = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    values = re.finditer(rb'"[^"]*+"?|[\]}]|[\w.+-]++', plain)
     return next(islice(values, most, None), None) is not None
 
 

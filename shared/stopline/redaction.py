@@ -60,7 +60,7 @@ class Redactor:
         return cls([*known_secrets.in_environment(environ), *extra])
 
     def plus(self, secrets: Iterable[str]) -> "Redactor":
-        more = tuple(secrets)
+        more = tuple(secret for secret in secrets if secret not in self._given)
         return Redactor((*self._given, *more)) if more else self
 
     def learn(self, other: "Redactor") -> None:

@@ -20,6 +20,9 @@ command = ["false"]
 command = ["sleep", "600"]
 [agents.env]
 command = ["env"]
+[agents.keyed]
+command = ["sh", "-c", "echo $0 $1", "--api-key", "flag-3d8b6f1a9c"]
+verify = "env DEPLOY_TOKEN=check-7e1c5a9d3b true"
 [callers.ann]
 token_env = "ANN_TOKEN"
 agents = ["echo", "fails", "hangs"]
@@ -51,10 +54,13 @@ def test_a_caller_cannot_tell_that_anothers_run_exists(team):
         for method, action in [
             ("GET", ""),
             ("GET", "/events"),
+            ("GET", "/next-steps"),
             *(("POST", f"/{a}") for a in ("cancel", "resume", "rerun")),
         ]:
             assert bob.request(method, f"/v1/runs/{run}{action}").status_code == 404, action
     assert {run["caller"] for run in bob.get("/v1/runs").json()["runs"]} <= {"bob"}
+    assert bob.get("/v1/runs?agent=fails&total=true").json()["total"] == 0
+    assert "ann" not in bob.get("/v1/summary").text.split('"')
     assert bob.get("/v1/runs?caller=ann").status_code == 403
     assert bob.post("/v1/resume").json() == {"resumed": [], "skipped": [], "more": False}
     assert [agent["name"] for agent in bob.get("/v1/agents").json()["agents"]] == ["echo"]
@@ -96,6 +102,12 @@ def test_callers_tokens_are_masked_and_withheld_from_agents(team):
         line for line in gateway.run("env")["answer"].splitlines() if "TOKEN" in line or "COPY" in line
     ]
     assert gateway.run("echo", TOKENS["BOB_TOKEN"])["answer"] == "[redacted]"
+
+
+def test_secrets_in_an_agents_command_and_its_check_are_masked(team):
+    gateway, *_ = team
+    assert gateway.run("keyed")["answer"].strip() == "--api-key [redacted]"
+    assert gateway.run("echo", "check-7e1c5a9d3b")["answer"] == "[redacted]"
 
 
 def test_a_reload_changes_agents_and_tokens_and_a_bad_one_changes_nothing(tmp_path):

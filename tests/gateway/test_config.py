@@ -9,7 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from stopline_gateway.access.credentials import agent_environment
+from stopline_gateway.access.credentials import agent_environments
 from stopline_gateway.cli import main
 from stopline_gateway.config.file import load_config
 from stopline_gateway.errors import StartupError
@@ -111,8 +111,8 @@ def test_a_mistake_is_named_without_repeating_a_secret(load, content, cause):
 def test_a_stored_key_reaches_an_agent_only_when_it_is_passed(load):
     config = load(CLEAN + "[agents.trusted]\ncommand = ['x']\npass_env = ['BACKUP_KEY']")
     ours = {"BACKUP_KEY": "k", "STOPLINE_DATABASE": "d", "PGPASSWORD": "p", "LANG": "C"}
-    assert agent_environment(config, config.agents["fix"], ours) == {"LANG": "C"}
-    assert agent_environment(config, config.agents["trusted"], ours) == {"LANG": "C", "BACKUP_KEY": "k"}
+    assert agent_environments(config, ours)["fix"] == {"LANG": "C"}
+    assert agent_environments(config, ours)["trusted"] == {"LANG": "C", "BACKUP_KEY": "k"}
 
 
 def test_the_gateways_secrets_reach_no_agent_under_another_name(load):
@@ -120,7 +120,7 @@ def test_the_gateways_secrets_reach_no_agent_under_another_name(load):
     config = load(CLEAN, database=url)
     ours = {"STOPLINE_TOKEN": "t", "COPY": "t\n", "DATABASE_URL": url, "STOPLINE_RELAY_TOKEN": "r"}
     given = {"ANTHROPIC_API_KEY": "r"}
-    assert agent_environment(config, config.agents["fix"], ours | given) == given
+    assert agent_environments(config, ours | given)["fix"] == given
 
 
 @pytest.mark.parametrize(("written", "seconds"), [("0", 0), ("'0s'", 0), ("'none'", math.inf), ("10", 10)])

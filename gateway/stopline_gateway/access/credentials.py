@@ -65,7 +65,7 @@ def kept_token() -> str:
     return token
 
 
-def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[str, str]) -> dict[str, str]:
+def agent_environments(config: Config, environment: Mapping[str, str]) -> dict[str, dict[str, str]]:
     withheld = {"STOPLINE_DATABASE", "PGPASSFILE", *_secret_variables(config)}
     # The same under another name, as after `--database "$DATABASE_URL"`. The relay's token and the
     # upstreams' keys are not among these, since one in ANTHROPIC_API_KEY is there for the agent.
@@ -73,8 +73,11 @@ def agent_environment(config: Config, agent: AgentConfig, environment: Mapping[s
     if any(_passwords(config.database)):
         values.add(config.database.strip())
     withheld |= {name for name, value in environment.items() if value.strip() in values}
-    withheld |= agent.fallback_variables
-    withheld -= set(agent.pass_env)
+    return {name: _inherited(agent, environment, withheld) for name, agent in config.agents.items()}
+
+
+def _inherited(agent: AgentConfig, environment: Mapping[str, str], withheld: set[str]) -> dict[str, str]:
+    withheld = (withheld | agent.fallback_variables) - set(agent.pass_env)
     return {name: value for name, value in environment.items() if name not in withheld} | agent.env
 
 
@@ -85,10 +88,11 @@ def _only_relays(holder: Identity) -> bool:
 def redactor_for(config: Config, environment: Mapping[str, str], *more: str) -> Redactor:
     fallbacks = {name for agent in config.agents.values() for name in agent.fallback_variables}
     known = [environment.get(name, "").strip() for name in _secret_variables(config) | fallbacks]
-    redactor = Redactor.from_environment(environment, [*known, *_passwords(config.database), *more])
     for agent in config.agents.values():
-        redactor = redactor.plus(known_secrets.in_environment(agent.env))
-    return redactor
+        known += known_secrets.in_environment(agent.env)
+        for command in (agent.command, agent.verify):
+            known += known_secrets.in_arguments(command)
+    return Redactor.from_environment(environment, [*known, *_passwords(config.database), *more])
 
 
 def _secret_variables(config: Config) -> set[str]:

@@ -1,5 +1,6 @@
 """Taking the record of a run that the action made in CI."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,7 +30,7 @@ async def report_run(gateway: Gateway, request: web.Request) -> web.Response:
     if report.id != run:
         raise Problem(422, f"the record's id is {report.id}, but the path names {run}")
     try:
-        record = admitted(report, gateway.redactor)
+        record = await asyncio.to_thread(admitted, report, gateway.redactor)  # masking may take a second
         written = to_json(record).decode()
     except ValueError as error:
         raise Problem(422, str(error)) from None

@@ -32,6 +32,7 @@ M = TypeVar("M", bound=BaseModel)
 NO_NUL = r"^[^\x00]*$"  # which PostgreSQL refuses in any text
 _MOST_VALUES = 50_000
 _BODY_SECONDS = 60
+_LARGE_BODY = 1 << 18  # bytes; parsing more would hold up the event loop
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -162,9 +163,9 @@ async def parse_body(request: web.Request, shape: type[T]) -> T:
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             body = await request.read() or (b"{}" if may_be_empty(shape) else b"")
-        if has_more_values_than(_MOST_VALUES, body):
-            raise Problem(413, f"the body holds more than {_MOST_VALUES} JSON values")
-        parsed: T = _adapter(shape).validate_json(body.removeprefix(codecs.BOM_UTF8), strict=True)  # type: ignore[arg-type]
+        if len(body) > _LARGE_BODY:
+            return await asyncio.to_thread(_parsed, body, shape)
+        return _parsed(body, shape)
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:
@@ -174,6 +175,12 @@ async def parse_body(request: web.Request, shape: type[T]) -> T:
     except ValidationError as error:
         malformed = error.errors(include_input=False)[0]["type"] == "json_invalid"
         raise Problem(400 if malformed else 422, describe_faults(error)) from None
+
+
+def _parsed(body: bytes, shape: type[T]) -> T:
+    if has_more_values_than(_MOST_VALUES, body):
+        raise Problem(413, f"the body holds more than {_MOST_VALUES} JSON values")
+    parsed: T = _adapter(shape).validate_json(body.removeprefix(codecs.BOM_UTF8), strict=True)  # type: ignore[arg-type]
     return parsed
 
 

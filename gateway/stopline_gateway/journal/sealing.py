@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hmac
-import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from stopline.redaction import Redactor
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
 _PIECE = 1 << 16  # characters, which take milliseconds to search
-_WHOLE_LINES = rf"(?s).{{1,{_PIECE}}}[^\n]*\n?"
+_LONGEST_SECRET = 1 << 15  # by which the pieces overlap
 
 
 class StoredPrompt(NamedTuple):
@@ -46,10 +45,8 @@ class Sealer:
             return None
 
     def _holds_a_secret(self, prompt: str) -> bool:
-        if self._redactor.mask_known(prompt) != prompt:
-            return True
-        # In pieces, since a search holds the GIL to its end. One line is enough to show a key's shape.
-        pieces = (found[0] for found in re.finditer(_WHOLE_LINES, prompt))
+        # In pieces, since a search holds the GIL to its end.
+        pieces = (prompt[at : at + _PIECE + _LONGEST_SECRET] for at in range(0, len(prompt), _PIECE))
         return any(self._redactor.redact(piece) != piece for piece in pieces)
 
     def _cipher(self) -> "Fernet":

@@ -21,7 +21,7 @@ from stopline.agents.verify import verifier
 from stopline.jobs.values import fallback_values
 from stopline.runs.plan import Plan
 from stopline.runs.seam import Agent
-from stopline_gateway.access.credentials import agent_environment
+from stopline_gateway.access.credentials import agent_environments
 from stopline_gateway.config.file import AgentConfig, Config
 from stopline_gateway.errors import AgentUnavailableError, StartupError
 
@@ -154,8 +154,9 @@ class AgentOpener(contextlib.AsyncExitStack):
 
     async def open(self, config: Config, environment: Mapping[str, str]) -> dict[str, ConfiguredAgent]:
         agents: dict[str, ConfiguredAgent] = {}
+        environments = agent_environments(config, environment)
         for name, table in config.agents.items():
-            own = agent_environment(config, table, environment)
+            own = environments[name]
             try:
                 if table.opencode:
                     key = (

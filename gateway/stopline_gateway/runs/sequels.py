@@ -1,5 +1,6 @@
 """The new run that resumes, follows up or repeats one that has ended."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Sequels:
 
     async def rerun(self, run: str) -> Submission:
         ended = await self._ended(run)
-        if not (prompt := self._whole_prompt(ended)):
+        if not (prompt := await self._whole_prompt(ended)):
             raise ConflictError(f"the whole prompt of {run} {_NO_PROMPT}")
         return _sequel(ended.record, prompt)
 
@@ -46,7 +47,7 @@ class Sequels:
         if latest != run and not await self._has_failed(latest):
             raise ConflictError(f"{run} has already been resumed, as {latest}")
         ended = await self._ended(latest)
-        record, task, prompt = *ended, self._whole_prompt(ended)
+        record, task, prompt = *ended, await self._whole_prompt(ended)
         if record.state is State.SUCCEEDED:
             raise ConflictError(
                 f"{run} succeeded, so there is nothing to finish: send a prompt to follow it up"
@@ -88,10 +89,10 @@ class Sequels:
             raise ConflictError(f"the session of {record.id} is gone; rerun starts it afresh")
         return record
 
-    def _whole_prompt(self, ended: _Ended) -> str:
+    async def _whole_prompt(self, ended: _Ended) -> str:
         """Empty if it is gone. A record has all of a short prompt that held no secret."""
         if ended.task:
-            return self._runner.sealer.open(ended.task.prompt) or ""
+            return await asyncio.to_thread(self._runner.sealer.open, ended.task.prompt) or ""
         shown = ended.record.prompt or ""
         return "" if MASK in shown or shown.endswith("…") else shown
 
