@@ -124,6 +124,15 @@ def test_after_a_crash_a_command_is_resumed_or_ended_but_never_started_afresh(ou
     assert [turn.resume for turn in agent.turns[1:]] == ([] if label else ["s"])
 
 
+@pytest.mark.parametrize(("steps", "told"), [([], "Do it."), (call("make")[:1], "sh (interrupted): make")])
+def test_an_interrupted_agent_is_told_what_it_may_not_have_saved(steps, told):
+    events = supervise(Scripted(attempts([*steps, 99])), during=(5, lambda run: run.suspend())).events
+    before_the_stop = [event for event in events[:-1] if event.type != "tool.ended"]
+    agent = Scripted(attempts([Exit(Outcome.CRASHED)], answers()), session=None)
+    supervise(agent, record=reduce(record_after, before_the_stop, None))
+    assert (agent.turns[1].resume, agent.turns[1].prompt.endswith(told)) == ("s", True)
+
+
 def test_an_adopted_attempt_counts_no_call_twice():
     steps = [*call("a"), *call("b"), *call("c"), *answers()]
     events = supervise(Scripted(attempts(steps))).events

@@ -43,7 +43,10 @@ def note_for(reason: Reason | str | None, detail: str) -> str | None:
 def after_interruption(record: Record, prompt: str | None) -> str:
     """An agent that was killed may not have saved its last steps, or even its `prompt`."""
     if calls := record.tool_calls[-_UNSAVED_CALLS:]:
-        return f"Your last tool calls had started, even if you cannot see them above:\n\n{_listed(calls)}"
+        return (
+            "These were your last tool calls, even if you cannot see them above. One that was interrupted "
+            f"may have done all, part or none of its work, so check which.\n\n{_listed(calls)}"
+        )
     return f"In case you cannot see it above, the task is:\n\n{prompt}" if prompt else ""
 
 
