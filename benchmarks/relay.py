@@ -95,7 +95,7 @@ def cpu(load, unit, gateways):
             costs[name] = uvloop.run(cpu_per_request(gateways[name], load, waves * load.streams))
         return costs[name] * (1e6 / load.deltas if unit == EVENT else 1e3)
 
-    return medians({name: partial(measure, name) for name in costs}, rounds=3, warm_ups=0)
+    return medians({name: partial(measure, name) for name in costs}, rounds=5, warm_ups=0)
 
 
 def added_delay(direct, gateways):

@@ -36,7 +36,7 @@ def datetime_of(stored: int) -> datetime:
 
 
 def _index(name: str, *columns: str, where: TextClause | None = None) -> Index:
-    """postgres.py copies `where`: to name its dialect here would load 4 MB that SQLite never uses."""
+    """postgres.py copies `where`: to name its dialect here would load 2 MB that SQLite never uses."""
     INDEXES.append(Index(name, *columns, sqlite_where=where))
     return INDEXES[-1]
 
