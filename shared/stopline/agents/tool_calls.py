@@ -31,4 +31,4 @@ def input_line(arguments: Mapping[str, object]) -> str:
 
 def json_hash(value: object) -> int:
     """Equal for equal values, within one process."""
-    return hash(json.dumps(value, sort_keys=True))
+    return hash(value if isinstance(value, str) else (json.dumps(value, sort_keys=True),))

@@ -104,10 +104,9 @@ class PermissionRefused(NamedTuple):
 
 
 class LoopReported(NamedTuple):
-    """The agent's own guard has ended a loop before ours would have, and never told the model of it."""
+    """The agent's own guard has ended a loop before ours would have."""
 
     detail: str
-    warned: bool = False  # it had already told the model of a first loop, so this is the second
 
 
 class DescendantStarted(NamedTuple):

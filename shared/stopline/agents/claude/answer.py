@@ -23,7 +23,7 @@ class ClaudeAnswer:
         self._response += text
 
     def tool_called(self) -> None:
-        self.start = self._before_hook = ""
+        self.start = self._response = self._before_hook = ""
 
     def cut_off(self) -> None:
         self.start, self._response = self.start + self._response, ""

@@ -16,7 +16,7 @@ from stopline.runs import observations as seen
 from stopline.runs.record import ToolState
 
 TURN_LIMIT = "Maximum session turns exceeded"
-LOOP = "Loop detected"  # it says so at the second loop, having warned the model of the first
+LOOP = "Loop detected"
 HALTS = (LOOP, TURN_LIMIT)  # these end a turn half done, and yet with "success"
 HOOKED = "Agent execution "  # "stopped: …" or "blocked: …"
 LAST_WORDS = "\nAn unexpected critical error occurred: "
@@ -199,7 +199,7 @@ class GeminiDialect(Dialect):
             detail = text_at(result.get("error"), "message") or fault or halt
             self.say(seen.TurnFailed(detail, answer.text or None))
             if halt.startswith(LOOP):
-                self.say(seen.LoopReported(halt, warned=True))
+                self.say(seen.LoopReported(halt))
         elif report := self._failure_behind_success(result):
             fault, failed = text_at(report.payload, "message"), True
             self.say(report)

@@ -46,8 +46,8 @@ def observe(run: RunFacts, observation: seen.Observation, now: float, date: floa
             return _report(run, attempt.troubles[descendant].cut(), descendant, now)
         case seen.FailureReported(descendant=descendant):
             return _report(run, attempt.troubles[descendant].add(_judged(observation, date)), descendant, now)
-        case seen.LoopReported(detail, warned):
-            again = run.work.tools.loop_reported() or warned
+        case seen.LoopReported(detail):
+            again = run.work.tools.loop_reported()
             return run.halt_runaway(own_failure(Label.AGENT_LOOPED, detail), Reason.LOOP, again=again)
         case seen.PermissionRefused(detail):
             attempt.refusal = detail
