@@ -75,10 +75,14 @@ def from_payloads(path: Path) -> Iterator[Case]:
         try:
             row = json.loads(line)
             payload = row.get("payload", row)
+            # Those that start with a colon belong to a frame of Amazon's event stream, and not to HTTP.
+            headers = {
+                name: value for name, value in (payload.get("headers") or {}).items() if name[:1] != ":"
+            }
             stored = (
                 payload["body"],
                 None if payload.get("status") == 200 else payload.get("status"),
-                payload.get("headers"),
+                headers,
             )
         except (ValueError, KeyError, TypeError, AttributeError):
             raise ValueError(f"line {number} of {path} is not a JSON object with a `body`") from None
