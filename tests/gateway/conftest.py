@@ -30,6 +30,11 @@ def database(request, tmp_path):
     return _database(request, tmp_path)
 
 
+@pytest.fixture(scope="module", params=DATABASES)
+def module_database(request, tmp_path_factory):
+    return _database(request, tmp_path_factory.mktemp("journal"))
+
+
 @pytest.fixture(scope="session", params=DATABASES)
 def gateway(request, tmp_path_factory, standin):
     """Shared, so a test must look at its own runs only."""

@@ -33,8 +33,9 @@ agents = ["echo"]
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with Gateway(tmp_path_factory.mktemp("team"), CONFIG, TOKENS | {"COPY": TOKENS["ANN_TOKEN"]}) as gateway:
+def team(tmp_path_factory, module_database):
+    environment = TOKENS | {"COPY": TOKENS["ANN_TOKEN"]}
+    with Gateway(tmp_path_factory.mktemp("team"), CONFIG, environment, module_database) as gateway:
         ann, bob = (
             httpx.Client(base_url=gateway.url, headers=bearer(token), trust_env=False)
             for token in TOKENS.values()

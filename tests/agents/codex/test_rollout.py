@@ -79,6 +79,7 @@ def test_a_tool_that_only_the_events_show_still_rules_out_a_fresh_start():
 
 
 def test_a_subagent_counts_without_the_history_that_it_inherits():
+    # No file's path: Codex names a subagent by its place under the root agent.
     codex = Codex(*BEGAN, note("item_completed", item={"agent_thread_id": CHILD, "agent_path": "/root/kid"}))
     codex.saves(*BEGAN, *CALLED, note("task_started", turn_id=CHILDS_TURN), *CALLED, ENDED, thread=CHILD)
     assert codex.of(seen.DescendantStarted) == [(CHILD, "kid")]
