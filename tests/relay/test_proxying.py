@@ -15,6 +15,7 @@ import pytest
 import trustme
 
 from tests.support.gateway import READ_TOKEN, RELAY_TOKEN, TOKEN, Gateway
+from tests.support.nginx import nginx
 from tests.support.programs import eventually
 from tests.support.relay import PATHS, REQUEST, built_ins_at, relay_events
 from tests.support.relay_frames import CHAT, FRAMES, choice, frame
@@ -153,6 +154,9 @@ def test_an_unknown_upstream_is_a_problem_document(rig):
         ("plain", {}, 200),
         ("plain", {"x-forwarded-for": "192.0.2.1"}, 401),
         ("plain", {"forwarded": "for=192.0.2.1", "x-stopline-token": RELAY_TOKEN}, 200),
+        ("plain", {"X-Forwarded-Port": "443"}, 401),
+        ("plain", {"CF-Connecting-IP": "192.0.2.1"}, 401),
+        ("plain", {"viable": "x-forwarded-for"}, 200),
         ("plain", {"host": "192.0.2.1"}, 401),
         ("plain", {"x-stopline-token": "wrong"}, 401),
         ("plain", {"authorization": f"Bearer {TOKEN}"}, 200),
@@ -217,10 +221,20 @@ def test_a_caller_that_leaves_cancels_the_upstream_request(rig, sent):
 
 def test_a_cut_reaches_an_http_10_caller_as_a_reset(rig):
     tag = rig.upstream.script(main=[stream(CHAT.content)])
+    head = f"POST /relay/plain/{tag}{PATHS['chat']} HTTP/1.0\r\nx-stopline-token: {RELAY_TOKEN}\r\n"
     with pytest.raises(ConnectionResetError):
-        raw(
-            rig, f"POST /relay/plain/{tag}{PATHS['chat']} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode()
-        ).read()
+        raw(rig, f"{head}Host: localhost\r\n\r\n".encode()).read()
+
+
+def test_a_caller_behind_a_bare_nginx_needs_a_token(rig, tmp_path):
+    tag = rig.upstream.script(main=[HEALTHY])
+    site = "server { listen 443 ssl; location / { proxy_pass %s; } }" % rig.gateway.url  # noqa: UP031
+    with nginx(tmp_path, [], site=site) as front:
+        url = f"{front.url}/relay/plain/{tag}{PATHS['chat']}"
+        assert rig.client.post(url, json=REQUEST, headers={"host": "localhost"}).status_code == 401
+        assert not rig.upstream.seen(tag)
+        answer = rig.client.post(url, json=REQUEST, headers={"x-stopline-token": RELAY_TOKEN})
+        assert answer.content == CHAT.healthy
 
 
 def test_a_body_of_64_mib_passes_and_a_larger_one_is_refused_unread(rig):

@@ -41,8 +41,8 @@ class Site(NamedTuple):
 
 
 @contextmanager
-def nginx(folder, ports, tls=False):
-    """Serve the replicas on loopback `ports`, with every file under `folder`."""
+def nginx(folder, ports, tls=False, site=None):
+    """Serve the replicas on loopback `ports`, with every file under `folder`. `site` replaces ours."""
     folder.mkdir(exist_ok=True)
     port = free_port()
     authority = trustme.CA()
@@ -52,7 +52,7 @@ def nginx(folder, ports, tls=False):
     trust = ssl.create_default_context()
     authority.configure_trust(trust)
 
-    site = (ROOT / "deploy/nginx/stopline.conf").read_text()
+    site = site or (ROOT / "deploy/nginx/stopline.conf").read_text()
     site = re.sub(
         r"(?: +server [\d.]+:\d+(.*)\n)+",
         lambda servers: "".join(f"server 127.0.0.1:{replica}{servers[1]}\n" for replica in ports),

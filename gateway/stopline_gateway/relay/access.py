@@ -1,11 +1,12 @@
 """Who may use the relay, and who may spend its stored keys."""
 
+import re
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
-from stopline.relay.headers import PROXY_HEADERS, TOKEN_HEADER, key_in
+from stopline.relay.headers import TOKEN_HEADER, key_in
 from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.upstream import Upstream
 from stopline_gateway.access.tokens import Access, host_name
@@ -14,6 +15,11 @@ _HOW = f"Send STOPLINE_RELAY_TOKEN as the API key, or in {TOKEN_HEADER}."
 _ONLY_INFERENCE = (
     "A stored key serves only inference, token counting and model lists. "
     "To allow this request, add its path to upstreams.{}.allow_paths."
+)
+# Besides the standard ones: Cloudflare, Akamai, Envoy, Tailscale, and names common in HAProxy configs.
+_PROXY_HEADER = re.compile(
+    r"\n(?:forwarded|via\n|x-forwarded-|x-real-ip|x-client-ip|x-original-(?:for|host|ur)"
+    r"|cf-connecting-ip|cdn-loop|true-client-ip|x-envoy-|tailscale-)"
 )
 
 
@@ -40,16 +46,20 @@ def authorize(access: Access, request: web.Request, inbound: Inbound, upstream: 
     if upstream.keys:
         raise RefusedError(401, f"Upstream {upstream.name} has a stored key. {_HOW}")
     if not _is_local(request):
-        raise RefusedError(401, f"The relay takes a token from other hosts and through proxies. {_HOW}")
+        raise RefusedError(401, f"The relay needs a token from other hosts, proxies and HTTP/1.0. {_HOW}")
 
 
 def _is_local(request: web.Request) -> bool:
-    """A proxy on this machine also calls from loopback, but leaves a header or a public Host."""
+    """A proxy on this machine also calls from loopback, but leaves a header or a public Host.
+
+    nginx's bare `proxy_pass` leaves neither. It speaks HTTP/1.0, which no SDK or agent does.
+    """
     headers = request.headers
     return (
         _is_loopback(request.remote or "")
+        and request.version >= HttpVersion11
         and _names_this_machine(headers.get("Host", ""))
-        and not any(map(headers.__contains__, PROXY_HEADERS))
+        and not _PROXY_HEADER.search("\n".join(("", *headers, "")).lower())
     )
 
 
