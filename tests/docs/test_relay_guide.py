@@ -34,7 +34,7 @@ def test_the_application_survives_the_outage_as_the_guide_shows(tmp_path, simula
         printed = run(command)
         assert re.sub(r"req_\w+", "", printed) == re.sub(r"req_\w+", "", shown)
         told = run(blocks("sh")[1].replace(shown.split()[0], printed.split()[0]))
-        assert "Try 4: backup, large-2: HTTP 200" in told
+        assert "Try 3: backup, large-2: HTTP 200" in told
         assert "backup: large-2 answered" in run(f"{blocks('sh')[2].strip()} || true")
     (tmp_path / "real.toml").write_text(real)
     assert load_config(tmp_path / "real.toml").callers["shop"].upstreams == ("openai", "backup")

@@ -31,11 +31,17 @@ def answer(id):
     return stream(FRAMES["responses"].content, named("response.completed", response={"id": id}))
 
 
+def test_a_retry_that_needs_a_pause_comes_after_a_healthy_fallback(rig):
+    tag = rig.upstream.script(main=[BUSY, BUSY, HEALTHY], local=[BUSY])
+    assert rig.post("main", tag).content == CHAT.healthy
+    assert rig.upstream.places(tag) == ["main", "main", "local", "main"]
+
+
 def test_after_a_few_failures_requests_go_straight_to_the_fallback_and_say_so(rig):
     tag = rig.upstream.script(main=[BUSY], local=[HEALTHY])
     responses = [rig.post("main", tag) for _ in range(6)]
     assert {response.content for response in responses} == {CHAT.healthy}
-    assert [response.headers["x-stopline-tries"] for response in responses] == ["4", "2", "2", "1", "1", "1"]
+    assert [response.headers["x-stopline-tries"] for response in responses] == ["3", "2", "2", "1", "1", "1"]
     assert {response.headers["x-stopline-upstream"] for response in responses} == {"local"}
     story = rig.gateway.get(f"/v1/relay/requests/{responses[-1].headers['x-stopline-request-id']}")
     assert "main was skipped, since it had lately failed as provider-unavailable." in story["notes"]

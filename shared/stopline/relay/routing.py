@@ -76,11 +76,14 @@ class Candidates:
         if not about_key:
             self._put_other_keys_last(choice, try_one=not failed.forbids_retry)
         if (wait := _retry_wait(failed)) is not None:
-            choice.retries += 1
-            choice.not_before = now + wait
-            # A lone failure is likely to pass. After any other, waiting comes behind every fresh choice.
+            # A lone failure is likely to pass. After any other, a retry comes behind every fresh choice.
             repeated_or_slow = streak is not None and (streak.failures > 1 or streak.hangs(now))
             lone = not (about_key or failed.transfer.stalled or repeated_or_slow)
+            if lone and self.has_other_upstream(choice, now):  # nobody waits for that: one retry, at once
+                lone = not (choice.retries or failed.verdict.retry_after)
+                wait = 0 if lone else wait
+            choice.retries += 1
+            choice.not_before = now + wait
             self.waiting.insert(0 if lone else len(self.waiting), choice)
 
     def _put_other_keys_last(self, failed: UpstreamChoice, *, try_one: bool) -> None:
