@@ -1,19 +1,22 @@
 """How long the relay's largest requests and responses hold up a small request beside them.
 
-python -m benchmarks.neighbours
+python -m benchmarks.neighbours [WORD]      only the cases whose name holds WORD
 """
 
 import json
 import multiprocessing
+import sys
 import time
 import urllib.error
 import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import aiohttp
 import uvloop
 
 from benchmarks.measuring import print_table
-from benchmarks.relay_peers import Lab, Stopline, run_isolated
+from benchmarks.relay_peers import Lab, Stopline, run_isolated, unused_port
 
 CHAT = "/v1/chat/completions"
 SCREENSHOT = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "A" * 5_000_000}}]}
@@ -31,6 +34,36 @@ CASES = {
     "a prompt of 1.4 million, just few enough to go through": ("spent", "ok", {}, 1_400_000, "may fail"),
     "a prompt of 25 turns with 190,000 values in each": ("spent", "ok", [[]] * 95_000, 25, "may fail"),
     "a body of 3 million fields": ("spent", "ok", None, 3_000_000, "may fail"),
+    "a prompt of 7 million backslashes": ("spent", "ok", {"content": "\\" * 7_000_000}, 1, "may fail"),
+    "a prompt of 2 million backslashes": ("spent", "ok", {"content": "\\" * 2_000_000}, 1, "may fail"),
+    "a prompt of 4 million escaped letters": ("spent", "ok", {"content": "é" * 4_000_000}, 1, "may fail"),
+    "a prompt that is one text of 60 MB": ("spent", "ok", {"content": "a" * 60_000_000}, 1, "may fail"),
+    "a prompt of 4 MB with half an emoji": (
+        "spent",
+        "ok",
+        {"content": "\ud83d" + "a" * 99},
+        35_000,
+        "may fail",
+    ),
+}
+GEMINI = "/v1beta/models/m:streamGenerateContent"
+LOGPROB = b'{"token":"the","logprob":-0.123456,"bytes":[116,104,101]},'
+CHOICE = b'{"choices":[{"logprobs":{"content":[%b0]},"finish_reason":"stop"}]}'
+CANDIDATE = b'[{"candidates":[{"logprobsResult":{"topCandidates":[%b0]},"finishReason":"STOP"}]}]'
+EVENT = b"data: %b\n\n"
+# What the simulator cannot send: the path, the status, and a body in which a piece is repeated to that size.
+ANSWERS = {
+    "an answer with 60 MB of logprobs": (CHAT, 200, CHOICE, LOGPROB, 60),
+    "the same, cut short": (CHAT, 200, CHOICE[:40], LOGPROB, 60),
+    "the same, as one event": (CHAT, 200, EVENT % CHOICE, LOGPROB, 60),
+    "the same, as one element of Gemini's array": (GEMINI, 200, CANDIDATE, LOGPROB, 60),
+    "an answer of 20 million empty lists": (CHAT, 200, b'{"choices":[%b0]}', b"[],", 60),
+    "an answer of 30 million backslashes": (CHAT, 200, b'{"choices":["%b"]}', b"\\\\", 60),
+    "an answer of lists nested 100 deep": (CHAT, 200, CHOICE, b"[" * 100 + b"]" * 100 + b",", 5),
+    "an event with an image of 60 MB": (CHAT, 200, EVENT % CHOICE.replace(b"%b0", b'"%b"'), b"A", 60),
+    "a stream of a million tiny events": (CHAT, 200, b"%b", EVENT % b'{"choices":[{"finish_reason":1}]}', 40),
+    "an error of 1 MB of tiny values": (CHAT, 400, b'{"error":{"details":[%b0]}}', b"{},", 1),
+    "an error that quotes 1 MB of a prompt": (CHAT, 400, b'{"error":{"message":"%b"}}', b"the key is ", 1),
 }
 
 
@@ -48,6 +81,26 @@ def send(origin, upstream, scenario, turn, turns, mode):
             raise
 
 
+def fetch(origin, port, path, status, shape, piece, megabytes):
+    """As `send`, but this process is the upstream too."""
+    body = shape % (piece * (megabytes * 10**6 // len(piece)))
+
+    class Upstream(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 %d X\r\ncontent-length: %d\r\n\r\n" % (status, len(body)))
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", port), Upstream) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        try:
+            with urllib.request.urlopen(f"{origin}/relay/canned{path}", b"{}") as response:
+                assert response.read() == body
+        except urllib.error.HTTPError as error:
+            if error.status != (status if shape.endswith(b"}") else 502):
+                raise
+
+
 async def watch(gateway, sender):
     """The longest wait for /healthz, the most CPU that the gateway spent during one, and its peak memory."""
     longest = busiest = peak = 0
@@ -61,16 +114,18 @@ async def watch(gateway, sender):
     return longest * 1e3, busiest * 1e3, peak
 
 
-def compare():
-    rows = []
+def compare(word=""):
+    rows, port = [], unused_port()
     with Lab() as lab:
         lab.start_providers()
         gateway = Stopline(lab).serve(
             f'[upstreams.direct]\nurl = "{lab.direct.origin}"\nmodel = "another"\n'
             f'[upstreams.spent]\nurl = "{lab.base("http", "quota")}"\nfallback = ["direct"]\n'
+            f'[upstreams.canned]\nurl = "http://127.0.0.1:{port}"\nretries = 0\n'
         )
-        for name, case in CASES.items():
-            sender = multiprocessing.Process(target=send, args=(gateway.origin, *case))
+        for name in [name for name in CASES | ANSWERS if word in name]:
+            target, case = (send, CASES[name]) if name in CASES else (fetch, (port, *ANSWERS[name]))
+            sender = multiprocessing.Process(target=target, args=(gateway.origin, *case))
             sender.start()
             rows.append([name, *uvloop.run(watch(gateway, sender))])
     print_table(
@@ -81,7 +136,9 @@ def compare():
 
 
 def main() -> None:
-    run_isolated("benchmarks.neighbours.compare", peers=False)
+    run_isolated(
+        "benchmarks.neighbours.compare", *(sys.argv[1:] if __name__ == "__main__" else []), peers=False
+    )
 
 
 if __name__ == "__main__":

@@ -108,6 +108,13 @@ class Framer:
             self._lines[-1] = line[:-1]
         return self._take_frame() if self._lines else None
 
+    def take_unfinished(self) -> bytes:
+        """Give back the bytes of the frame that has begun, as if they had not been fed."""
+        raw = self._take_frame()[0] + self._partial
+        self._partial.clear()
+        self._at_start, self._after_cr = raw.startswith(BOM_UTF8), raw.startswith(b"\n")
+        return raw
+
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
         # Unlike str.splitlines, this splits at exactly the standard's three line endings.
         lines = chunk.splitlines(keepends=True)

@@ -43,6 +43,7 @@ def fault_in_event(wire: Wire, sign: Sign, event: object, data: bytes, frame: by
             data = json.dumps(error).encode()
         except RecursionError:
             data = b""
+    frame = bytes(frame) if len(frame) <= MAX_ERROR_BYTES else b""  # too long to search for secrets
     return Fault(data[:MAX_ERROR_BYTES], frame=frame, oversized=len(data) > MAX_ERROR_BYTES)
 
 

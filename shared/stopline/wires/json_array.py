@@ -49,6 +49,12 @@ class ArrayFramer:
     def finish(self) -> Frame | None:
         return (bytes(self._buffer), b"", None) if self._buffer else None
 
+    def take_unfinished(self) -> bytes:
+        """Give back the bytes of the element that has begun, as if they had not been fed."""
+        raw, self._buffer = bytes(self._buffer), bytearray()
+        self._scanned, self._depth, self._in_string = 0, min(self.elements, 1), False
+        return raw
+
     def _next_bracket(self) -> int | None:
         buffer = self._buffer
         while not self.closed:

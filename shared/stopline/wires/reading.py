@@ -10,6 +10,8 @@ from stopline.verdict import Kind
 from stopline.wires.faults import MAX_ERROR_BYTES, Fault, fault_in_body, fault_in_event, is_readable
 from stopline.wires.gemini import Gemini
 from stopline.wires.json_array import ArrayFramer
+from stopline.wires.large_frames import LargeFrames
+from stopline.wires.outline import LARGE_JSON_BYTES, Outline
 from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Wire
 
 MAX_QUIET_BYTES = MAX_FRAME_BYTES  # so also the largest response that is not a stream
@@ -32,6 +34,8 @@ class Reading:
         self.wire = wire
         self._error_status = status if status >= 400 else None
         self._framer: Framer | ArrayFramer | None = None
+        self._large: LargeFrames | None = None  # takes the framer's place once a frame may be large
+        self._outline: Outline | None = None  # of a large body
         self._undecided = self.wire is not None and self._error_status is None
         self._body = bytearray()
         self._body_whole = False
@@ -60,14 +64,12 @@ class Reading:
         passed = b""
         if self._framer is not None:
             try:
-                passed = self._read_frames(self._framer.feed(chunk))
+                passed = self._read_frames((self._large or self._framer).feed(chunk))
             except FrameTooLargeError as error:
                 self._refuse(str(error))
-        if self._quiet_bytes > MAX_QUIET_BYTES:
-            self._refuse(
-                f"more than {MAX_QUIET_BYTES >> 20} MiB came in one frame or body, or with no content"
-            )
-        elif self._quiet_frames > MAX_QUIET_FRAMES:
+        if self._quiet_bytes > LARGE_JSON_BYTES:
+            self._expect_large()
+        if self._quiet_frames > MAX_QUIET_FRAMES:
             self._refuse(f"more than {MAX_QUIET_FRAMES:,} frames in a row held no content")
         return passed
 
@@ -77,7 +79,7 @@ class Reading:
             return b""
         if self._framer is None:
             return self._finish_body()
-        last = self._framer.finish()
+        last = (self._large or self._framer).finish()
         passed = self._read_frames([last]) if last and _is_complete(last) else b""
         if not self.whole:
             self.fault = self.fault or Fault(kind=Kind.TRUNCATED, detail="the stream was cut short")
@@ -98,9 +100,22 @@ class Reading:
             return (b",\r\n" if self._framer.elements else b"[") + error
         return encode_event(error, self.wire.error_event)
 
+    def _expect_large(self) -> None:
+        if self._quiet_bytes > MAX_QUIET_BYTES:
+            self._refuse(
+                f"more than {MAX_QUIET_BYTES >> 20} MiB came in one frame or body, or with no content"
+            )
+        elif self._framer is not None:
+            self._large = self._large or LargeFrames(self._framer)
+        elif self._outline is None and self._error_status is None and is_readable(self._body):
+            self._outline = Outline()
+            self._outline.feed_all(bytes(self._body))
+
     def _collect(self, chunk: bytes) -> bytes:
         """Gather a body. If it turns out to be a stream after all, return it for framing."""
         self._body += chunk
+        if self._outline is not None:
+            self._outline.feed_all(chunk)
         if self._error_status is not None and len(self._body) > MAX_ERROR_BYTES:
             self.fault = Fault(bytes(self._body[:MAX_ERROR_BYTES]), self._error_status, oversized=True)
         if not self._undecided:
@@ -153,7 +168,8 @@ class Reading:
             self.fault = self.fault or Fault(bytes(body), self._error_status)
             return b""
         self.recognised = is_readable(body)
-        self.fault = fault_in_body(self.wire, body) if self.recognised else None
+        text = self._outline.text if self._outline else body
+        self.fault = fault_in_body(self.wire, text) if self.recognised else None
         self._body_whole = self.fault is None
         return body if self._body_whole else b""
 
