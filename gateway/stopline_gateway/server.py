@@ -105,6 +105,8 @@ async def _assembled(
                 pass
             except* StartupError as refusals:
                 raise refusals.exceptions[0] from None
+            finally:
+                journal.save_backlog()
 
 
 @contextlib.asynccontextmanager
@@ -167,12 +169,10 @@ async def _drain(gateway: Gateway, hurry: asyncio.Event) -> None:
 
 
 async def _sign_off(journal: Journal, dispatcher: Dispatcher) -> None:
-    try:
+    with contextlib.suppress(TimeoutError):  # what is left is saved for the next gateway
         async with asyncio.timeout(_FLUSH_SECONDS):
             await journal.flush()
             await dispatcher.hand_over()
-    except TimeoutError:
-        log.error("stopping with events unwritten: their runs are adopted as the journal last saw them")
 
 
 def _allow_many_open_files() -> None:

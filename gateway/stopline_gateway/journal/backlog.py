@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 from stopline.runs.events import EventType, RunEvent
@@ -36,6 +37,10 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._entries) + len(self._answers)
 
+    def __iter__(self) -> Iterator[Entry]:
+        """Without the answers that are still growing."""
+        return iter(self._entries)
+
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
         self._filled.set()
@@ -55,7 +60,7 @@ class Backlog:
 
     def last(self) -> Entry | None:
         """The last entry that cannot be refused."""
-        self._close_answers()
+        self.close_answers()
         return next((entry for entry in reversed(self._entries) if not entry.opening), None)
 
     async def take(self) -> list[Entry]:
@@ -65,7 +70,7 @@ class Backlog:
                 await self._pressing.wait()
         await self._filled.wait()
         self._taken_at = time.monotonic()
-        self._close_answers()
+        self.close_answers()
         batch: list[Entry] = []
         size = 0
         while self._entries and len(batch) < _BATCH_ENTRIES and size < _BATCH_CHARACTERS:
@@ -85,7 +90,7 @@ class Backlog:
             self._entries = deque(entry for entry in self._entries if not entry.opening)
         return openings
 
-    def _close_answers(self) -> None:
+    def close_answers(self) -> None:
         for run in list(self._answers):
             self._close_answer(run)
 

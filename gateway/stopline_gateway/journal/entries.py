@@ -84,6 +84,7 @@ class Entry:
     settled: asyncio.Future[None] | None = None  # made only when someone waits
     refusal: Duplicate | Exception | None = None
     started: bool = False  # the run that it opens is this replica's to start now
+    saved: bool = False  # the backlog's file has it
 
 
 def run_entry(event: RunEvent, opening: Opening | None = None, caller: str | None = None) -> Entry:

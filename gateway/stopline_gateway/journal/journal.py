@@ -17,6 +17,7 @@ from stopline_gateway.journal import queries
 from stopline_gateway.journal.appending import Appended, append, was_committed
 from stopline_gateway.journal.backend import News
 from stopline_gateway.journal.backlog import Backlog
+from stopline_gateway.journal.backlog_file import BacklogFile, Writer
 from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.database import Database
 from stopline_gateway.journal.entries import Duplicate, Entry, Opening, relay_entry, run_entry
@@ -44,6 +45,7 @@ class Journal:
         self._failure: str | None = None
         self._backlog = Backlog()
         self._batch: list[Entry] = []
+        self._file = BacklogFile(database.backend.name, Writer(self.replica.owner, self.replica.machine))
         self._distant_waiters: set[object] = set()  # for the ends of runs that another replica may carry
         self._unanswered: Appended | None = None  # sent to commit, with no word on how that went
 
@@ -117,6 +119,21 @@ class Journal:
                 await asyncio.sleep(_HEARTBEAT)
                 self.feed.heartbeat()
 
+    def save_backlog(self) -> None:
+        """The last thing that a gateway does, once its tasks and their processes have stopped."""
+        self._backlog.close_answers()
+        if unwritten := self._unwritten():
+            self.database.backend.make_room()
+            self._file.save(unwritten, last=True)
+
+    def tell_listeners(self, appended: Appended) -> None:
+        for entry in appended.written:
+            _call(self.listeners, entry.event)
+
+    def _unwritten(self) -> list[Entry]:
+        """Openings are left out, since their callers have not been told yes."""
+        return [entry for entry in (*self._batch, *self._backlog) if not entry.opening]
+
     @property
     def _following(self) -> bool:
         """Reading the other replicas' events costs more than all other coordination, so it needs a reason."""
@@ -149,6 +166,8 @@ class Journal:
         while True:
             self._batch = await self._backlog.take()
             self._tell(await self._commit())  # no local keeps the batch while we wait for the next
+            if self._file.in_use and not any(entry.saved for entry in self._backlog):
+                self._file.discard()
 
     async def _commit(self) -> Appended:
         """Try until it works. The first failure may be only a stale connection."""
@@ -163,6 +182,7 @@ class Journal:
                     self._unanswered = None  # only a network can lose the answer to a commit
                 if not first:
                     self._fail(error)
+                    await asyncio.to_thread(self._file.save, self._unwritten())
                     await asyncio.sleep(_RETRY_PAUSE)
                 first = False
             else:
@@ -204,8 +224,7 @@ class Journal:
             self.feed.publish(rows)
         elif rows:  # the gap before them must be read first
             self.news[News.EVENTS].set()
-        for entry in appended.written:
-            _call(self.listeners, entry.event)
+        self.tell_listeners(appended)
         for entry in batch:
             entry.refusal = appended.admitted.refused.get(entry)
             entry.started = entry.row.run in appended.admitted.started

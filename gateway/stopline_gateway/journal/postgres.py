@@ -54,6 +54,7 @@ class Postgres:
             raise StartupError("the database URL is malformed; percent-encode a password's symbols") from None
         self._conninfo = make_conninfo("", **(_CONNECTION_DEFAULTS | given))
         self.name = f"PostgreSQL database {given.get('dbname', '')!r} on {given.get('host', 'this machine')}"
+        self.name += f" port {given['port']}" if "port" in given else ""
         self.machine = _this_machine()
         self.engine = create_engine(
             "postgresql+psycopg://", creator=self._connect, pool_use_lifo=True, hide_parameters=True

@@ -16,6 +16,7 @@ from stopline_gateway.journal.backend import News
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Survey
 from stopline_gateway.journal.queues import AgentQueue, read_queues
+from stopline_gateway.journal.replaying import replay_left_backlogs
 from stopline_gateway.runs.carried_run import AGENT_REMOVED
 from stopline_gateway.runs.runner import Runner
 
@@ -40,6 +41,7 @@ class Dispatcher:
         self._reloads_seen = reloads_seen
         self._absent_since: dict[int, float] = {}
         self._unknown_since: dict[str, float] = {}
+        self._just_started = True
 
     async def keep_watch(self) -> None:
         news = self._journal.news[News.JOBS]
@@ -80,6 +82,11 @@ class Dispatcher:
         if self._backend.shared and journal.replica.owner not in found.living:
             self._absent_since.clear()
             return
+        if self._just_started or found.absent:
+            replayed, self._just_started = await replay_left_backlogs(journal), False
+            if replayed:
+                journal.news[News.JOBS].set()
+                return
         # Ours, yet not here: a queued run that was cancelled, or one from a write whose answer was lost.
         strays = found.mine - here
         if self._draining.is_set():
