@@ -2,7 +2,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily
 
 from stopline import classify_provider_failure, terminal_signal_from_payload
 from stopline.runs.events import EventType, RunEvent
@@ -10,6 +11,7 @@ from stopline.runs.failures import own_failure, provider_failure
 from stopline.runs.observations import Source
 from stopline.runs.record import Attempt, Decision, Record, State, Surface
 from stopline.verdict import Label
+from stopline_gateway.api.metrics import _Scrape
 from stopline_gateway.metrics import Verdicts
 from stopline_gateway.runs.metrics import RunMetrics
 
@@ -123,3 +125,14 @@ def test_the_first_run_of_its_kind_finds_its_series_at_zero(metrics, surface, ag
     metrics.event(EventType.RUN_ENDED, record=record)
     assert series() == before
     assert list(metrics.counted("runs_total").values()) == [1]
+
+
+def test_without_callers_names_the_relays_tokens_are_summed():
+    tokens = CounterMetricFamily("stopline_relay_tokens", "", labels=["upstream", "caller"])
+    for upstream, caller, number in (("a", "ann", 1), ("a", "", 2), ("b", "bob", 4)):
+        tokens.add_metric([upstream, caller], number)
+    lines = generate_latest(_Scrape([tokens], names_callers=False)).decode().splitlines()
+    assert lines[2:] == [
+        'stopline_relay_tokens_total{upstream="a"} 3.0',
+        'stopline_relay_tokens_total{upstream="b"} 4.0',
+    ]

@@ -1,7 +1,8 @@
 """`GET /metrics`."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 from aiohttp import web
 from prometheus_client import (
@@ -17,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from stopline.runs.record import CONTRACT
 from stopline.version import __version__
+from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.routing import Route, add_routes
 from stopline_gateway.metrics import SHORT_SECONDS, Verdicts, counter, histogram
@@ -43,11 +45,41 @@ def install(app: web.Application, gateway: Gateway) -> None:
     registry.register(relay)
     gateway.relay.listeners.append(relay.count)
 
-    async def metrics(_gateway: Gateway, _request: web.Request) -> web.StreamResponse:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": TEXT_FORMAT})
+    async def metrics(_gateway: Gateway, request: web.Request) -> web.StreamResponse:
+        identity = gateway.access.identity_behind(request)
+        scrape = _Scrape(registry.collect(), bool(identity and identity.role.may(Permission.READ)))
+        body = await asyncio.to_thread(generate_latest, scrape)  # many callers make thousands of lines
+        return web.Response(body=body, headers={"Content-Type": TEXT_FORMAT, "Cache-Control": "no-store"})
 
-    summary = "Metrics for Prometheus"
+    summary = "Metrics for Prometheus. They name callers only for a token that may read everything"
     add_routes(app, [Route("GET", "/metrics", metrics, None, summary, responses={200: "text/plain"})])
+
+
+class _Scrape(Collector):
+    """The figures at one moment, which any thread may write out."""
+
+    def __init__(self, families: Iterable[Metric], names_callers: bool) -> None:
+        self._families = list(families)
+        self._names_callers = names_callers
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._families:
+            if self._names_callers:
+                yield family
+            elif not family.name.startswith("stopline_caller_"):
+                yield _summed_over_callers(family)
+
+
+def _summed_over_callers(family: Metric) -> Metric:
+    if not (family.samples and "caller" in family.samples[0].labels):
+        return family
+    sums = defaultdict[tuple[tuple[str, str], ...], float](float)
+    for sample in family.samples:
+        sums[tuple(label for label in sample.labels.items() if label[0] != "caller")] += sample.value
+    summed = Metric(family.name, family.documentation, family.type)
+    for labels, value in sums.items():
+        summed.add_sample(family.samples[0].name, dict(labels), value)
+    return summed
 
 
 class JournalMetrics:
