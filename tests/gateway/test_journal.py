@@ -1,9 +1,11 @@
 """The journal's format, its counts and its pruning."""
 
+import asyncio
 import json
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -193,3 +195,25 @@ def test_an_upgrade_counts_old_runs_as_new_ones_are_counted(database):
     assert {row.repository for row in new[tables.runs]} == {None, "acme/shop"}
     for table, rows in new.items():
         assert set(query(database, select(table))) == set(rows), table.name
+
+
+async def test_long_searches_leave_room_for_reads_and_quick_searches(database):
+    counting = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {}) SELECT max(i) FROM n"
+    )
+    release = threading.Event()
+
+    def long(connection):
+        connection.exec_driver_sql(counting.format(600_000))  # which outlasts a first try
+        return release.wait(60)
+
+    with open_database(backend_for(database)) as opened:
+        searches = [asyncio.ensure_future(opened.search(long)) for _ in range(5)]
+        try:
+            async with asyncio.timeout(50):
+                assert await opened.search(lambda connection: connection.scalar(text("SELECT 1"))) == 1
+                assert await opened.read(lambda connection: connection.scalar(text("SELECT 1"))) == 1
+            assert not any(search.done() for search in searches)
+        finally:
+            release.set()
+        assert await asyncio.gather(*searches) == [True] * 5

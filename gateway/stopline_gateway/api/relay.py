@@ -79,7 +79,7 @@ async def stories(gateway: Gateway, request: web.Request) -> web.Response:
     since = [query.since, query.window and _periods(gateway, query.window).starts()[0]]
     wanted = StoryFilter(query.upstream, own or query.caller, outcomes, [at for at in since if at])
     await gateway.relay.totals.write()
-    return json_response(await gateway.journal.read(partial(_page, query=query, wanted=wanted)))
+    return json_response(await gateway.journal.search(partial(_page, query=query, wanted=wanted)))
 
 
 def _page(connection: Connection, query: StoriesQuery, wanted: StoryFilter) -> StoryPage:

@@ -63,7 +63,7 @@ async def read_run(gateway: Gateway, request: web.Request) -> web.Response:
 async def list_runs(gateway: Gateway, request: web.Request) -> web.Response:
     query = parse_query(request, ListQuery)
     wanted = query.for_identity(identity_of(request))
-    return json_response(await gateway.journal.read(partial(_page, query=query, wanted=wanted)))
+    return json_response(await gateway.journal.search(partial(_page, query=query, wanted=wanted)))
 
 
 def _page(connection: Connection, query: ListQuery, wanted: queries.RunFilter) -> RunPage:

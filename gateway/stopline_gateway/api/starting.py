@@ -138,7 +138,7 @@ async def resume_runs(gateway: Gateway, request: web.Request) -> web.Response:
         return ResumedRun(record.id, run)
 
     undone = partial(queries.runs_not_followed_up, wanted=query.for_identity(identity), limit=query.limit + 1)
-    found = await gateway.journal.read(undone)
+    found = await gateway.journal.search(undone)
     runs, outcomes = found[: query.limit], []
     for start in range(0, len(runs), _RESUMED_TOGETHER):
         outcomes += await asyncio.gather(*map(resume, runs[start : start + _RESUMED_TOGETHER]))

@@ -27,6 +27,9 @@ class Backend(Protocol):
     def begin_migration(self, connection: Connection) -> None:
         """Open a transaction that no other migration overlaps."""
 
+    def time_limit(self, connection: Connection, seconds: float) -> AbstractContextManager[object]:
+        """Inside this block, a query that takes longer fails."""
+
     def reserve_room(self) -> None:
         """Set disk space apart, so that pruning can still write once the disk is full."""
 

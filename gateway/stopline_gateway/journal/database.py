@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,17 +32,33 @@ from stopline_gateway.journal.tables import FORMAT, FORMAT_TABLE, INDEXES, head,
 T = TypeVar("T")
 
 _READERS = 4
+_SEARCHERS = 2  # for first tries, and as many for the searches that took longer
+_FIRST_TRY_SECONDS = 0.025
 _LOCK_HEAD = update(head).values(last_event=head.c.last_event).returning(head.c.last_event)
+
+
+class _TooSlowError(Exception):
+    pass
 
 
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._readers = ThreadPoolExecutor(_READERS, "journal-read")
+        self._first_tries = ThreadPoolExecutor(_SEARCHERS, "journal-search")
+        self._long_searches = ThreadPoolExecutor(_SEARCHERS, "journal-long-search")
         self._writer = ThreadPoolExecutor(1, "journal-write")
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, query)
+
+    async def search(self, query: Callable[[Connection], T]) -> T:
+        """A read that may go through every run. A slow one starts again, on the threads for slow ones."""
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._first_tries, self._read, partial(self._first_try, query))
+        except _TooSlowError:
+            return await loop.run_in_executor(self._long_searches, self._read, query)
 
     async def write(self, change: Callable[[Connection, int], T]) -> T:
         """Run `change` in a transaction that no other writer overlaps. It gets the last event's id."""
@@ -60,9 +77,18 @@ class Database:
                 return self._read(query, again=False)
             raise
 
+    def _first_try(self, query: Callable[[Connection], T], connection: Connection) -> T:
+        try:
+            with self.backend.time_limit(connection, _FIRST_TRY_SECONDS):
+                return query(connection)
+        except DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            raise _TooSlowError from None  # any other fault will show again
+
     def close(self) -> None:
-        self._readers.shutdown(wait=False, cancel_futures=True)
-        self._writer.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._readers, self._first_tries, self._long_searches, self._writer):
+            threads.shutdown(wait=False, cancel_futures=True)
         self.backend.engine.dispose()
 
 

@@ -60,6 +60,9 @@ class Journal:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await self.database.read(query)
 
+    async def search(self, query: Callable[[Connection], T]) -> T:
+        return await self.database.search(query)
+
     async def write(self, change: Callable[[Connection], T]) -> T:
         """Change something other than the events."""
         return await self.database.write(lambda connection, _: change(connection))

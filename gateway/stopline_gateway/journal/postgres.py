@@ -74,6 +74,10 @@ class Postgres:
     def begin_migration(self, connection: Connection) -> None:
         connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
 
+    def time_limit(self, connection: Connection, seconds: float) -> AbstractContextManager[object]:
+        connection.exec_driver_sql(f"SET LOCAL statement_timeout = {round(seconds * 1000)}")
+        return contextlib.nullcontext()
+
     def reserve_room(self) -> None:
         """The server's disk is its own to manage."""
 

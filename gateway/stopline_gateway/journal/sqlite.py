@@ -6,6 +6,7 @@ import os
 import shutil
 import sqlite3
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from sqlalchemy import Connection, QueuePool, create_engine
@@ -17,6 +18,7 @@ from stopline_gateway.journal.backend import News
 _KEPT_LOG_BYTES = 16 << 20  # else the write-ahead log stays as large as its largest burst
 _RESERVED_BYTES = 16 << 20
 _VACUUMED_PAGES = 500
+_STEPS_BETWEEN_LOOKS = 10_000  # at the clock, each of which must win the GIL
 
 
 class Sqlite:
@@ -69,6 +71,16 @@ class Sqlite:
         connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # it takes effect in a new file only
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for the writer
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver opens no transaction for DDL
+
+    @contextlib.contextmanager
+    def time_limit(self, connection: Connection, seconds: float) -> Iterator[None]:
+        driver, until = connection.connection.driver_connection, time.monotonic() + seconds
+        assert driver
+        driver.set_progress_handler(lambda: time.monotonic() > until, _STEPS_BETWEEN_LOOKS)
+        try:
+            yield
+        finally:
+            driver.set_progress_handler(None, 0)
 
     def reserve_room(self) -> None:
         with contextlib.suppress(OSError):
