@@ -14,6 +14,9 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/stopline stopline
+# These two start with the container's secrets in their environment. Linux hides the environment of a
+# program that its user cannot read, so agents cannot find it under /proc.
+RUN chmod 711 /usr/bin/tini && install --mode 711 /usr/bin/env /usr/local/bin/unreadable-env
 COPY --from=build /opt/stopline /opt/stopline
 ENV PATH=/opt/stopline/bin:$PATH
 # A number, so that Kubernetes can tell that it is not root.
@@ -22,6 +25,7 @@ WORKDIR /var/lib/stopline
 VOLUME /var/lib/stopline
 EXPOSE 7867
 HEALTHCHECK --interval=15s --start-period=30s \
-    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:7867'); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
-ENTRYPOINT ["tini", "--", "stopline-gateway"]
+    CMD ["unreadable-env", "-i", "/opt/stopline/bin/python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:7867'); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
+# A runtime may start the first program while it can still read any file, so that one is not tini.
+ENTRYPOINT ["env", "tini", "--", "stopline-gateway"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -18,6 +18,8 @@ services:
       OPENCODE_SERVER_PASSWORD:
     volumes:
       - ./stopline.toml:/etc/stopline/stopline.toml:ro
+      # Agents' sessions, and the events that wait while PostgreSQL is down.
+      - home:/var/lib/stopline
     ports:
       - 127.0.0.1:7867:7867
     depends_on:
@@ -55,5 +57,6 @@ services:
     restart: unless-stopped
 
 volumes:
+  home:
   journal:
   metrics:

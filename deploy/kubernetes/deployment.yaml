@@ -65,8 +65,8 @@ spec:
           lifecycle:
             # Traffic still arrives for a moment after a pod is told to go.
             preStop:
-              exec:
-                command: [sleep, "5"]
+              # Not a command, whose environment would show the secrets to agents.
+              sleep: {seconds: 5}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 2Gi}

@@ -3,6 +3,7 @@
 import click
 
 from stopline.version import __version__
+from stopline_gateway.access.own_process import hide_from_same_user
 from stopline_gateway.commands import agents, cancel, check, resume, runs, serve, why
 
 _COMMANDS = [
@@ -24,3 +25,4 @@ def main() -> None:
     Start one, then open the link that it prints:
       stopline-gateway serve --config stopline.toml
     """
+    hide_from_same_user()  # a client's environment holds a token too

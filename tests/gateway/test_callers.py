@@ -1,11 +1,13 @@
 """Callers' tokens, and reloading the config."""
 
+import os
 import signal
+import sys
 
 import httpx
 import pytest
 
-from tests.support.gateway import Gateway, bearer, events_in, lines_of, until_end_of
+from tests.support.gateway import READ_TOKEN, Gateway, bearer, events_in, lines_of, until_end_of
 from tests.support.programs import eventually
 
 pytestmark = pytest.mark.slow
@@ -93,8 +95,37 @@ def test_each_caller_has_idempotency_keys_of_its_own(team):
     clients = (gateway.client, ann, bob, ann)
     runs = [start(client, "echo", **{"Idempotency-Key": "same"}).json()["id"] for client in clients]
     assert (len(set(runs)), runs[1]) == (3, runs[3])
-    gateway.ended(runs[2])
-    assert 'stopline_caller_runs_total{caller="bob",state="succeeded"}' in gateway.client.get("/metrics").text
+
+
+def test_metrics_name_callers_only_to_a_token_that_may_read_everything(team):
+    gateway, ann, bob = team
+    gateway.ended(start(bob, "echo").json()["id"])
+    named = gateway.client.get("/metrics", headers=bearer(READ_TOKEN)).text
+    assert 'stopline_caller_runs_total{caller="bob",state="succeeded"}' in named
+    for headers in ({}, bearer("wrong"), ann.headers):
+        scraped = httpx.get(f"{gateway.url}/metrics", headers=headers, trust_env=False).text
+        assert "stopline_runs_total" in scraped
+        assert "caller=" not in scraped
+
+
+def test_a_caller_that_starts_agents_is_refused_while_the_operators_token_would_be_in_a_file(tmp_path):
+    config = '[agents.a]\ncommand = ["cat"]\n[callers.bot]\ntoken_env = "BOT"\nagents = ["a"]'
+    gateway = Gateway(tmp_path, config, {"STOPLINE_TOKEN": None, "BOT": "bot-3f8a1c6e"})
+    gateway.launch()
+    assert gateway.process.wait(60) == 1
+    assert "set STOPLINE_TOKEN" in gateway.log()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /proc")
+def test_an_agent_cannot_read_the_gateways_environment_or_memory(tmp_path):
+    script = "for it in $$/environ $PPID/environ $PPID/mem; do true < /proc/$it && echo $it; done; echo $$"
+    gateway = Gateway(tmp_path, f'[agents.pries]\ncommand = ["sh", "-c", "{script}"]')
+    if os.geteuid() == 0:  # root's capabilities would open any process
+        command = gateway.command()
+        gateway.command = lambda: ["setpriv", "--bounding-set=-all", "--inh-caps=-all", *command]
+    with gateway:
+        *readable, itself = gateway.run("pries")["answer"].split()
+    assert readable == [f"{itself}/environ"]
 
 
 def test_callers_tokens_are_masked_and_withheld_from_agents(team):

@@ -82,7 +82,7 @@ def test_the_manifests_fit_each_other_the_image_and_the_drain(tmp_path):
     (tmp_path / name).write_text(objects["ConfigMap"]["data"][name])
     config = load_config(tmp_path / name)
 
-    pause = int(container["lifecycle"]["preStop"]["exec"]["command"][-1])
+    pause = container["lifecycle"]["preStop"]["sleep"]["seconds"]
     assert pod["terminationGracePeriodSeconds"] > pause + config.drain + LAST_SECONDS
     assert container["ports"] == [{"name": "http", "containerPort": config.port}]
     assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": "http"}

@@ -79,7 +79,9 @@ def test_the_images_command_serves_and_its_health_check_tells(installed, tmp_pat
     assert re.fullmatch(r"[1-9]\d*:\d+", final["USER"])
     assert final["EXPOSE"] == str(defaults.PORT)
     check = json.loads(final["HEALTHCHECK"].partition("CMD")[2].replace(final["EXPOSE"], str(port)))
-    command = json.loads(final["ENTRYPOINT"])[2:] + json.loads(final["CMD"])  # without `tini --`
+    assert f"--mode 711 /usr/bin/env /usr/local/bin/{check[0]}" in final["RUN"]
+    check = ["env", *(word.replace("/opt/stopline/bin", str(installed)) for word in check[1:])]
+    command = json.loads(final["ENTRYPOINT"])[3:] + json.loads(final["CMD"])  # without `env tini --`
 
     with serving(command, port, environment) as gateway:
         assert subprocess.run(check, env=environment).returncode == 0

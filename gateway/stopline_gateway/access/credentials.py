@@ -32,6 +32,12 @@ def tokens_from(config: Config, environment: Mapping[str, str]) -> dict[str, Ide
             raise StartupError(f"{source} equals another of the gateway's tokens: give each its own")
         if token:
             tokens[token] = identity
+    starter = next((name for name, caller in config.callers.items() if caller.agents), None)
+    if starter and Identity(Role.ADMIN) not in tokens.values():
+        raise StartupError(
+            "set STOPLINE_TOKEN to a new random text: otherwise the operator's token is kept in a file,"
+            f" which callers.{starter} could have its agent read"
+        )
     return tokens
 
 
