@@ -85,3 +85,12 @@ def test_the_doubt_lasts_as_long_as_the_run_has_worked_under_both_gateways():
     )
     ran = supervise(Scripted(attempts([error(401)])), record=record)
     assert (ran.label, round(ran.seconds / 60)) == ("provider-auth", 2)
+
+
+@pytest.mark.parametrize(("working_attempts", "earlier_counts"), [({1}, True), ({1, 30}, False)])
+def test_patience_is_spent_under_both_gateways_unless_a_response_renews_it(working_attempts, earlier_counts):
+    agent = Scripted(lambda turn: [*(call() if turn.number in working_attempts else ()), error(529)])
+    alone = supervise(agent)
+    adopted = supervise(agent, record=journaled(alone, "attempt.ended", 30)).record
+    waited = sum(attempt.wait or 0 for attempt in adopted.attempts[1 if earlier_counts else 29 :])
+    assert 850 < waited < 950

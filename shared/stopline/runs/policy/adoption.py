@@ -22,6 +22,8 @@ def restore(run: RunFacts, record: Record, now: float) -> bool:
         run.history.prove(
             run.clock.started_at + _between(record.started_at, first_call) if first_call else now
         )
+    if run.traits.shows_tools and (failing_for := _time_spent_failing(record)):
+        run.history.failing_since = now - failing_for
     _restore_choices(run, record, now)
     if last.ended_at or not last.handle or run.traits.adoptable:  # else some of the rest may be lost
         run.earlier_answer = record.answer or ""
@@ -39,6 +41,26 @@ def _restore_counts(run: RunFacts, ended: list[Attempt]) -> None:
     run.failed_checks, run.restarted = reasons.count(Reason.VERIFY), Reason.OVERFLOW in reasons
     run.cut_answers = len(list(takewhile(lambda reason: reason == Reason.OUTPUT_LIMIT, reversed(reasons))))
     run.used_before = reduce(plus, (attempt.usage for attempt in ended), run.used_before)
+
+
+def _time_spent_failing(record: Record) -> float:
+    """Since the last attempt that got anywhere. Time when nobody supervised the run does not count."""
+    with_calls = {call.attempt for call in record.tool_calls}
+    spent, later = 0.0, None
+    if (record.usage.tokens or 0) > sum(attempt.usage.tokens or 0 for attempt in record.attempts):
+        return spent  # the open attempt has had a response
+    for attempt in reversed(record.attempts):
+        failed = bool(attempt.failure and attempt.failure.kind)
+        if failed and later:
+            spent += attempt.wait or 0
+        if attempt.usage.tokens or attempt.number in with_calls:
+            break
+        if attempt.ended_at and not failed and attempt.next_reason != Reason.INTERRUPTED:
+            break
+        if failed and attempt.ended_at:
+            spent += _between(attempt.started_at, attempt.ended_at)
+        later = attempt
+    return spent
 
 
 def _restore_choices(run: RunFacts, record: Record, now: float) -> None:
