@@ -1,6 +1,6 @@
 """Ending every process of a tree. All of it blocks, so the event loop calls it in a thread.
 
-Run as a module, it ends the trees that `guard.py` names once their stopline has died.
+Run as a module, it ends the trees that `guard.py` names once their stopline has died, and removes its files.
 """
 
 import os
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from stopline.processes.guard import TREE_PREFIX
+from stopline.processes.guard import PATH_MARK, TREE_PREFIX
 from stopline.processes.marks import mark_in_limit, marks_in
 
 KILL_PATIENCE = 1.0  # a process in uninterruptible sleep outlasts even SIGKILL
@@ -141,8 +141,21 @@ def _signal(processes: Iterable[psutil.Process], number: int) -> list[psutil.Pro
     return reached
 
 
-if __name__ == "__main__":
-    marks = [int(name.removeprefix(TREE_PREFIX)) for name in os.environ if name.startswith(TREE_PREFIX)]
+def _clear_up(guarded: list[str]) -> None:
+    from pathlib import Path
+
+    from stopline.processes.temporary import remove
+
+    marks = [int(mark) for mark in guarded if mark.isdecimal()]
     threads = [threading.Thread(target=end, args=(Tree(range(mark, mark + 1)), 0)) for mark in marks]
     for thread in threads:
         thread.start()
+    for thread in threads:
+        thread.join()  # a process that still ran could make its file again
+    for mark in guarded:
+        if mark.startswith(PATH_MARK):
+            remove(Path(os.fsdecode(bytes.fromhex(mark.removeprefix(PATH_MARK)))))
+
+
+if __name__ == "__main__":
+    _clear_up([name.removeprefix(TREE_PREFIX) for name in os.environ if name.startswith(TREE_PREFIX)])

@@ -1,8 +1,8 @@
 """Ends our commands if we are killed outright.
 
 One shell, in a session of its own, reads a pipe that only we can write. When the pipe closes, it kills the
-commands that it was told of, and then has Python look for their descendants. A shell starts in about a
-millisecond, so a healthy run pays nothing for a second interpreter.
+commands that it was told of, and then has Python look for their descendants and remove our temporary files.
+A shell starts in about a millisecond, so a healthy run pays nothing for a second interpreter.
 """
 
 import os
@@ -12,6 +12,7 @@ import threading
 from contextlib import suppress
 
 TREE_PREFIX = "TREE_"
+PATH_MARK = "path"  # with a path in hexadecimal after it, it stands where a tree's mark would
 # Each line is `MARK TARGET` to guard a tree, or `MARK` to release it. The shell ignores the signals that
 # ask everything to stop, since a SIGKILL may follow for us alone.
 _SCRIPT = f"""
@@ -39,23 +40,30 @@ class Guard:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._shell: subprocess.Popen[bytes] | None = None
-        self._targets: dict[int, str] = {}
+        self._targets: dict[int | str, str] = {}
 
     def __contains__(self, mark: object) -> bool:
         return mark in self._targets
 
-    def protect(self, mark: int, target: int | None = None) -> None:
+    def protect(self, mark: int | str, target: int | None = None) -> None:
         """`target` is a pid, or a group's id negated, to kill before the search for the marked begins."""
         with self._lock:
             self._targets[mark] = str(target or "none")
             self._send(f"{mark} {self._targets[mark]}\n")
 
-    def release(self, mark: int) -> None:
+    def release(self, mark: int | str) -> None:
         with self._lock, suppress(OSError):
             if self._targets.pop(mark, None) and self._targets:
                 self._send(f"{mark}\n")
             elif not self._targets:  # a program that runs no agent has no child of ours
                 self._dismiss()
+
+    def protect_path(self, path: os.PathLike[str]) -> None:
+        with suppress(OSError):  # then no command can be started either
+            self.protect(PATH_MARK + os.fsencode(path).hex())
+
+    def release_path(self, path: os.PathLike[str]) -> None:
+        self.release(PATH_MARK + os.fsencode(path).hex())
 
     def forget(self) -> None:
         """In a forked child, whose copy of the pipe would hide its parent's death."""

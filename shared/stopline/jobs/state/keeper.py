@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from stopline.agents.command import Invocation
@@ -17,6 +16,7 @@ from stopline.jobs.state.saved import DamagedError, SavedState
 from stopline.jobs.state.sessions import SavedSessions
 from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
 from stopline.processes.tasks import to_the_end
+from stopline.processes.temporary import temporary_folder
 from stopline.processes.threads import in_thread
 from stopline.redaction import Redactor
 from stopline.runs.events import EventType, RunEvent, record_after
@@ -61,9 +61,7 @@ class StateKeeper:
             with ExitStack() as opened:
                 self._folder = StateFolder(self._given)
                 opened.callback(self._folder.release)
-                scratch = opened.enter_context(
-                    TemporaryDirectory(prefix="stopline-", ignore_cleanup_errors=True)
-                )
+                scratch = opened.enter_context(temporary_folder())
                 self._opened = opened.pop_all()
         except BlockingIOError:
             raise ValueError(f"--state: another run is using {self._given}") from None
@@ -74,7 +72,7 @@ class StateKeeper:
         ignored = [self._folder.path, *filter(None, [self._options.result])]
         directory = Path(self._options.directory or ".")
         self._tree = WorkingTree(directory, ignored, self._redactor) if self._agents[None] else None
-        self._sessions = SavedSessions(self._agents, self._folder.path, Path(scratch), self._redactor)
+        self._sessions = SavedSessions(self._agents, self._folder.path, scratch, self._redactor)
         return self
 
     async def __aexit__(self, *_: object) -> None:
