@@ -1,6 +1,7 @@
 """How soon a doomed run ends, bare and under stopline, and what a healthy one pays."""
 
 import json
+import shutil
 import tempfile
 import time
 from collections import ChainMap
@@ -34,6 +35,11 @@ def supervised(job, *flags):
     return job._replace(argv=["stopline", "run", *flags, "--", *job.argv])
 
 
+def forget_lock(job):
+    """Gemini CLI can exit with its list of projects locked, and its next run then waits 13 s or more."""
+    shutil.rmtree(Path(job.env["HOME"], ".gemini/projects.json.lock"), ignore_errors=True)
+
+
 def left_alone(simulator, folder):
     """Each fault's seconds and requests without stopline. These runs mostly wait, so two go at a time."""
 
@@ -41,7 +47,9 @@ def left_alone(simulator, folder):
         figures = {}
         for fault in (fault for fault in FAULTS if fault[0] == agent):
             url, started = simulator.url(fault[1]), time.perf_counter()
-            hung = launch(agent, url, folder / agent).bare(timeout=CAP).returncode is None
+            job = launch(agent, url, folder / agent)
+            hung = job.bare(timeout=CAP).returncode is None
+            forget_lock(job)
             taken = f"over {CAP}" if hung else time.perf_counter() - started
             figures[fault] = taken, len(simulator.requests(url))
         return figures
@@ -54,6 +62,7 @@ def doomed(simulator, folder, bare, agent, scenario, *flags):
     url, result = simulator.url(scenario), folder / "result.json"
     job = supervised(launch(agent, url, folder / agent), "--result", str(result), *flags)
     taken = seconds(job.bare)
+    forget_lock(job)
     requests, record = simulator.requests(url), json.loads(result.read_text())
     # The last request that was answered before the run ended holds the evidence.
     ended = datetime.fromisoformat(record["ended_at"]).timestamp()
@@ -77,6 +86,7 @@ def standing_in(job):
 def healthy(simulator, folder, agent, under_stopline=supervised):
     def answer(job):
         assert job.bare().stdout == "The answer is 42.\n"
+        forget_lock(job)
 
     job = launch(agent, simulator.url("ok"), folder / agent)
     ways = {"bare": job, "stopline": under_stopline(job)}
