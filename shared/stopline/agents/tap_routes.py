@@ -11,7 +11,7 @@ from typing import NamedTuple
 from stopline.agents.settings import read
 from stopline.agents.spec import Command, Route
 
-_ENV_FILES = (".env", ".env.local", ".gemini/.env")
+_ENV_FILES = (".env", ".env.local", ".gemini/.env", ".qwen/.env")
 
 
 class Address(NamedTuple):

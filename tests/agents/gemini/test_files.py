@@ -1,17 +1,20 @@
 """The files that stopline has Gemini CLI write, or mends for it."""
 
+import asyncio
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 from stopline.agents.console import Console
+from stopline.agents.gemini import registry_lock
 from stopline.agents.gemini.recording import recording
 from stopline.agents.gemini.sessions import GeminiSessions, restore_erased_turn
 from stopline.agents.session_files import Place
 from stopline.agents.spec import Command
-from tests.support.programs import program
+from tests.support.programs import PATH, program
 
 TURN = [{"id": "prompt"}, {"id": "reply", "toolCalls": []}, {"$set": {}}]
 
@@ -92,3 +95,27 @@ def test_a_wrappers_gemini_gets_the_flag_only_where_it_can_take_it(tmp_path, sou
         argv = [program("node"), tmp_path / "gemini.js", *words.split()]
         printed = subprocess.check_output(argv, env=changed.environment, text=True)
     assert printed == f"--no-warnings {f'--record-responses {file.path} ' * records}{words}\n"
+
+
+def test_the_launcher_for_node_changes_nothing_that_another_program_needs(tmp_path):
+    shows = "node -p 'process.env[`A-B`] + process.argv.slice(1)' one 'two words'"
+    script = f'unset NODE_OPTIONS; env A-B=kept: {shows}; cd "$(dirname "$(command -v node)")/../lib"; pwd -P'
+    lib = os.path.realpath(f"{program('node')}/../../lib")
+    with recording(command(tmp_path, PATH=PATH), wrapped=True) as (changed, _):
+        printed = subprocess.check_output(["sh", "-c", script], env=changed.environment, text=True)
+    assert printed == f"kept:one,two words\n{lib}\n"
+
+
+@pytest.mark.parametrize("taken_again", [False, True])
+def test_only_a_lock_that_nobody_touches_is_removed(tmp_path, monkeypatch, taken_again):
+    lock = tmp_path / ".gemini/projects.json.lock"
+    lock.mkdir(parents=True)
+    monkeypatch.setattr(registry_lock, "PATIENCE", 0)
+
+    async def meanwhile():
+        if taken_again:
+            asyncio.get_running_loop().call_soon(os.utime, lock, (1, 1))
+        await registry_lock.remove_abandoned_lock(command(tmp_path))
+
+    asyncio.run(meanwhile())
+    assert lock.exists() is taken_again

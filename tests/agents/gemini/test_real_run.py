@@ -7,7 +7,7 @@ import pytest
 from tests.support.action import Action
 from tests.support.agents import launch_job
 from tests.support.jobs import once_each, step_runs
-from tests.support.programs import eventually
+from tests.support.programs import eventually, program
 from tests.support.recordings import Recording
 
 pytestmark = pytest.mark.slow
@@ -49,10 +49,10 @@ def test_a_session_that_was_cancelled_in_mid_stream_goes_on_in_another_home(simu
     assert (done.code, step_runs(first.cwd), step_runs(later.cwd)) == (0, {1: 1}, {2: 1})
 
 
-@pytest.mark.parametrize("script", ['"$@"', 'NODE_OPTIONS=--no-warnings "$@"'])
+@pytest.mark.parametrize("script", ['"$@"', 'shift; NODE_OPTIONS=--no-warnings "$BY_PATH" "$@"'])
 def test_half_an_answer_fails_behind_a_wrapper_too(simulator, tmp_path, script):
     job = launch_job("gemini", simulator.url("job-1+truncated,at=answer"), tmp_path)
-    done = job.wrapped(script).supervised("--agent", "gemini")
+    done = job.wrapped(script).supervised("--agent", "gemini", BY_PATH=program("gemini"))
     assert (done.code, done.record["failure"]["kind"]) == (75, "truncated")
 
 
@@ -67,6 +67,16 @@ def test_an_overflow_is_told_from_the_stop_of_a_hook(simulator, tmp_path, tokens
     add_settings(tmp_path, hooks={"BeforeModel": [{"hooks": [stop]}]})
     done = job.supervised()
     assert (done.code, step_runs(job.cwd)) == (code, once_each(1))
+
+
+ADDS_4_MB = """printf '{"hookSpecificOutput": {"additionalContext": "%4400000s."}}' ''"""
+
+
+@pytest.mark.parametrize(("hook", "code"), [(ADDS_4_MB, 65), ("""echo '{"continue": false}'""", 0)])
+def test_a_prompt_that_overflows_is_told_from_one_that_a_hook_stops(simulator, tmp_path, hook, code):
+    job = launch_job("gemini", simulator.url("ok"), tmp_path, prompt="Hi" if code else "Explain @tool.sh")
+    add_settings(tmp_path, hooks={"BeforeAgent": [{"hooks": [{"type": "command", "command": hook}]}]})
+    assert job.supervised().code == code
 
 
 def test_a_resumed_attempt_gets_what_is_left_of_the_turn_limit(simulator, tmp_path):

@@ -76,12 +76,21 @@ def test_half_an_answer_is_no_success_and_no_finished_step(reason, kind):
     [
         (text("Half", "MAX_TOKENS"), seen.OutputLimitReached("Half")),
         ([response({"text": ""}), *text("Whole", "STOP")], seen.TurnFinished("Whole")),
+        ([*text("Who", None), *text("Whole", "STOP")], seen.TurnFinished("Whole")),
+        ([*CALL, text("Who", None)[0], *text("Whole", "MAX_TOKENS")], seen.OutputLimitReached("Whole")),
+        ([*text("Again", "STOP"), *text("Again", "STOP")], seen.TurnFinished("AgainAgain")),
         ([*CALL, response({"text": ""}, "STOP")], seen.TurnFinished("", ended_empty=True)),
     ],
 )
 def test_the_last_response_decides_how_the_turn_ended(lines, ending):
     gemini = Gemini(*lines, DONE)
     assert (gemini[-1], gemini.of(seen.SessionKnown)) == (ending, [("s",)])
+
+
+def test_text_that_a_hook_may_have_added_is_kept():
+    assert (
+        Gemini(text("Note. ", None)[0], *text("Whole", "STOP"), DONE, hooks=True)[-1].answer == "Note. Whole"
+    )
 
 
 def test_a_request_that_never_left_overflowed_unless_a_hook_may_have_stopped_it():

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from stopline.agents.command_line import Form
+from stopline.agents.qwen.dialect import QwenDialect
 from stopline.runs import observations as seen
 from tests.support.command_lines import line
 from tests.support.labels import AUTH, QUOTA, THROTTLED
@@ -102,3 +103,16 @@ def test_the_tap_takes_only_a_named_address_and_keeps_dashscope_known(route):
     url = "https://dashscope.aliyuncs.com/compatible-mode/v1"
     routed = route("qwen", "--openai-base-url", url)
     assert routed.arguments[1] == routed.environment["DASHSCOPE_PROXY_BASE_URL"] == f"tap:{url}"
+
+
+@pytest.mark.parametrize(("limit", "ending"), [(50, seen.OutputLimitReached), (51, seen.TurnFinished)])
+def test_without_traces_the_output_limit_is_known_by_its_tokens(limit, ending):
+    told = []
+    dialect = QwenDialect(told.append, None)
+    response = {"usage": {"completion_tokens": 50}}
+    dialect.log_entry(
+        {"context": {"promptId": "s########0"}, "request": {"max_tokens": limit}, "response": response}
+    )
+    dialect.event({"type": "result", "result": "Part"}, ())
+    dialect.end(0)
+    assert type(told[-1]) is ending

@@ -1,6 +1,8 @@
 """The real Qwen Code, on what its events alone do not show."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -26,7 +28,7 @@ def test_an_answer_that_a_filter_ends_after_a_tool_is_no_success(job, wrapped):
         filtered = filtered.wrapped()
     done = filtered.supervised(*["--agent", "qwen"] * wrapped)
     assert done.record["failure"]["label"] == "provider-rejected-request"
-    assert not list(filtered.cwd.parent.rglob("stopline-qwen-*"))
+    assert not list(filtered.cwd.parent.rglob("stopline-*"))
 
 
 def test_an_answer_cut_at_a_limit_that_the_user_set_is_joined_in_its_json(job):
@@ -39,14 +41,45 @@ def test_an_answer_cut_at_a_limit_that_the_user_set_is_joined_in_its_json(job):
     assert len(list(cut.cwd.glob("logs/openai/*.json"))) == 3
 
 
-@pytest.mark.parametrize(("limit", "reasons"), [("50", ["start", "output_limit"]), ("51", ["start"])])
-def test_without_traces_the_output_limit_is_known_by_its_tokens(job, simulator, limit, reasons):
-    """Each response has 50 tokens."""
-    collector = {"QWEN_TELEMETRY_ENABLED": "1", "QWEN_TELEMETRY_OTLP_PROTOCOL": "http"}
-    collector["QWEN_TELEMETRY_OTLP_ENDPOINT"] = simulator.url("ok")
-    done = job("job-1").supervised("--attempts", "2", QWEN_CODE_MAX_OUTPUT_TOKENS=limit, **collector)
-    assert [attempt["reason"] for attempt in done.record["attempts"]] == reasons
-    assert ("may have been cut short" in done.stderr) is (limit == "51")
+@pytest.fixture
+def collector():
+    """The variables that send Qwen's telemetry to a server, and what that has received."""
+    received = bytearray()
+
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            while size := int(self.rfile.readline(), 16):
+                received.extend(self.rfile.read(size + 2))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Collector) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        settings = {"ENABLED": "true", "OTLP_PROTOCOL": "http", "OTLP_ENDPOINT": url}
+        yield {f"QWEN_TELEMETRY_{name}": value for name, value in settings.items()}, received
+        server.shutdown()
+
+
+@pytest.mark.parametrize("wrapped", [False, True], ids=["set before", "set by a wrapper"])
+def test_the_users_collector_gets_its_traces_and_a_filter_is_still_seen(job, collector, wrapped):
+    (variables, received), filtered = collector, job("job-1+safety,at=answer")
+    if wrapped:
+        script = " ".join(f"{name}={value}" for name, value in variables.items()) + ' "$@"'
+        done = filtered.wrapped(script).supervised("--agent", "qwen")
+    else:
+        done = filtered.supervised(**variables)
+    assert (done.record["failure"]["kind"], b"qwen-code.llm_request" in received) == ("content_filter", True)
+
+
+def test_a_background_subagents_calls_are_recorded(job, simulator):
+    function = {"name": "agent", "arguments": json.dumps({"description": "helper", "prompt": "Do it."})}
+    delta = {"tool_calls": [{"index": 0, "id": "kid", "type": "function", "function": function}]}
+    frame = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls"}]}
+    reply = simulator.store(f"data: {json.dumps(frame)}\n\n", 200, {"content-type": "text/event-stream"})
+    record = job(f"job-1+{reply},times=1").supervised().record
+    calls = [(call["input"], call["state"]) for call in record["tool_calls"] if call["descendant"] == "kid"]
+    assert (calls, record["descendants"][0]["state"]) == ([("sh ./tool.sh 1", "succeeded")], "succeeded")
 
 
 def test_a_spent_quota_that_it_retries_in_silence_is_finished_in_another_home(job, tmp_path):

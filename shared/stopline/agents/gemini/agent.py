@@ -6,6 +6,7 @@ from functools import partial
 from stopline.agents.command_line import CommandLine
 from stopline.agents.gemini.dialect import GeminiDialect
 from stopline.agents.gemini.recording import recording
+from stopline.agents.gemini.registry_lock import remove_abandoned_lock
 from stopline.agents.gemini.sessions import SessionReader, restore_erased_turn, session_file
 from stopline.agents.gemini.settings import has_hook, runs_in_container, turn_limit
 from stopline.agents.gemini.stats import Stats
@@ -40,7 +41,10 @@ class GeminiAgent(FileReadingAgent):
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         self.dialect.stats, self._session = self._stats, None
         self.dialect.has_hook = partial(has_hook, command)
+        self.dialect.saved_a_prompt_since = self._saved_a_prompt_since
         self._running = command
+        if turn.number > 1:
+            await remove_abandoned_lock(command)
         if turn.resume:
             await in_thread(partial(_restore, turn.resume, command))
             self.dialect.turn_limit = turn_limit(command) if self._stats.turns else None
@@ -85,6 +89,11 @@ class GeminiAgent(FileReadingAgent):
         with suppress(OSError):
             if file := session_file(session, command.variables, command.directory or "."):
                 self._session = SessionReader(file, session)
+
+    def _saved_a_prompt_since(self, timestamp: str) -> bool | None:
+        with suppress(OSError):
+            return self._session.has_prompt_since(timestamp) if self._session else None
+        return None
 
     async def _stderr(self, chunk: bytes) -> None:
         if not self.dialect.session and compiled(REFUSES_TO_RECORD).search(chunk.decode(errors="replace")):

@@ -11,11 +11,7 @@ from stopline.runs.observations import MAX_ANSWER
 
 
 class GeminiAnswer:
-    """`text` is the model's last response.
-
-    When Gemini retries a broken one it prints it again, with no event between. The false start stays, as in
-    its own output, since a model that pauses and repeats itself looks just the same.
-    """
+    """`text` is the model's last response."""
 
     def __init__(self, printout: Printout, form: Form, earlier_answer: Callable[[], str]) -> None:
         self.session = ""
@@ -39,6 +35,11 @@ class GeminiAnswer:
         self._size += len(delta)
         if self._size > MAX_ANSWER:
             self._settle()
+
+    def drop_false_start(self, whole: str) -> None:
+        """When Gemini retries a broken response, it prints both tries with no event between."""
+        if whole.strip() and not self.text and "".join(self._deltas).endswith(whole):
+            self._deltas = [whole]
 
     def end_response(self, *, by_tool: bool = False) -> None:
         self._settle()

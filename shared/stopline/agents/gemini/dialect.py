@@ -37,6 +37,8 @@ class GeminiDialect(Dialect):
         super().__init__(observe, printout, form)
         self.stats = Stats()  # the agent replaces it with one that lasts through the run
         self.has_hook: Callable[[tuple[str, ...]], bool] = lambda _: True
+        # `None` where its session file is out of our reach.
+        self.saved_a_prompt_since: Callable[[str], bool | None] = lambda _: None
         self.turn_limit: float | None = None  # what its `maxSessionTurns` allows the whole run
         self.session = ""
         self._answer = GeminiAnswer(printout, form, lambda: self.earlier_answer())
@@ -45,8 +47,9 @@ class GeminiDialect(Dialect):
         self.calls = GeminiToolCalls(self.say)
         self._recorded = 0
         self._last_response: ModelResponse | None = None
+        self._whole_texts: list[str] = []  # of the responses since the last call that Gemini did not retry
         self._result: Event | None = None
-        self._may_overflow = True
+        self._may_overflow, self._prompted_at = True, ""
         self._stopped_at_tool = self._offered_session = False
 
     @property
@@ -71,6 +74,7 @@ class GeminiDialect(Dialect):
                     self._answer.add(text)
             case "message":
                 self._may_overflow = may_overflow(text_at(event, "content"))
+                self._prompted_at = text_at(event, "timestamp")
             case "init":
                 self.traits = STREAMING
                 self.session = self._answer.session = text_at(event, "session_id")
@@ -99,6 +103,10 @@ class GeminiDialect(Dialect):
             self._recorded += 1
             if response.streamed:
                 self._last_response = response
+                if response.has_call:
+                    self._whole_texts.clear()
+                elif response.finish_reason in ("STOP", "MAX_TOKENS"):
+                    self._whole_texts.append(response.text)
             if response.complete:
                 self._offer_session()
                 self.say(seen.StepFinished())
@@ -192,6 +200,8 @@ class GeminiDialect(Dialect):
             self.say(seen.UsageReported(usage, self.session))
         if not self._stopped_at_tool:
             answer.next_response()
+        if self._whole_texts and not self.has_hook(("BeforeModel", "AfterModel")):  # which can add text
+            answer.drop_false_start("".join(self._whole_texts))
         answer.end_response()
         fault = self._errors.fault
         halt = next((text for text in (*self._warnings, fault) if text.startswith(HALTS)), "")
@@ -215,7 +225,7 @@ class GeminiDialect(Dialect):
     def _failure_behind_success(self, result: Event) -> seen.FailureReported | None:
         """Gemini reports success for any response with text, and after a tool for an empty one too."""
         if not (last := self._last_response):
-            return None
+            return seen.FailureReported(OVERFLOW) if self._prompt_overflowed(result) else None
         if not last.has_call:
             return None if last.finish_reason == "MAX_TOKENS" else unfinished(last.finish_reason)
         return self._dropped_request(last, MODEL_HOOKS) if self._ended_after_tools(result) else None
@@ -254,9 +264,21 @@ class GeminiDialect(Dialect):
         said = warnings if isinstance(warnings, list) else self._warnings
         return any(isinstance(warning, str) and warning.startswith(HOOKED) for warning in said)
 
+    def _prompt_overflowed(self, result: Event) -> bool | None:
+        """`None` if only the size of the prompt can tell."""
+        if not _asked_no_model(result) or self._answer.text or self._hook_spoke(result):
+            return False
+        saved = self.saved_a_prompt_since(self._prompted_at)
+        return None if saved is None else not saved
+
     def _ended_by_hook(self, result: Event) -> bool:
-        """Before any request: a model that was asked is listed, even if its provider reported no usage."""
-        unasked = object_at(result, "stats").get("models") == {}
-        return unasked and (
-            self._hook_spoke(result) or (not self._may_overflow and self.has_hook(MODEL_HOOKS))
+        if not _asked_no_model(result):
+            return False
+        return self._prompt_overflowed(result) is False or (
+            not self._may_overflow and self.has_hook(MODEL_HOOKS)
         )
+
+
+def _asked_no_model(result: Event) -> bool:
+    """A model that was asked is listed, even if its provider reported no usage."""
+    return object_at(result, "stats").get("models") == {}

@@ -13,9 +13,13 @@ from stopline.runs.record import Usage
 class ModelResponse(NamedTuple):
     streamed: bool  # if not, it is a side request's, such as the choice of a model
     finish_reason: str  # empty if the stream was cut
-    has_text: bool
+    text: str
     has_call: bool
     usage: Usage
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.text.strip())
 
     @property
     def complete(self) -> bool:
@@ -35,7 +39,7 @@ def response_in(record: Event) -> ModelResponse | None:
     return ModelResponse(
         streamed,
         next(reasons, "").upper().removesuffix("FINISH_REASON_UNSPECIFIED"),
-        any(text_at(part, "text").strip() for part in parts if not part.get("thought")),
+        "".join(text_at(part, "text") for part in parts if not part.get("thought")),
         any("functionCall" in part for part in parts),
         _usage(next(counts, {})),
     )

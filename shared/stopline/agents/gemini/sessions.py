@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from stopline.agents.gemini.settings import gemini_home
@@ -13,6 +14,7 @@ from stopline.patterns import compiled
 
 FOLDERS = (".gemini/tmp", ".cache/.gemini/tmp")  # the second in its sandbox on macOS
 SESSION_ID = r"[\w-]{1,100}"
+PROMPT_RECORD = r'\{"id":"[^"]*","timestamp":"([^"]*)","type":"user"'
 
 
 def session_file(session: str, environment: Mapping[str, str], directory: str | Path) -> Path | None:
@@ -75,6 +77,15 @@ class SessionReader:
                 calls.saved_by_subagent(path.stem, message)
             grew |= messages is not None
         return grew
+
+    def has_prompt_since(self, timestamp: str) -> bool:
+        """Gemini saves a prompt unless it overflows the context. It deletes a new session that has none."""
+        with suppress(FileNotFoundError), self._own.path.open("rb") as lines:
+            prompts = filter(
+                None, (compiled(PROMPT_RECORD).match(line[:200].decode("latin-1")) for line in lines)
+            )
+            return any(prompt[1] >= timestamp for prompt in prompts)
+        return False
 
 
 class GeminiSessions:

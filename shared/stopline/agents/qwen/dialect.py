@@ -4,13 +4,13 @@ The events look like Claude Code's, but a failure is written into the answer, an
 or the output limit cut off ends in `success`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from stopline.agents.command_line import STREAMING, WHOLE_MESSAGES, Form
 from stopline.agents.dialect import Dialect, Event, Printout, sole_message
 from stopline.agents.qwen.printing import QwenPrinter
 from stopline.agents.qwen.responses import LoggedRequest, logged_request, status_in, usage_of
-from stopline.agents.qwen.tools import tool_ended, tool_started
+from stopline.agents.qwen.tools import as_block, tool_ended, tool_started
 from stopline.agents.qwen.totals import QwenTotals
 from stopline.json_values import number_at, object_at, objects_in, text_at
 from stopline.patterns import compiled
@@ -38,11 +38,13 @@ class QwenDialect(Dialect):
         super().__init__(observe, printout, form)
         self.totals = QwenTotals()  # the agent replaces them with those of the whole run
         self.traced_reason = ""  # why the root's last response ended; known only once Qwen has exited
+        # What a background subagent's transcript has gained, by the session and the task.
+        self.new_parts: Callable[[str, str], list[Event]] = lambda _session, _task: []
         self._answer: str | None = None  # of a turn that seemed to have finished
         self._printer = QwenPrinter(printout, form)
         self.session = ""
         self._open: dict[tuple[str | None, str], seen.ToolStarted] = {}
-        self._background: set[str] = set()
+        self._background: dict[str, str] = {}  # each task's subagent; a monitor has none
         self._logged = 0
         self._last: LoggedRequest | None = None  # of the root
         self._streams = self._called_a_tool = False
@@ -58,7 +60,7 @@ class QwenDialect(Dialect):
 
     @property
     def _last_reason(self) -> str:
-        """Traces that go to the user's collector are not ours to read, but the log still shows a limit."""
+        """Traces may not reach us from a container, but the log still shows a limit."""
         return self.traced_reason or ("length" if self._last and self._last.at_limit else "")
 
     def opens(self, event: Event) -> bool:
@@ -104,6 +106,14 @@ class QwenDialect(Dialect):
         elif request.finish_reason == "content_filter" and not request.has_content:
             self.say(seen.FailureReported(FILTERED, seen.Source.RETRY_NOTICE))
 
+    def read_transcripts(self) -> None:
+        for task, subagent in self._background.items():
+            for block in map(as_block, self.new_parts(self.session, task) if subagent else ()):
+                if block.get("type") == "tool_use":
+                    self._tool_use(tool_started(block, subagent))
+                elif block:
+                    self._tool_result(tool_ended(block, subagent))
+
     def stderr_line(self, line: str) -> None:
         if line.startswith(ERROR_STARTS):
             self._error_line = line
@@ -126,13 +136,20 @@ class QwenDialect(Dialect):
         return bool(result.get("is_error")) and result.get("duration_ms") == 0 and self.hides_progress
 
     def _system(self, subtype: str, event: Event) -> None:
-        task = text_at(event.get("data"), "task_id")
+        data = object_at(event, "data")
+        task = text_at(data, "task_id")
         if subtype == "init":
             self.session, self.traits = text_at(event, "session_id"), WHOLE_MESSAGES
         elif subtype == "task_started":
-            self._background.add(task)
+            self._background[task] = subagent = (
+                text_at(data, "tool_use_id") if "subagent_type" in data else ""
+            )
+            if subagent and (None, subagent) not in self._open:  # a message has woken one that had ended
+                self.say(seen.DescendantStarted(subagent, text_at(data, "description")))
         elif subtype == "task_notification":
-            self._background.discard(task)
+            self.read_transcripts()
+            if subagent := self._background.pop(task, ""):
+                self.say(seen.DescendantEnded(subagent, failed=data.get("status") != "completed"))
 
     def _delta(self, delta: Event) -> None:
         if text := text_at(delta, "text"):
@@ -161,17 +178,20 @@ class QwenDialect(Dialect):
             self.say(seen.SessionKnown(self.session))
         self.totals.turns += bool(calls) and subagent is None
         for call in calls:
-            self._called_a_tool, self._open[subagent, call.call] = True, call
-            self.say(call)
-            if call.subagent:
-                self.say(seen.DescendantStarted(call.call, call.input))
+            self._tool_use(call)
+
+    def _tool_use(self, call: seen.ToolStarted) -> None:
+        self._called_a_tool, self._open[call.descendant, call.call] = True, call
+        self.say(call)
+        if call.subagent:
+            self.say(seen.DescendantStarted(call.call, call.input))
 
     def _tool_result(self, ended: seen.ToolEnded) -> None:
         if not (call := self._open.pop((ended.descendant, ended.call), None)):
             return
         succeeded = ended.state is ToolState.SUCCEEDED
         self.totals.add_call(call.name, succeeded=succeeded)
-        if call.subagent:
+        if call.subagent and call.call not in self._background.values():
             self.say(seen.DescendantEnded(call.call, failed=not succeeded))
         self.say(ended)
 

@@ -6,7 +6,7 @@ Its events show neither a failed request nor why a response ended. The log has b
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stopline.agents.qwen.command_line import QwenCommandLine
@@ -15,6 +15,7 @@ from stopline.agents.settings import setting
 from stopline.agents.spec import Command
 from stopline.json_values import Object, parse_json
 from stopline.processes.process import NotStartedError
+from stopline.processes.temporary import temporary_folder
 
 LOGGING, LOGGING_DIR = "--openai-logging", "--openai-logging-dir"
 
@@ -51,20 +52,16 @@ class QwenRequestLog:
 @contextmanager
 def logging_requests(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, QwenRequestLog]]:
     """Gives the command that writes the log, and the log. A wrapper's arguments are not ours to change."""
-    from tempfile import mkdtemp
-
     directory, variables = command.directory or ".", command.variables
     files = settings_files(directory, variables)
-    try:
-        folder = Path(mkdtemp(prefix="stopline-qwen-"))
-    except OSError as error:  # without the log, half an answer could pass for a whole one
-        raise NotStartedError(f"cannot make a temporary folder for Qwen Code's log: {error}") from error
-    try:
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(temporary_folder())
+        except OSError as error:  # without the log, half an answer could pass for a whole one
+            raise NotStartedError(f"cannot make a temporary folder for Qwen Code's log: {error}") from error
+        stack.callback(_remove_marker, qwen_home(directory, variables), folder)
         log = QwenRequestLog(folder, None if wrapped else _users_folder(command, files))
         yield (command if wrapped else _by_flags(command, folder)), log
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        _remove_marker(qwen_home(directory, variables), folder)
 
 
 def _by_flags(command: Command, folder: Path) -> Command:

@@ -36,7 +36,11 @@ class QwenSessions:
 
 
 def _chats(place: Place) -> Path:
-    directory, environment = place.directory.resolve(), place.environment
+    return project_folder(place.directory, place.environment) / "chats"
+
+
+def project_folder(directory: Path, environment: Mapping[str, str]) -> Path:
+    directory = directory.resolve()
     files = settings_files(directory, environment)
     moved = environment.get("QWEN_RUNTIME_DIR") or setting(
         files, "advanced", "runtimeOutputDir", comments=True
@@ -44,4 +48,4 @@ def _chats(place: Place) -> Path:
     base = resolved(str(moved), directory, environment) if moved else qwen_home(directory, environment)
     # JavaScript replaces each half of a character beyond U+FFFF.
     project = compiled(r"[^a-zA-Z0-9]").sub(lambda odd: "--" if odd[0] > "\uffff" else "-", str(directory))
-    return base / "projects" / project / "chats"
+    return base / "projects" / project

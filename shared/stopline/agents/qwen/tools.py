@@ -17,6 +17,21 @@ _CUT_SHORT = ("[Operation Cancelled]", "Skipped because the provider attempt was
 _NEW_EACH_TIME = r"(?m)^Process Group PGID: .*"
 
 
+def as_block(part: Object) -> Object:
+    """A call or a result in a subagent's transcript, as the events would have it."""
+    if call := object_at(part, "functionCall"):
+        return {"type": "tool_use", "id": call.get("id"), "name": call.get("name"), "input": call.get("args")}
+    if not (result := object_at(part, "functionResponse")):
+        return {}
+    error, output = (text_at(result.get("response"), key) for key in ("error", "output"))
+    return {
+        "type": "tool_result",
+        "tool_use_id": result.get("id"),
+        "is_error": error,
+        "content": error or output,
+    }
+
+
 def tool_started(block: Object, subagent: str | None) -> seen.ToolStarted:
     return _TOOLS.started(text_at(block, "id"), text_at(block, "name"), object_at(block, "input"), subagent)
 

@@ -1,42 +1,65 @@
 """Has Qwen Code write its traces to a private file, to learn why its last response ended (0.24.4).
 
 After a tool result, its request log gives "stop" whatever the provider said. Its traces have the truth.
-With a file to write to, its telemetry sends nothing anywhere.
+With a file to write to, its telemetry sends nothing anywhere. If the user's telemetry is on, it is left
+as it is, and a script in Qwen's process copies the reasons to our file.
 """
 
 import mmap
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from stopline.agents.node_preload import with_preload
 from stopline.agents.qwen.command_line import QwenCommandLine
 from stopline.agents.qwen.responses import ROOT_PROMPT
 from stopline.agents.qwen.settings import settings_files
 from stopline.agents.settings import setting
 from stopline.agents.spec import Command
+from stopline.agents.tap_routes import in_an_env_file
 from stopline.patterns import compiled
+from stopline.processes.temporary import temporary_folder
 
+_PRELOAD = Path(__file__).with_name("copy_finish_reasons.js")
 _PROMPT_ID, _REASON = b'\n    "qwen-code.prompt_id": "', b'\n    "finish_reason": "'
 _AT_THE_LIMIT = r"length|max_(?:output_)?tokens"
 _FILTERED = r"content_filter|refusal|(?:image_)?(?:safety|recitation|prohibited_content)|blocklist|spii"
 
 
-def tracing(command: Command, file: Path, *, wrapped: bool) -> tuple[Command, Path | None]:
-    """Gives the command and the file of its traces. Telemetry that the user has set up is left as it is."""
-    options, variables = QwenCommandLine([] if wrapped else command.arguments).options, command.variables
-    files = settings_files(command.directory or ".", variables)
-    if not (
-        options.has("--telemetry")
-        or variables.get("QWEN_TELEMETRY_ENABLED", "").lower() in ("1", "true")
-        or setting(files, "telemetry", "enabled", comments=True)
-    ):
-        ours = {"ENABLED": "true", "OUTFILE": str(file), "LOG_PROMPTS": "false"}
-        return command.with_variables({f"QWEN_TELEMETRY_{name}": ours[name] for name in ours}), file
-    users = (
-        options.value("--telemetry-outfile")
-        or variables.get("QWEN_TELEMETRY_OUTFILE")
-        or setting(files, "telemetry", "outfile", comments=True)
-    )
-    return command, Path(command.directory or ".", str(users)) if users else None
+@contextmanager
+def tracing(command: Command, file: Path, *, wrapped: bool) -> Iterator[Command]:
+    """Gives the command that writes the reasons to `file`."""
+    variables, users_own = command.variables, _has_telemetry(command, wrapped)
+    if not users_own:
+        # With "1", the script can tell when a wrapper has set the usual "true".
+        ours = {"ENABLED": "1", "OUTFILE": str(file), "LOG_PROMPTS": "false"}
+        command = _with_variables_in_sandbox(command, {f"QWEN_TELEMETRY_{name}": ours[name] for name in ours})
+    with ExitStack() as stack:
+        if users_own or wrapped:
+            values = {"file": str(file), "earlierEndpoint": variables.get("QWEN_TELEMETRY_OTLP_ENDPOINT", "")}
+            with suppress(OSError):
+                folder = stack.enter_context(temporary_folder())
+                command = with_preload(command, folder, _PRELOAD, values, "qwen" if wrapped else None)
+        yield command
+
+
+def _with_variables_in_sandbox(command: Command, variables: dict[str, str]) -> Command:
+    """Its container has the temporary folder mounted, but gets only the variables that SANDBOX_ENV lists."""
+    listed = command.variables.get("SANDBOX_ENV", "")
+    if "," not in "".join(variables.values()) and (listed or not in_an_env_file(("SANDBOX_ENV",), command)):
+        pairs = [f"{name}={value}" for name, value in variables.items()]
+        variables = variables | {"SANDBOX_ENV": ",".join(filter(None, [listed, *pairs]))}
+    return command.with_variables(variables)
+
+
+def _has_telemetry(command: Command, wrapped: bool) -> bool:
+    """As in Qwen, an option wins over the variable, and the variable over the settings."""
+    if not wrapped and QwenCommandLine(command.arguments).options.has("--telemetry"):
+        return True
+    if (said := command.variables.get("QWEN_TELEMETRY_ENABLED")) is not None:
+        return said in ("1", "true")
+    files = settings_files(command.directory or ".", command.variables)
+    return bool(setting(files, "telemetry", "enabled", comments=True))
 
 
 def last_finish_reason(file: Path, session: str) -> str:
