@@ -54,6 +54,26 @@ def test_a_run_that_ended_in_an_outage_keeps_its_outcome_through_a_kill(tmp_path
         eventually(lambda: not file.exists())
 
 
+@pytest.mark.slow
+def test_the_relays_totals_and_failures_outlast_a_stop_in_an_outage(tmp_path, postgres, simulator):
+    config = "".join(f'[upstreams.{name}]\nurl = "{simulator.url(name)}"\n' for name in ("ok", "payment"))
+    with (
+        Link(postgres) as link,
+        Gateway(tmp_path, config, database=link.url(postgres.new_database())) as gateway,
+    ):
+        link.cut()
+        for name in ("ok", "payment"):
+            gateway.client.post(f"/relay/{name}/v1/messages", json={"model": "m", "messages": []})
+        assert gateway.stop() == 0
+        link.up = True
+        gateway.start()
+        eventually(lambda: not list(tmp_path.glob(".local/state/stopline/backlog-*/*")))
+        counts = gateway.get("/v1/relay")["requests"]
+        assert (counts["succeeded"], counts["failed"]) == (1, 1)
+        assert gateway.get("/v1/relay/requests", total=True)["total"] == 1
+        assert len(gateway.get("/v1/relay/events", upstream="payment")["events"]) == 1
+
+
 @pytest.mark.parametrize("committed", range(4))
 async def test_a_replay_adds_just_what_the_journal_lacks_however_often_it_is_made(
     tmp_path, monkeypatch, committed

@@ -1,5 +1,6 @@
 """`/openapi.json`, generated from the routes and their models."""
 
+import asyncio
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -25,7 +26,7 @@ _written: list[bytes] = []
 
 async def openapi(gateway: Gateway, request: web.Request) -> web.Response:
     if not _written:
-        _written.append(to_json(document(request.app[routing.ROUTES])))
+        _written.append(to_json(await asyncio.to_thread(document, request.app[routing.ROUTES])))
     return json_response(_written[0])
 
 

@@ -26,6 +26,9 @@ from stopline_gateway.journal.entries import Entry, StoredEvent
 from stopline_gateway.journal.tables import events
 from stopline_gateway.logs import fields, log
 
+EVENTS_SUFFIX = ".jsonl"
+FILE_ERRORS = (OSError, RuntimeError)  # the second if there is no home folder
+
 
 class Writer(NamedTuple):
     owner: int
@@ -73,7 +76,7 @@ class BacklogFile:
                     self._add(descriptor, True)
                     log.warning("backlog.saved", extra=fields(events=len(entries), file=self._opened().name))
                 os.fsync(descriptor)
-            except (OSError, RuntimeError) as error:  # the second if there is no home folder
+            except FILE_ERRORS as error:
                 self._failed = True
                 log.error("the backlog cannot be saved to disk", extra=fields(reason=str(error)))
 
@@ -86,12 +89,7 @@ class BacklogFile:
 
     def _opened(self) -> BinaryIO:
         if not self._file:
-            folder = _folder(self._journal_name)
-            for each in (folder.parent, folder):
-                each.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path = str(folder / f"{self._writer.owner}.jsonl")
-            self._file = open(path, "wb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
-            fcntl.flock(self._file, fcntl.LOCK_EX)
+            self._file = new_file(self._journal_name, f"{self._writer.owner}{EVENTS_SUFFIX}")
         return self._file
 
     def _add(self, descriptor: int, value: object) -> None:
@@ -101,12 +99,23 @@ class BacklogFile:
         self._size += written
 
 
-def left_files(journal_name: str) -> Generator[BinaryIO, None, None]:
+def new_file(journal_name: str, name: str) -> BinaryIO:
+    """It is private, and locked until it is closed."""
+    folder = _folder(journal_name)
+    for each in (folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file = open(str(folder / name), "wb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def left_files(journal_name: str, suffix: str) -> Generator[BinaryIO, None, None]:
     """The files of gateways that are gone, each locked until the next is asked for."""
-    for path in sorted(_folder(journal_name).glob("*.jsonl")):
+    for path in sorted(_folder(journal_name).glob(f"*{suffix}")):
         with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            yield file
+            if os.fstat(file.fileno()).st_nlink:  # or another gateway has just finished with it
+                yield file
 
 
 def read_left(file: BinaryIO) -> LeftBacklog | None:

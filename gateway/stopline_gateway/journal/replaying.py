@@ -10,7 +10,15 @@ from sqlalchemy import Connection
 from stopline_gateway.journal import ownership
 from stopline_gateway.journal.appending import Appended
 from stopline_gateway.journal.backend import Backend, News
-from stopline_gateway.journal.backlog_file import LeftBacklog, Writer, append_missing, left_files, read_left
+from stopline_gateway.journal.backlog_file import (
+    EVENTS_SUFFIX,
+    FILE_ERRORS,
+    LeftBacklog,
+    Writer,
+    append_missing,
+    left_files,
+    read_left,
+)
 from stopline_gateway.journal.capacity import Replica
 from stopline_gateway.journal.entries import Entry
 from stopline_gateway.journal.journal import Journal
@@ -26,13 +34,13 @@ async def replay_left_backlogs(journal: Journal) -> bool:
     """
     found = False
     try:
-        with contextlib.closing(left_files(journal.database.backend.name)) as files:
+        with contextlib.closing(left_files(journal.database.backend.name, EVENTS_SUFFIX)) as files:
             for file in files:
                 if left := await asyncio.to_thread(read_left, file):
                     await _replay(journal, left)
                     found = True
                     await asyncio.to_thread(Path(file.name).unlink, missing_ok=True)
-    except (OSError, RuntimeError) as error:  # the second if there is no home folder
+    except FILE_ERRORS as error:
         log.warning("could not look for a saved backlog", extra=fields(reason=str(error)))
         return False
     return found

@@ -84,6 +84,7 @@ class MountedRelay:
             await writing
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.totals.write(), _LAST_WRITE_SECONDS)
+        self.totals.save()
 
     async def drained(self, _: web.Application) -> None:
         self._relay.cut_streams()

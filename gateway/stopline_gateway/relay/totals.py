@@ -7,7 +7,6 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 from functools import cache, partial
 from operator import add
-from typing import TypeAlias
 
 from sqlalchemy import Connection, Table, TextClause, delete, text
 
@@ -16,22 +15,14 @@ from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal.database import Database
 from stopline_gateway.journal.tables import SPANS, relay_request_counts, relay_try_counts
 from stopline_gateway.relay.model_names import ModelNames
+from stopline_gateway.relay.saved_totals import Batch, save_batch, saved_batches
 from stopline_gateway.relay.stories import Story, add_stories, has_story, prune_stories, story_of, went_wrong
-
-Cells: TypeAlias = dict[tuple[int | str, ...], list[int]]  # by the minute and the table's key
 
 WRITE_SECONDS = 1.0
 PRUNE_SECONDS = 60.0
 COUNTS_KEPT_SECONDS = 32 * 86400  # the longest window, and the day in which it starts
 RECENT_STORIES = 5000
 UNWRITTEN_STORIES = 20_000
-
-
-class Batch:
-    def __init__(self) -> None:
-        self.requests: Cells = {}
-        self.tries: Cells = {}
-        self.stories: list[Story] = []
 
 
 class RelayTotals:
@@ -74,13 +65,30 @@ class RelayTotals:
         sums[:] = map(add, sums, (1, one.verdict is not None, *one.tokens))
 
     async def keep_writing(self) -> None:
-        prune_at = 0.0
+        prune_at, caught_up = 0.0, False
         while True:
+            caught_up = caught_up or await asyncio.shield(self._write_saved())
             await asyncio.sleep(WRITE_SECONDS)
             if await self.write() and time.monotonic() > prune_at:
                 prune_at = time.monotonic() + PRUNE_SECONDS
                 with contextlib.suppress(JournalUnavailableError):
                     await self._database.write(_prune)
+
+    def save(self) -> None:
+        """For a gateway that stops, after its last `write`."""
+        for batch in (self._unwritten, self._batch):
+            if batch and (batch.requests or batch.tries):
+                save_batch(self._database.backend.name, batch)
+
+    async def _write_saved(self) -> bool:
+        async with self._writing:
+            try:
+                with contextlib.closing(saved_batches(self._database.backend.name)) as batches:
+                    for batch in batches:
+                        await self._database.write(partial(_add, batch=batch, again=True))
+            except JournalUnavailableError:
+                return False
+            return True
 
     async def write(self) -> bool:
         """Whether anything was written. What the journal does not take is kept for the next time."""
