@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from stopline.agents.claude.retries import RetryNotices
 from stopline.agents.command_line import Form
 from stopline.runs import observations as seen
 from tests.support.labels import QUOTA, THROTTLED
@@ -84,3 +85,19 @@ def test_the_clock_rests_while_claude_waits_for_a_background_task():
 @pytest.mark.parametrize(("tool", "rests"), [("Bash", True), ("Agent", False)])
 def test_the_clock_rests_for_a_tool_but_not_for_a_subagent(tool, rests):
     assert replay("claude", INIT, claude_calls(tool), code=None).rested == rests
+
+
+@pytest.mark.parametrize(
+    ("words", "first_delay", "believed"),
+    [
+        ("429 Too many tokens per day, please wait before trying again.", 600, [False, False, True, True]),
+        ("429 Too many tokens per day, please wait before trying again.", 2300, [False] * 4),
+        ("429 Too many requests per minute.", 600, [False] * 4),
+        ("", 600, [False] * 4),
+    ],
+)
+def test_a_quotas_words_count_from_the_third_failure_unless_a_wait_was_named(words, first_delay, believed):
+    notices = RetryNotices()
+    notices.words_behind = lambda _: words
+    events = [{"attempt": n + 1, "error_status": 429, "retry_delay_ms": first_delay << n} for n in range(4)]
+    assert [notices.report(event).payload["message"] == words for event in events] == believed

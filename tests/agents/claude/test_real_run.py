@@ -60,6 +60,13 @@ def test_claudes_own_limits_hold_across_a_stop(start, limit, ending):
     assert (done.code, json.loads(done.stdout)["terminal_reason"]) == (1, ending)
 
 
+def test_a_spent_quota_behind_claudes_bare_429_is_believed_once_it_lasts(simulator, tmp_path):
+    spent = simulator.store({"error": {"code": "insufficient_quota", "message": "No credit."}}, 429, {})
+    url = simulator.url(f"job-2+{spent},at=2")
+    done = launch("claude", url, tmp_path, tools=True).supervised("--deadline=1m")
+    assert (done.code, "No credit." in done.stderr) == (69, True)
+
+
 def test_a_saved_state_goes_on_in_another_home(simulator, tmp_path):
     url, codes = simulator.url("job-3+quota,at=3,times=1"), []
     for machine in ("first", "second"):

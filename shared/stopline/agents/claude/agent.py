@@ -6,13 +6,13 @@ from pathlib import Path
 
 from stopline.agents.claude.command_line import SESSION_OPTIONS, ClaudeCommandLine
 from stopline.agents.claude.dialect import ClaudeDialect
-from stopline.agents.claude.sessions import transcript_of, used_by_last_process
+from stopline.agents.claude.sessions import error_behind, transcript_of, used_by_last_process
 from stopline.agents.claude.totals import ClaudeTotals
 from stopline.agents.command_line import CommandLine, Form
 from stopline.agents.json_lines import Lines, as_line
 from stopline.agents.process_agent import ProcessAgent
 from stopline.agents.spec import AgentSpec, Command
-from stopline.json_values import parse_json
+from stopline.json_values import Object, parse_json
 from stopline.processes.process import NotStartedError
 from stopline.processes.threads import in_thread
 from stopline.runs import observations as seen
@@ -53,6 +53,7 @@ class ClaudeAgent(ProcessAgent):
     async def run_process(self, command: Command, turn: Turn, link: Link) -> tuple[Exit, bool]:
         self.dialect.results.totals, self.dialect.names_stop_reasons = self.totals, self._names_stop_reasons
         self.dialect.results.resumes = turn.resume is not None
+        self.dialect.retries.words_behind = lambda notice: self._words_behind(notice, command)
         ended = await super().run_process(command, turn, link)
         self._names_stop_reasons = self.dialect.names_stop_reasons
         if rest := self._lines.rest():
@@ -62,10 +63,18 @@ class ClaudeAgent(ProcessAgent):
             await self._read_saved_cost(command, link)
         return ended
 
+    def _transcript(self, command: Command) -> Path | None:
+        return transcript_of(self.dialect.session, Path(command.directory or "."), command.variables)
+
+    def _words_behind(self, notice: Object, command: Command) -> str:
+        with suppress(OSError):
+            return error_behind(notice, file) if (file := self._transcript(command)) else ""
+        return ""
+
     async def _read_saved_cost(self, command: Command, link: Link) -> None:
         def read() -> seen.UsageReported | None:
             with suppress(OSError, ValueError):
-                file = transcript_of(self.dialect.session, Path(command.directory or "."), command.variables)
+                file = self._transcript(command)
                 return seen.UsageReported(used) if file and (used := used_by_last_process(file)) else None
             return None
 

@@ -6,6 +6,7 @@ from stopline.agents.claude import errors
 from stopline.agents.claude.answer import ASKS_FOR_THE_REST
 from stopline.agents.claude.printing import ClaudePrinter
 from stopline.agents.claude.results import Results
+from stopline.agents.claude.retries import RetryNotices
 from stopline.agents.claude.tools import ClaudeToolCalls
 from stopline.agents.claude.usage import ClaudeResponses
 from stopline.agents.claude.waits import Waits
@@ -27,6 +28,7 @@ class ClaudeDialect(Dialect):
         self.session = ""
         self.responses = ClaudeResponses(self.say)
         self.results = Results(self)
+        self.retries = RetryNotices()
         self.waits = Waits(self.say)
         self.names_stop_reasons = False  # the provider does, so a response without one is not whole
         self._tools = ClaudeToolCalls(self.say)
@@ -151,7 +153,7 @@ class ClaudeDialect(Dialect):
                 if status_at(event, "error_status") is None:
                     self._cut_step()
                 self._in_step = False
-                self.say(errors.retry_notice(event))
+                self.say(self.retries.report(event))
             case "model_fallback":
                 payload = {"code": text_at(event, "trigger"), "message": text_at(event, "content")}
                 self._in_step = False

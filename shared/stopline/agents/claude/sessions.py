@@ -1,19 +1,22 @@
-"""Claude Code's session files: where they are, and what they say that a stopped process used."""
+"""Claude Code's session files: where they are, and what they say that its events leave out."""
 
 import mmap
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from stopline.agents.claude.usage import usage_of_models
 from stopline.agents.session_files import Place, written_since
 from stopline.agents.settings import home_of
-from stopline.json_values import object_at, parse_json
+from stopline.json_values import Object, number_at, object_at, parse_json, text_at
 from stopline.patterns import compiled
 from stopline.runs.record import Usage
 from stopline.runs.usage import minus
 
 _PART = r"[\w-][\w.-]*"
 _SAVED_COST = b'\n{"type":"cost-state"'
+_SAVED_ERROR = b'"subtype":"api_error"'
+_RECENT_BYTES = 1 << 20
 # A call is noted before it runs, while the messages are saved a little later.
 _SIGNS_OF_WORK = (b'"type":"user"', b'"type":"call-started"')
 
@@ -57,6 +60,21 @@ def used_by_last_process(transcript: Path) -> Usage | None:
         if last < 0 or data.find(b'"type":"assistant"', last) >= 0:
             return None
         return minus(_saved_at(data, last), _saved_at(data, data.rfind(_SAVED_COST, 0, last)))
+
+
+def error_behind(notice: Object, transcript: Path) -> str:
+    """What the provider answered to the request whose retry this notice announced, if that is saved."""
+    with transcript.open("rb") as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - _RECENT_BYTES, 0))
+        lines = file.read(_RECENT_BYTES).split(b"\n")
+    retry = notice.get("attempt"), round(number_at(notice, "retry_delay_ms") or 0)
+    for row in (parse_json(line) for line in reversed(lines) if _SAVED_ERROR in line):
+        if (
+            isinstance(row, dict)
+            and (row.get("retryAttempt"), round(number_at(row, "retryInMs") or 0)) == retry
+        ):
+            return text_at(object_at(row, "error"), "message")
+    return ""
 
 
 def _saved_at(data: mmap.mmap, at: int) -> Usage:
