@@ -9,6 +9,7 @@ from stopline.jobs import values
 from stopline.runs.limits import Limits
 
 REPORT_TOKEN = "STOPLINE_REPORT_TOKEN"
+STATE_KEY = "STOPLINE_STATE_KEY"
 
 
 class FlagGroup(StrEnum):
@@ -63,7 +64,8 @@ FLAGS = {
         FlagGroup.FINISHING,
         "DIR",
         values.path,
-        "Keep the session in this folder, so that the same command can go on later, on any machine.",
+        "Keep the session in this folder, so that the same command can go on later, on any machine. "
+        "It is encrypted with STOPLINE_STATE_KEY or, in CI without that, with the provider's key.",
     ),
     "fallback_env": Flag(
         FlagGroup.FALLBACKS,

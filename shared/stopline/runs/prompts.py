@@ -40,6 +40,8 @@ class Prompts:
             words = messages.note_for(Reason.VERIFY, earlier.failure.detail) or ""
         else:
             words = messages.CONTINUE
+        if not earlier.ended_at:  # it was killed, so its saved session may lag behind its record
+            words = f"{words}\n\n{messages.after_interruption(earlier, self._prompt)}".rstrip()
         return f"{words}\n\n{note}".strip()
 
     def attempt_ended(self, ending: Ending, *, heard: bool, cut: bool) -> None:

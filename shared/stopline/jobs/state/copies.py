@@ -1,6 +1,7 @@
 """Copies a session's files into the state folder and back. All of it blocks."""
 
 import os
+import stat
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,20 +9,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from stopline.jobs.state.folder import open_private
+from stopline.jobs.state.encryption import StateCipher
+from stopline.jobs.state.folder import open_new, open_private
 from stopline.jobs.state.saved import DamagedError, SessionCopy
 from stopline.masking import storable
 from stopline.redaction import Redactor
 
 CHUNK = 1 << 18
 SAMPLE = 4096
+_LENGTH = 8  # bytes, before each encrypted piece
 
 
 class SessionCopies:
     """A `.jsonl` file that has only grown costs only its new lines. Others are copied whole once changed."""
 
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
-        self._folder, self._redactor = folder, redactor
+    def __init__(self, folder: Path, redactor: Redactor, cipher: StateCipher) -> None:
+        self._folder, self._redactor, self._cipher = folder, redactor, cipher
         self._copies: dict[str, SessionCopy] = {}
         self._seen: dict[str, tuple[int, int, int]] = {}
 
@@ -40,7 +43,7 @@ class SessionCopies:
 
     def check(self, copy: SessionCopy) -> None:
         checksum = 0
-        for chunk in self._content(copy):
+        for chunk in self._stored(copy):
             checksum = zlib.crc32(chunk, checksum)
         if checksum != copy.checksum:
             raise DamagedError(f"the checksum of {copy.file} is wrong")
@@ -54,40 +57,47 @@ class SessionCopies:
         destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = destination.with_name(f".{copy.file}")
         try:
-            with open_private(draft, "w+b") as file:
+            with open_new(draft) as file:
                 file.writelines(self._content(copy))
                 file.flush()
-                sample = _sample(file, copy.size)
+                size = file.tell()
+                sample = _sample(file, size)
             draft.replace(destination)
         finally:
             draft.unlink(missing_ok=True)
-        self._copies[copy.name] = replace(copy, source_size=copy.size, source_sample=sample)
+        self._copies[copy.name] = replace(copy, source_size=size, source_sample=sample)
 
     def _intact(self, copy: SessionCopy) -> bool:
         with suppress(FileNotFoundError):
             return (self._folder / copy.file).stat().st_size >= copy.size
         return False
 
+    def _can_grow(self, copy: SessionCopy) -> bool:
+        """Writing to a file with a second name would change something outside the folder."""
+        if copy.encrypted != self._cipher.active or not self._intact(copy):
+            return False
+        status = (self._folder / copy.file).lstat()
+        return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+
     def _copied(self, name: str, source: IO[bytes]) -> SessionCopy:
         copy = self._copies.get(name)
-        if not (copy and self._intact(copy) and _continues(source, copy)):
+        if not (copy and self._can_grow(copy) and _continues(source, copy)):
             # Under a new name, since the old file is still the one that the folder's state describes.
-            copy = SessionCopy(name, f"session-{os.urandom(8).hex()}")
+            copy = SessionCopy(name, f"session-{os.urandom(8).hex()}", encrypted=self._cipher.active)
         size, checksum, covered = copy.size, copy.checksum, copy.source_size
         source.seek(covered)
         with open_private(self._folder / copy.file, "ab") as file:
             file.truncate(size)
             for lines in _whole_lines(source, with_unfinished=not _is_log(name)):
-                masked = self._masked(lines)
-                file.write(masked)
-                size, checksum, covered = (
-                    size + len(masked),
-                    zlib.crc32(masked, checksum),
-                    covered + len(lines),
-                )
+                piece = self._masked(lines)
+                if copy.encrypted:
+                    piece = self._cipher.encrypt(piece, f"{copy.file} {size}")
+                    piece = len(piece).to_bytes(_LENGTH) + piece
+                file.write(piece)
+                size, checksum, covered = size + len(piece), zlib.crc32(piece, checksum), covered + len(lines)
             file.flush()
             os.fsync(file.fileno())
-        return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered))
+        return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered), copy.encrypted)
 
     def _masked(self, lines: bytes) -> bytes:
         """What holds no secret stays byte for byte: a session may include an image or a PDF."""
@@ -96,16 +106,28 @@ class SessionCopies:
         return lines if masked == text else masked.encode()
 
     def _content(self, copy: SessionCopy) -> Iterator[bytes]:
+        position = 0
+        for piece in self._stored(copy):
+            yield (
+                self._cipher.decrypt(piece[_LENGTH:], f"{copy.file} {position}") if copy.encrypted else piece
+            )
+            position += len(piece)
+
+    def _stored(self, copy: SessionCopy) -> Iterator[bytes]:
+        """An encrypted copy comes in the pieces in which it was written."""
         path = self._folder / copy.file
         if path.is_symlink() or not path.is_file():
             raise DamagedError(f"{copy.file} is missing")
+        if path.stat().st_size < copy.size:
+            raise DamagedError(f"{copy.file} is cut short")
         with path.open("rb") as file:
-            remaining = copy.size
-            while remaining:
-                if not (chunk := file.read(min(CHUNK, remaining))):
-                    raise DamagedError(f"{copy.file} is cut short")
-                remaining -= len(chunk)
-                yield chunk
+            position = 0
+            while position < copy.size:
+                length = CHUNK
+                if copy.encrypted:
+                    length = _LENGTH + int.from_bytes(os.pread(file.fileno(), _LENGTH, position))
+                yield file.read(min(length, copy.size - position))
+                position += length
 
 
 def _is_log(name: str) -> bool:

@@ -8,9 +8,9 @@ import orjson
 
 from stopline.runs.record import Record, ToolCall
 
-FORMAT = 1
 COPY_NAME = r"session-[0-9a-f]{16}"
 _SESSION_ID = r"\w[\w.:-]{0,200}"  # it becomes an argument and a part of a path
+_LARGEST_COUNT = 1 << 53
 
 
 class DamagedError(ValueError):
@@ -27,6 +27,7 @@ class SessionCopy:
     checksum: int = 0
     source_size: int = 0  # how much of the agent's own file it covers
     source_sample: int = 0  # a checksum of the start and the end of that part
+    encrypted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +53,29 @@ class SavedState:
         return [copy for session in self.sessions for copy in session.copies]
 
 
-def encode(state: SavedState) -> bytes:
+@dataclass(frozen=True, slots=True)
+class EncryptedState:
+    """It shows which job it is of, so that another job needs no key to start afresh. Bytes are in hex."""
+
+    command: str
+    stdin: str
+    stdin_ended: bool
+    worked: bool
+    salt: str
+    keys: dict[str, str]  # by the variable that held the secret
+    content: str
+
+
+_FORMATS = {1: SavedState, 2: EncryptedState}
+
+
+def encode(state: SavedState | EncryptedState) -> bytes:
+    version = next(number for number, kind in _FORMATS.items() if isinstance(state, kind))
     body = orjson.dumps(state, option=orjson.OPT_UTC_Z)
-    return b'{"format":%d,"checksum":%d,"state":%b}\n' % (FORMAT, zlib.crc32(body), body)
+    return b'{"format":%d,"checksum":%d,"state":%b}\n' % (version, zlib.crc32(body), body)
 
 
-def decode(content: bytes) -> SavedState:
+def decode(content: bytes) -> SavedState | EncryptedState:
     from pydantic import TypeAdapter  # slow to load, and only a run that goes on needs it
 
     try:
@@ -65,18 +83,35 @@ def decode(content: bytes) -> SavedState:
         version, checksum, body = document["format"], document["checksum"], orjson.dumps(document["state"])
     except (ValueError, KeyError, TypeError):
         raise DamagedError("it is not the JSON that stopline writes") from None
-    if version != FORMAT:
+    if not isinstance(version, int) or version not in _FORMATS:
         raise DamagedError("another version of stopline wrote it")
     if checksum != zlib.crc32(body):
         raise DamagedError("its checksum is wrong")
     try:
-        state = TypeAdapter(SavedState).validate_json(body)
+        state: SavedState | EncryptedState = TypeAdapter(_FORMATS[version]).validate_json(body)
     except ValueError:
         raise DamagedError("a field is missing or has the wrong type") from None
+    if isinstance(state, SavedState):
+        _check(state)
+    elif not _is_sound(state):
+        raise DamagedError("its keys or its content are not as stopline writes them")
+    return state
+
+
+def _is_sound(state: EncryptedState) -> bool:
+    texts = (state.salt, state.content, *state.keys.values())
+    in_hex = all(len(text) % 2 == 0 and re.fullmatch("[0-9a-f]+", text) for text in texts)
+    return in_hex and bool(state.keys) and all(map(str.isidentifier, state.keys))
+
+
+def _check(state: SavedState) -> None:
+    counts = [call.number for call in (*state.earlier_calls, *state.record.tool_calls)]
+    counts += (size for copy in state.copies for size in (copy.size, copy.source_size))
+    if not all(0 <= count < _LARGEST_COUNT for count in counts):
+        raise DamagedError("a count in it is out of range")
     if not all(re.fullmatch(_SESSION_ID, session.id) for session in state.sessions):
         raise DamagedError("a session's id is not one")
     for copy in state.copies:
         outside = copy.name.startswith("/") or ".." in copy.name.split("/") or "\0" in copy.name
-        if outside or not re.fullmatch(COPY_NAME, copy.file) or min(copy.size, copy.source_size) < 0:
+        if outside or not re.fullmatch(COPY_NAME, copy.file):
             raise DamagedError("it names a file that stopline did not write")
-    return state
