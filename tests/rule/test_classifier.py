@@ -391,3 +391,18 @@ def test_payloads_without_end_get_a_verdict():
 def test_what_stopline_saw_itself_is_structured():
     verdict = verdict_for(Kind.TRUNCATED, "")
     assert (brief(verdict), verdict.detail) == ("truncated structured retry", "without detail")
+
+
+@pytest.mark.parametrize(
+    ("status", "type", "code", "expected"),
+    [
+        (400, "invalid_request_error", "organization_on_hold", "auth structured stop"),
+        (400, "invalid_request_error", "request_body_timeout", "network structured retry"),
+        (403, "permission_error", "organization_media_urls_disabled", "invalid_request structured"),
+        (429, "rate_limit_error", "enforced_spend_limit_reached", "quota structured stop"),
+        (429, "rate_limit_error", "ramp_limit_exceeded", "rate_limit structured retry"),
+    ],
+)
+def test_anthropics_error_code_says_more_than_its_type(status, type, code, expected):
+    error = {"type": type, "message": "No.", "details": {"error_code": code}}
+    assert brief(judge({"type": "error", "error": error}, status=status)) == expected

@@ -31,7 +31,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             account_deactivated organization_restricted invalid_organization ip_not_authorized
             unsupported_country_region_territory UnrecognizedClientException ExpiredTokenException
             InvalidSignatureException NoCredentialsError oauth_org_not_allowed access_program_not_enabled
-            workspace_access_denied""",
+            workspace_access_denied organization_on_hold claude_code_key_creator_not_member cmek_key_disabled""",
         Kind.QUOTA: """
             insufficient_quota insufficient_balance insufficient_credits insufficient_funds
             insufficient_user_quota billing_error billing_hard_limit_reached billing_not_active
@@ -39,7 +39,8 @@ CODES: dict[Rank, dict[Kind, str]] = {
             BudgetExceededError credit_balance_exhausted exceeded_current_quota_error Arrearage
             AllocationQuota.FreeTierOnly AccountOverdueError TerminalQuotaError GoUsageLimitError
             CreditsError MonthlyLimitError MONTHLY_REQUEST_COUNT SetLimitExceeded 1113 1304 1308 1309 1310
-            api_key_spend_limit_exceeded project_spend_limit_exceeded organization_spend_limit_exceeded""",
+            api_key_spend_limit_exceeded project_spend_limit_exceeded organization_spend_limit_exceeded
+            contract_spend_limit_reached enforced_spend_limit_reached""",
         Kind.MODEL_NOT_FOUND: """
             model_not_found model_not_supported ModelNotFoundError ProviderModelNotFoundError
             AI_NoSuchModelError DeploymentNotFound model_decommissioned unknown_model invalid_model 1211""",
@@ -58,7 +59,8 @@ CODES: dict[Rank, dict[Kind, str]] = {
             invalid_image invalid_image_request invalid_image_format invalid_image_mode invalid_base64_image
             image_too_large image_too_small image_parse_error image_file_too_large image_file_not_found
             unsupported_image_media_type empty_image_file invalid_audio invalid_audio_data
-            invalid_audio_format audio_too_large data_residency_mismatch""",
+            invalid_audio_format audio_too_large data_residency_mismatch
+            organization_mcp_servers_disabled organization_media_urls_disabled""",
         Kind.RATE_LIMIT: """
             rate_limit_exceeded RetryableQuotaError Throttling.RateQuota Throttling.BurstRate limit_requests
             limit_burst_rate 1302 1303 1313""",
@@ -67,7 +69,7 @@ CODES: dict[Rank, dict[Kind, str]] = {
             service_tier_capacity_exceeded ModelNotReadyException no_capacity 1305 1312
             flex_unavailable policy_capacity_unavailable server_overloaded""",
         # The relay puts these on its own errors, so that their next reader reaches the same verdict.
-        Kind.NETWORK: "stopline_network websocket_connection_limit_reached 1234",
+        Kind.NETWORK: "stopline_network websocket_connection_limit_reached request_body_timeout 1234",
         Kind.SERVER_ERROR: "stopline_server_error",
         Kind.TRUNCATED: "stopline_truncated",
         Kind.EMPTY: "stopline_empty",
