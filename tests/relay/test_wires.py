@@ -285,3 +285,24 @@ GEMINI_USAGE = {
 def test_tokens_mean_the_same_on_every_wire_streamed_or_not(wire, sent):
     reading, _ = read(wire, sent if isinstance(sent, bytes) else json.dumps(sent).encode(), content_type="")
     assert reading.wire.tokens() == (100, 7, 60, 10 if wire == "messages" else 0)
+
+
+def test_the_tokens_of_a_compaction_count_although_anthropic_leaves_them_out_of_its_totals():
+    steps = [
+        {"type": "compaction", "input_tokens": 90, "output_tokens": 5},
+        {"type": "message", "input_tokens": 10},
+    ]
+    usage = {"input_tokens": 10, "output_tokens": 2, "iterations": steps}
+    assert read("messages", named("message_delta", usage=usage))[0].wire.tokens() == (100, 7, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("wire", "sent"),
+    [
+        ("messages", named("message_delta", delta={"stop_details": {"resumption": {"token": "t"}}})),
+        ("messages", named("message_delta", delta={"stop_details": {"fallback_credit_token": "t"}})),
+        ("gemini", frame({"candidates": [{"finishReason": "CONTINUATION", "continuationToken": "t"}]})),
+    ],
+)
+def test_a_token_with_which_to_go_on_is_remembered(wire, sent):
+    assert read(wire, sent)[0].wire.stored_ids == ["t"]

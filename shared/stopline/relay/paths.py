@@ -14,7 +14,7 @@ from stopline.wires.wire import Wire
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.?\s*(?:[/\\;?#\x00]|$)")
 _ENDS_EARLY = re.compile(r"[\\;?#%\x00]")  # in a decoded path: some server may not read to its end
 _INFERENCE = re.compile(
-    r"(?:/(?:completions|complete|responses/compact|embeddings|embed|moderations|rerank|reranking"
+    r"(?:/(?:completions|complete|responses/compact|embeddings|embed|moderations|decisions|rerank|reranking"
     r"|images/(?:generations|edits|variations)|audio/(?:speech|transcriptions|translations)"
     r"|messages/count_tokens|responses/input_tokens|tokenize"
     r"|model/.+/(?:invoke|invoke-with-response-stream|converse|converse-stream|count-tokens))"
@@ -23,9 +23,9 @@ _INFERENCE = re.compile(
 _MODEL_LIST = re.compile(r"/models(?:/.+)?$")
 # What an account keeps. The caller chooses the ids under these, so a path can end like any of the above.
 _STORED = re.compile(
-    r"/(?:agents|assistants|batches|cachedContents|chatkit|containers|conversations|evals|evaluations|files"
-    r"|fine_tuning|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores|videos)/"
-    r"|:getIamPolicy",
+    r"/(?:agents|assistants|batches|cachedContents|chatkit|containers|conversations|credentials|evals|evaluations"
+    r"|files|fine_tuning|operations|organizations?|sessions|skills|threads|uploads|vaults|vector_stores"
+    r"|videos)/|:getIamPolicy",
     re.IGNORECASE,
 )
 # A user names these, and may well call one "agents".

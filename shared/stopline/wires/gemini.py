@@ -1,6 +1,8 @@
 """Gemini's generateContent, direct or on Vertex."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain
 
 from stopline.json_values import Object, object_at, objects_in
 from stopline.wires.request import RequestBody, ids_in
@@ -8,6 +10,11 @@ from stopline.wires.tokens import Tokens, count_at
 from stopline.wires.wire import CONTENT, QUIET, OwnError, Sign, Wire, is_blank
 
 _CACHE_FIELDS = ("cachedContent", "cached_content")  # the API takes every name in both spellings
+_STATE_FIELDS = (*_CACHE_FIELDS, "continuationToken", "continuation_token")
+_PROMPT_FIELDS = ("contents", "content", "requests")  # the last two are those of embeddings
+_RESOURCE_NAME = re.compile(
+    r"[a-z][A-Za-z]*s/\S+"
+)  # as in fileSearchStores/x, or projects/x/.../ragCorpora/y
 _CLIENT_TOOLS = {"functionDeclarations", "function_declarations", "computerUse", "computer_use"}
 
 
@@ -22,19 +29,22 @@ class Gemini(Wire):
 
     @staticmethod
     def runs_tools(request: RequestBody) -> bool:
-        # A cache may hold tools that the request does not list.
-        return any(map(request.get, _CACHE_FIELDS)) or any(
+        # A cache may hold tools that the request does not list, and Vertex can write its output to a bucket.
+        return any(map(request.get, (*_CACHE_FIELDS, "outputConfig", "output_config"))) or any(
             tool.keys() - _CLIENT_TOOLS for tool in _tools(request)
         )
 
     @staticmethod
     def named_state(request: RequestBody) -> Iterator[str]:
-        yield from ids_in([{field: request.get(field) for field in _CACHE_FIELDS}], *_CACHE_FIELDS)
-        for tool in _tools(request):
-            search = object_at(tool, "fileSearch") or object_at(tool, "file_search")
-            yield from ids_in([search], "fileSearchStoreNames", "file_search_store_names")
+        yield from ids_in([{field: request.get(field) for field in _STATE_FIELDS}], *_STATE_FIELDS)
+        hosted = [tool[name] for tool in _tools(request) for name in tool.keys() - _CLIENT_TOOLS]
+        yield from filter(_RESOURCE_NAME.fullmatch, _texts_in(hosted))
+        config = request.get("generationConfig") or request.get("generation_config")
+        speech = object_at(config, "speechConfig") or object_at(config, "speech_config")
+        yield from (name for name in _texts_in(speech) if name.startswith(("voice_", "voicekey_")))
         # Of all that a URI can name, only an upload to the Files API belongs to one project.
-        uris = ids_in(request.objects("contents"), "fileUri", "file_uri")
+        parts = chain.from_iterable(map(request.objects, _PROMPT_FIELDS))
+        uris = ids_in(parts, "fileUri", "file_uri")
         yield from (uri for uri in uris if "/files/" in f"/{uri}" and not uri.startswith("gs://"))
 
     def tokens(self) -> Tokens:
@@ -63,6 +73,8 @@ class Gemini(Wire):
             if finished or _has_content(candidate.get("content")):
                 sign = CONTENT
                 self._note_choice(candidate.get("index"), finished)
+                if finished and "continuationToken" in candidate:
+                    self.stored_ids += ids_in([candidate], "continuationToken")
         return sign
 
     @staticmethod
@@ -75,6 +87,15 @@ def _tools(request: RequestBody) -> list[Object]:
     """The API takes a lone tool for a list."""
     tools = request.get("tools")
     return objects_in(tools if type(tools) is list else [tools])
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if type(value := waiting.pop()) is str:
+            yield value
+        elif isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
 
 
 def _has_content(content: object) -> bool:

@@ -1,14 +1,18 @@
 """Anthropic Messages, direct or on Vertex."""
 
+import re
 from collections.abc import Iterator
+from operator import add
 
 from stopline.json_values import Object, object_at, objects_in
 from stopline.wires.request import RequestBody, ids_in
 from stopline.wires.tokens import Tokens, count_at
 from stopline.wires.wire import CONTENT, ERROR, QUIET, OwnError, Sign, Wire, is_blank
 
-# Anthropic defines these tools but the caller runs them. Versions follow the name.
-_CLIENT_TOOLS = ("custom", "bash_", "browser_", "computer_", "memory_", "text_editor_", "wait_")
+# Anthropic defines these tools but the caller runs them. Any other name counts as the provider's.
+_CLIENT_TOOL = re.compile(r"custom|(?:bash|browser|computer|memory|text_editor|wait)(?:_toolset)?_\d{8}")
+# A response's `stop_details` gives these, and only the same account can go on with them.
+_CONTINUATION_FIELDS = ("resumption", "fallback_credit_token")
 _CACHE_READ, _CACHE_WRITE = "cache_read_input_tokens", "cache_creation_input_tokens"
 
 
@@ -45,6 +49,7 @@ class Messages(Wire):
         yield from ids_in([{"id": request.get("container")}, *container], "id")
         yield from ids_in([skill for skill in container if skill.get("type") == "custom"], "skill_id")
         yield from ids_in(request.objects("thread"), "previous_message_id")
+        yield from _continuations({field: request.get(field) for field in _CONTINUATION_FIELDS})
         yield from ids_in(request.objects("messages"), "file_id")
 
     def read(self, event: Object) -> Sign:
@@ -77,23 +82,37 @@ class Messages(Wire):
         known = {field: count for field, count in object_at(message, "usage").items() if count}
         self.usage = (self.usage if type(self.usage) is dict else {}) | known
         self.stored_ids += ids_in([object_at(message, "container"), message if self._in_thread else {}], "id")
+        if type(details := message.get("stop_details")) is dict:
+            self.stored_ids += _continuations(details)
 
     def tokens(self) -> Tokens:
-        usage = self.usage
-        return Tokens(
-            count_at(usage, "input_tokens", _CACHE_READ, _CACHE_WRITE),
-            count_at(usage, "output_tokens"),
-            count_at(usage, _CACHE_READ),
-            count_at(usage, _CACHE_WRITE),
-        )
+        total = _counts(usage := self.usage)
+        for step in objects_in(usage.get("iterations")) if type(usage) is dict else ():
+            if step.get("type") == "compaction":  # billed, but left out of the totals
+                total = Tokens(*map(add, total, _counts(step)))
+        return total
 
     @staticmethod
     def error_body(error: OwnError) -> Object:
         return {"type": "error", "error": {"type": "api_error", "message": error.message}}
 
 
+def _counts(usage: object) -> Tokens:
+    return Tokens(
+        count_at(usage, "input_tokens", _CACHE_READ, _CACHE_WRITE),
+        count_at(usage, "output_tokens"),
+        count_at(usage, _CACHE_READ),
+        count_at(usage, _CACHE_WRITE),
+    )
+
+
+def _continuations(fields: Object) -> Iterator[str]:
+    given = map(fields.get, _CONTINUATION_FIELDS)
+    return ids_in([value if type(value) is dict else {"token": value} for value in given], "token")
+
+
 def _runs_at_provider(tool: Object) -> bool:
-    return not str(tool.get("type") or "custom").startswith(_CLIENT_TOOLS)
+    return not _CLIENT_TOOL.fullmatch(str(tool.get("type") or "custom"))
 
 
 def _is_empty(block: object) -> bool:

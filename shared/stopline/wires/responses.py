@@ -11,7 +11,15 @@ _CLIENT_TOOLS = (
     *("function", "custom", "namespace", "local_shell", "apply_patch"),
     *("computer", "computer_use_preview"),
 )
-_STATE_FIELDS = ("file_id", "file_ids", "vector_store_ids", "container", "container_id", "skill_id")
+_STATE_FIELDS = (
+    "file_id",
+    "file_ids",
+    "vector_store_ids",
+    "container",
+    "container_id",
+    "skill_id",
+    "tunnel_id",
+)
 
 
 class Responses(Wire):
@@ -37,7 +45,9 @@ class Responses(Wire):
             yield "background"
         for value in map(request.get, ("previous_response_id", "conversation", "prompt")):
             yield from ids_in([value if type(value) is dict else {"id": value}], "id")
-        for part in chain(request.objects("input"), request.objects("tools")):
+        for tool in request.objects("tools"):
+            yield from _state_of_tool(tool)
+        for part in request.objects("input"):
             yield from ids_in([part], *_STATE_FIELDS, *(["id"] if _is_reference(part) else []))
 
     def read(self, event: Object) -> Sign:
@@ -98,7 +108,15 @@ def _tools_declared_in(item: Object) -> list[Object]:
     return []
 
 
+def _state_of_tool(tool: Object) -> Iterator[str]:
+    """Any id in a tool's settings, so also in those of tools to come. Connectors are the same for everyone."""
+    fields = [field for field in tool if field.endswith(("_id", "_ids")) and field != "connector_id"]
+    return ids_in([tool], "container", *fields)
+
+
 def _runs_at_provider(tool: Object) -> bool:
+    if tool.get("type") == "namespace":
+        return any(it.get("type", "function") not in _CLIENT_TOOLS for it in objects_in(tool.get("tools")))
     if tool.get("type") == "shell":  # it is hosted only if it is given a container
         return object_at(tool, "environment").get("type") not in ("local", None)
     return tool.get("type", "function") not in _CLIENT_TOOLS and tool.get("execution") != "client"
