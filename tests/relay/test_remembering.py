@@ -96,6 +96,7 @@ def test_one_callers_missing_file_or_bad_tool_token_counts_against_no_key(rig, w
 FOREIGN = [
     rejected(400, "The encrypted content gAAA could not be verified.", "invalid_encrypted_content"),
     rejected(400, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+    reply(400, {"error": {"message": "No.", "details": {"error_code": "compaction_signature_invalid"}}}),
     rejected(400, "Corrupted thought signature."),
 ]
 

@@ -105,3 +105,14 @@ def test_with_its_retries_on_the_openai_sdk_asks_once_on_a_spent_quota_where_alo
         with pytest.raises(openai.RateLimitError, match="exceeded your current quota"):
             chat(url, [], retries=openai.DEFAULT_MAX_RETRIES)
     assert (len(simulator.requests(alone)), len(simulator.requests(relayed))) == (3, 1)
+
+
+def test_the_sdk_does_not_repeat_a_hosted_tool_whose_work_the_relay_held_back(rig, simulator):
+    import openai
+
+    url = simulator.url("inband_mid")
+    options = {"api_key": "dummy", "default_headers": {"x-stopline-hold": "all"}}
+    with openai.OpenAI(base_url=f"{rig.simulated(url)}/v1", **options) as client:  # noqa: SIM117
+        with pytest.raises(openai.InternalServerError):
+            client.responses.create(model="m", input="Send it.", tools=[{"type": "mcp"}], stream=True)
+    assert len(simulator.requests(url)) == 1

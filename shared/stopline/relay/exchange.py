@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ from stopline.wires.wire import OwnError
 
 GAVE_UP_SECONDS = 29.0  # a caller's time-out of 30 s began a little before ours
 RISKY_PROBE_DELAY_SECONDS = 120.0  # for a request that cannot be copied, and so pays if its probe fails
+_LARGE_ERROR_BYTES = 64 << 10  # searching more for secrets would hold up other requests
 _SHUTTING_DOWN = OwnError(503, Kind.TRUNCATED, "stopline: the gateway is shutting down")
 _BOUND = "No other upstream or key was tried, since the request may name something that only one has stored."
 _NOT_REPLAYED = "The request was not sent again, since the provider may already have acted on it."
@@ -83,7 +85,9 @@ class Exchange:
             if (fault := transfer.fault) is None:
                 self._note_success(this_try, transfer)
                 return transfer.response()
-            failed = judge(choice, transfer, fault, setup.redactor)
+            judging = partial(judge, choice, transfer, fault, setup.redactor)
+            large = len(fault.report) + len(fault.frame) > _LARGE_ERROR_BYTES
+            failed = await asyncio.to_thread(judging) if large else judging()
             failures.append(failed)
             choice = await self._after_failure(this_try, failed)
         return self._give_up(failures)
@@ -243,7 +247,10 @@ class Exchange:
         shown = most_useful(failures)
         self.outcome = RequestOutcome.PASSED if self._is_ordinary_reply(shown) else RequestOutcome.FAILED
         self._shown = self._tries[failures.index(shown)]
-        response = error_response(shown, hopeless=is_hopeless([shown] if shown.ends_request else failures))
+        hopeless = is_hopeless([shown] if shown.ends_request else failures)
+        # SDKs send a request again after a 5xx, though not after the 200 that the provider gave.
+        acted = last.hides_work and _NOT_REPLAYED in self._notes
+        response = error_response(shown, hopeless=hopeless or acted)
         policy.add_own(response.headers, self.id, shown.transfer.upstream.name, len(self._tries))
         return response
 

@@ -12,10 +12,10 @@ from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind, Label, Verdict
 from stopline.wires.faults import Fault
 
-# How OpenAI, Anthropic and Gemini turn down reasoning that another account or provider has sealed.
+# How OpenAI, Anthropic and Gemini turn down reasoning, or a summary, that another account or provider has sealed.
 _FOREIGN_REASONING = re.compile(
     rb"encrypted.content|invalid .?signature.? in .?thinking|(?:corrupted|invalid) thought.signature"
-    rb"|thought.signature is not valid",
+    rb"|thought.signature is not valid|invalid .?data.? in .?redacted_thinking|compaction_signature_invalid",
     re.IGNORECASE,
 )
 
@@ -39,6 +39,15 @@ class FailedTry(NamedTuple):
     @property
     def invites_retry(self) -> bool:
         return self.verdict.retryable and not self.forbids_retry
+
+    @property
+    def hides_work(self) -> bool:
+        """The provider got to work, and the caller gets an HTTP error in place of that 200."""
+        transfer = self.transfer
+        streaming = transfer.reading is not None and transfer.reading.streaming
+        return 200 <= (transfer.status or 0) < 300 and bool(
+            transfer.progress if streaming else self.from_provider
+        )
 
     @property
     def blames_request(self) -> bool:

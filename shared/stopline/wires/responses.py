@@ -109,7 +109,7 @@ def _tools_declared_in(item: Object) -> list[Object]:
 
 
 def _state_of_tool(tool: Object) -> Iterator[str]:
-    """Any id in a tool's settings, so also in those of tools to come. Connectors are the same for everyone."""
+    """Any id in a tool's settings, so that a new tool is covered. Connectors are the same for everyone."""
     fields = [field for field in tool if field.endswith(("_id", "_ids")) and field != "connector_id"]
     return ids_in([tool], "container", *fields)
 

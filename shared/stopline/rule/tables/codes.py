@@ -31,7 +31,8 @@ CODES: dict[Rank, dict[Kind, str]] = {
             account_deactivated organization_restricted invalid_organization ip_not_authorized
             unsupported_country_region_territory UnrecognizedClientException ExpiredTokenException
             InvalidSignatureException NoCredentialsError oauth_org_not_allowed access_program_not_enabled
-            workspace_access_denied organization_on_hold claude_code_key_creator_not_member cmek_key_disabled""",
+            workspace_access_denied organization_on_hold claude_code_key_creator_not_member
+            cmek_key_disabled""",
         Kind.QUOTA: """
             insufficient_quota insufficient_balance insufficient_credits insufficient_funds
             insufficient_user_quota billing_error billing_hard_limit_reached billing_not_active
