@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from stopline.relay.events import Remedy, TryEnded, UpstreamRecovered
+from stopline.relay.limits import limits_for
 from stopline.rule.classifier import verdict_for
 from stopline.urls import proxy_for
 from stopline.verdict import Kind
@@ -105,3 +106,12 @@ async def test_a_flapping_upstream_is_journaled_briefly_and_ends_as_it_stands(la
     coalescer.close()
     assert len(written) == 4
     assert (written[-1].type == "relay.recovered") == isinstance(last, UpstreamRecovered)
+
+
+@pytest.mark.parametrize(
+    ("text", "streaming", "silence"), [("", True, 600), ("", False, 3600), ("stall = 9", False, 9)]
+)
+def test_an_answer_that_is_not_streamed_may_be_silent_for_longer(tmp_path, text, streaming, silence):
+    upstream = upstreams(tmp_path, f"[relay]\n{text}")["anthropic"]
+    limits = limits_for(upstream, streaming=streaming, hold_all=False, replaceable=False)
+    assert min(limits.stall, limits.silence) == silence

@@ -28,7 +28,7 @@ class BackgroundProbe(Try):
     def start(self, emit: Emit, redactor: Redactor) -> None:
         streaks, upstream = [*self._probed], self.choice.upstream
         cuts = any(it.cuts for it in streaks)  # then only a whole answer shows that it is over
-        limits = limits_for(upstream, hold_all=False, replaceable=True)
+        limits = limits_for(upstream, streaming=self._inbound.streaming, hold_all=False, replaceable=True)
         limits = limits._replace(hold=math.inf, holds_content=cuts)
         if in_full := not any(it.awaited for it in streaks):
             for streak in streaks:

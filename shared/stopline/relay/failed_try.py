@@ -12,7 +12,7 @@ from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind, Label, Verdict
 from stopline.wires.faults import Fault
 
-# How OpenAI, Anthropic and Gemini turn down reasoning, or a summary, that another account or provider has sealed.
+# How OpenAI, Anthropic and Gemini turn down reasoning or a summary that another account has sealed.
 _FOREIGN_REASONING = re.compile(
     rb"encrypted.content|invalid .?signature.? in .?thinking|(?:corrupted|invalid) thought.signature"
     rb"|thought.signature is not valid|invalid .?data.? in .?redacted_thinking|compaction_signature_invalid",

@@ -3,7 +3,14 @@
 import math
 from typing import NamedTuple
 
-from stopline.relay.upstream import HOLD_ALL, HOLD_SECONDS, SILENCE_SECONDS, STALL_SECONDS, Upstream
+from stopline.relay.upstream import (
+    HOLD_ALL,
+    HOLD_SECONDS,
+    SILENCE_SECONDS,
+    STALL_SECONDS,
+    WHOLE_ANSWER_SECONDS,
+    Upstream,
+)
 
 
 class TryLimits(NamedTuple):
@@ -15,9 +22,12 @@ class TryLimits(NamedTuple):
     holds_while_silent: bool = False  # past `hold`, until the upstream's next byte
 
 
-def limits_for(upstream: Upstream, *, hold_all: bool, replaceable: bool) -> TryLimits:
+def limits_for(upstream: Upstream, *, streaming: bool, hold_all: bool, replaceable: bool) -> TryLimits:
     """`replaceable`: another upstream stands ready, and the request may be sent to it after this one."""
-    stall, silence = (STALL_SECONDS, SILENCE_SECONDS) if upstream.stall is None else (upstream.stall,) * 2
+    if upstream.stall is not None:
+        stall = silence = upstream.stall
+    else:
+        stall, silence = (STALL_SECONDS, SILENCE_SECONDS) if streaming else (WHOLE_ANSWER_SECONDS,) * 2
     hold = HOLD_ALL if hold_all else HOLD_SECONDS if upstream.hold is None else upstream.hold
     if not replaceable:
         return TryLimits(stall, silence, hold=hold, holds_content=hold == HOLD_ALL)

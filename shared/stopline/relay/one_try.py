@@ -48,7 +48,9 @@ class Try:
     def prepare(self, *, hold_all: bool, replaceable: bool) -> Transfer:
         inbound, upstream = self._inbound, self.choice.upstream
         rewrites = inbound.wire is None and links.has_results_url(inbound)
-        limits = limits_for(upstream, hold_all=hold_all or rewrites, replaceable=replaceable)
+        limits = limits_for(
+            upstream, streaming=inbound.streaming, hold_all=hold_all or rewrites, replaceable=replaceable
+        )
         transfer = Transfer(inbound, upstream, limits, self)
         transfer.may_redirect = not self.choice.is_fallback
         if rewrites:

@@ -15,6 +15,7 @@ HOLD_ALL = math.inf
 LONGEST_HOLD_SECONDS = 86400.0
 SILENCE_SECONDS = 600.0  # by default, the longest wait for any byte
 STALL_SECONDS = 1800.0  # and for content while keep-alives arrive: models have thought for twelve minutes
+WHOLE_ANSWER_SECONDS = 3600.0  # and for an answer that is not streamed: Anthropic works for that long
 RETRIES = 2
 MAX_REQUESTS = 10_000
 MAX_BUFFERED_BYTES = 1 << 30  # of request bodies that a retry may still need, and of held responses
