@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.relay import PATHS, REQUEST
+from tests.support.relay_frames import OVERLOADED, frame
+from tests.support.relay_upstream import reply, stream
 
 pytestmark = pytest.mark.slow
 ANSWER = "The answer is 42."
 MESSAGES = [{"role": "user", "content": "What is the answer?"}]
+BUSY = reply(503, {"error": OVERLOADED})
 
 
 # The SDKs take seconds to import, which the quick tests should not pay at collection.
@@ -116,3 +119,45 @@ def test_the_sdk_does_not_repeat_a_hosted_tool_whose_work_the_relay_held_back(ri
         with pytest.raises(openai.InternalServerError):
             client.responses.create(model="m", input="Send it.", tools=[{"type": "mcp"}], stream=True)
     assert len(simulator.requests(url)) == 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_cut_stream_of_the_older_completions_raises_too(rig):
+    import openai
+
+    half, rest = (frame({"choices": [{"text": "a", "finish_reason": end}]}) for end in (None, "stop"))
+    tag = rig.upstream.script(main=[stream(half, rest), stream(half)])
+    with openai.OpenAI(base_url=f"{rig.gateway.url}/relay/plain/{tag}/v1", api_key=tag) as client:
+        assert len(list(client.completions.create(model=tag, prompt="", stream=True))) == 2
+        with pytest.raises(openai.APIError, match="cut short"):
+            list(client.completions.create(model=tag, prompt="", stream=True))
+
+
+def test_a_conversation_on_a_fallback_is_fetched_and_compacted_there(rig):
+    import openai
+
+    tag = rig.upstream.script(main=[BUSY], local=[reply(200, {"id": "on_local", "output": []})])
+    with openai.OpenAI(
+        base_url=f"{rig.gateway.url}/relay/pair/{tag}/v1", api_key=tag, max_retries=0
+    ) as client:
+        made = client.responses.create(model=tag, input="Hello")
+        client.responses.retrieve(made.id)
+        client.responses.compact(model=tag, previous_response_id=made.id)
+        client.responses.compact(model=tag, input="Hello")
+        with pytest.raises(openai.InternalServerError):
+            client.responses.retrieve("on_main")
+    assert rig.upstream.places(tag) == ["main", "local", "local", "local", "main", "local", "main"]
+
+
+def test_geminis_sdk_continues_an_answer_where_it_began(rig):
+    from google import genai
+
+    def answer(text, **more):
+        return reply(200, {"candidates": [{"content": {"parts": [{"text": text}]}, **more}]})
+
+    begun = answer("a", finishReason="CONTINUATION", continuationToken="+/8A+/8=")
+    tag = rig.upstream.script(main=[BUSY], local=[begun, answer("b", finishReason="STOP")])
+    options = {"base_url": f"{rig.gateway.url}/relay/pair/{tag}"}
+    with genai.Client(api_key=tag, vertexai=False, http_options=options) as client:
+        assert client.models.generate_content(model=tag, contents="Hello").text == "ab"
+    assert rig.upstream.places(tag) == ["main", "local", "local"]

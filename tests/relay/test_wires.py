@@ -9,6 +9,7 @@ from stopline.wires import WIRES
 from stopline.wires.json_array import ArrayFramer
 from stopline.wires.reading import MAX_QUIET_FRAMES, Reading
 from stopline.wires.request import RequestBody
+from stopline.wires.tokens import tokens_at_end
 from stopline.wires.wire import OwnError
 from tests.support.relay_frames import CHAT, FRAMES, OVERLOADED, candidate, choice, frame, named
 
@@ -306,3 +307,10 @@ def test_the_tokens_of_a_compaction_count_although_anthropic_leaves_them_out_of_
 )
 def test_a_token_with_which_to_go_on_is_remembered(wire, sent):
     assert read(wire, sent)[0].wire.stored_ids == ["t"]
+
+
+@pytest.mark.parametrize(
+    "tail", [b'"usage": {"prompt_tokens": 5}}', b'"usageMetadata": {"promptTokenCount": 5}}']
+)
+def test_the_tokens_of_embeddings_are_read_from_their_end(tail):
+    assert tokens_at_end(b"0.5]}], " + tail) == (5, 0, 0, 0)

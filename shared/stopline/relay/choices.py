@@ -7,6 +7,7 @@ from typing import TypeVar
 from stopline.relay.headers import names_account
 from stopline.relay.health import Use
 from stopline.relay.inbound import Inbound
+from stopline.relay.paths import PathKind
 from stopline.relay.upstream import StoredKey, Upstream
 
 K = TypeVar("K", bound=Hashable)
@@ -56,11 +57,15 @@ class Affinity:
         self, inbound: Inbound, asked: Upstream, upstreams: Mapping[str, Upstream], notes: list[str]
     ) -> list[UpstreamChoice]:
         choices = self._with_each_key(inbound, asked, inbound.model, is_fallback=False)
-        if inbound.wire is None:  # another model's embeddings, say, would be useless beside the first's
+        # Another model's embeddings, say, would be useless beside the first's. But a conversation that is on
+        # a fallback must be compacted there, and its responses fetched from there.
+        if inbound.wire is None and "/responses/" not in inbound.path:
             return choices
         for name in asked.fallback:
             upstream = upstreams[name]
             model = upstream.models.get(inbound.model) or upstream.model or inbound.model
+            if inbound.endpoint.kind is PathKind.OTHER and inbound.wire is None:  # it names no model
+                model = inbound.model
             if reason := _why_unusable(inbound, upstream, model):
                 notes.append(f"The fallback {name} was not used, since {reason}.")
             else:

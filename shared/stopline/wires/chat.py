@@ -35,7 +35,8 @@ class Chat(Wire):
 
     @staticmethod
     def serves(path: str) -> bool:
-        return path.endswith("/chat/completions")
+        # The older completions end in the same way. A bare /completions may be llama.cpp's own format.
+        return path.endswith(("/chat/completions", "/v1/completions", "/fim/completions"))
 
     @staticmethod
     def runs_tools(request: RequestBody) -> bool:
@@ -81,6 +82,9 @@ class Chat(Wire):
                 # It has begun, so it must finish too. All but its first delta skip the call.
                 if type(index := choice.get("index")) is not int or index not in self._finished:
                     self._note_choice(index, False)
+            elif not is_blank(choice.get("text")):
+                sign = CONTENT
+                self._note_choice(choice.get("index"), False)
         if usage:
             self.usage = usage
             self.owes_usage = self.owes_usage and not self.whole  # vLLM can send a running total

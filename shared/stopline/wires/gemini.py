@@ -10,7 +10,7 @@ from stopline.wires.tokens import Tokens, count_at
 from stopline.wires.wire import CONTENT, QUIET, OwnError, Sign, Wire, is_blank
 
 _CACHE_FIELDS = ("cachedContent", "cached_content")  # the API takes every name in both spellings
-_STATE_FIELDS = (*_CACHE_FIELDS, "continuationToken", "continuation_token")
+_CONTINUATION_FIELDS = ("continuationToken", "continuation_token")
 _PROMPT_FIELDS = ("contents", "content", "requests")  # the last two are those of embeddings
 _RESOURCE_NAME = re.compile(
     r"[a-z][A-Za-z]*s/\S+"
@@ -36,7 +36,9 @@ class Gemini(Wire):
 
     @staticmethod
     def named_state(request: RequestBody) -> Iterator[str]:
-        yield from ids_in([{field: request.get(field) for field in _STATE_FIELDS}], *_STATE_FIELDS)
+        fields = {field: request.get(field) for field in (*_CACHE_FIELDS, *_CONTINUATION_FIELDS)}
+        yield from ids_in([fields], *_CACHE_FIELDS)
+        yield from _continuations(fields)
         hosted = [tool[name] for tool in _tools(request) for name in tool.keys() - _CLIENT_TOOLS]
         yield from filter(_RESOURCE_NAME.fullmatch, _texts_in(hosted))
         config = request.get("generationConfig") or request.get("generation_config")
@@ -74,7 +76,7 @@ class Gemini(Wire):
                 sign = CONTENT
                 self._note_choice(candidate.get("index"), finished)
                 if finished and "continuationToken" in candidate:
-                    self.stored_ids += ids_in([candidate], "continuationToken")
+                    self.stored_ids += _continuations(candidate)
         return sign
 
     @staticmethod
@@ -87,6 +89,11 @@ def _tools(request: RequestBody) -> list[Object]:
     """The API takes a lone tool for a list."""
     tools = request.get("tools")
     return objects_in(tools if type(tools) is list else [tools])
+
+
+def _continuations(fields: Object) -> Iterator[str]:
+    """A token is bytes, and the Python SDK sends it back in the other alphabet of base64."""
+    return (it.replace("+", "-").replace("/", "_") for it in ids_in([fields], *_CONTINUATION_FIELDS))
 
 
 def _texts_in(value: object) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stopline.json_values import parse_json
 
-_USAGE = re.compile(rb'"usage"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})')
+_USAGE = re.compile(rb'"usage(?:Metadata)?"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})')
 
 
 class Tokens(NamedTuple):
@@ -42,4 +42,5 @@ def openai_tokens(usage: object) -> Tokens:
 def tokens_at_end(tail: bytes) -> Tokens:
     """From the last bytes of a body that is too large to parse for this alone: embeddings, or an image."""
     found = _USAGE.search(tail)
-    return openai_tokens(found and parse_json(found[1]))
+    usage = found and parse_json(found[1])
+    return Tokens(count) if (count := count_at(usage, "promptTokenCount")) else openai_tokens(usage)
