@@ -1,4 +1,4 @@
-"""The relay's CPU, memory and delay beside nginx, SMG, vllm-router, Portkey and LiteLLM.
+"""The relay's CPU, memory and delay beside nginx, bare aiohttp, SMG, vllm-router, Portkey and LiteLLM.
 
     python -m benchmarks.relay             the rows that have a goal
     python -m benchmarks.relay WORD        the rows whose name holds WORD, or `all`

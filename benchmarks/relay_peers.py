@@ -40,6 +40,26 @@ tls and tls.load_cert_chain(sys.argv[2])
 web.run_app(create_app(), host="127.0.0.1", port=int(sys.argv[1]), ssl_context=tls, backlog=8192,
             access_log=None, handler_cancellation=True, loop=uvloop.new_event_loop())
 """
+BARE_RELAY = """
+import sys, aiohttp, uvloop
+from aiohttp import web
+async def relay(request):
+    url, body = sys.argv[2] + request.path_qs, await request.read()
+    async with session.post(url, data=body, headers={"Content-Type": "application/json"}) as answer:
+        response = web.StreamResponse(headers={"Content-Type": answer.content_type})
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            await response.write(chunk)
+        return response
+async def application():
+    global session
+    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    app = web.Application()
+    app.router.add_post("/{path:.*}", relay)
+    return app
+web.run_app(application(), host="127.0.0.1", port=int(sys.argv[1]), backlog=4096, access_log=None,
+            handler_cancellation=True, loop=uvloop.new_event_loop())
+"""
 NGINX = """
 daemon off; master_process off; pid nginx.pid; events { worker_connections 12000; }
 http {
@@ -158,6 +178,19 @@ class Nginx(Server):
         return f"{self.origin}/{scheme}/s/{scenario}/bench{PATHS[wire]}", {}, "m"
 
 
+class BareAiohttp(Server):
+    """It reads, checks and counts nothing, so it shows what the relay's HTTP library costs."""
+
+    def launch(self, _):
+        return self.start(sys.executable, "-c", BARE_RELAY, self.port, self.lab.direct.origin)
+
+    def carries(self, load):
+        return load.scheme == "http"
+
+    def route(self, scheme, scenario, wire):
+        return f"{self.origin}/s/{scenario}/bench{PATHS[wire]}", {}, "m"
+
+
 class Stopline(Server):
     """As it ships, with the dearer kind of access: a token that buys a stored key."""
 
@@ -260,6 +293,7 @@ class VllmRouter(Compiled):
 
 GATEWAYS = {
     "nginx": Nginx,
+    "bare aiohttp": BareAiohttp,
     "stopline": Stopline,
     "SMG": Smg,
     "vllm-router": VllmRouter,
