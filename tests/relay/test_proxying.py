@@ -7,6 +7,7 @@ import json
 import socket
 import ssl
 import threading
+import time
 import zlib
 
 import httpx
@@ -19,7 +20,7 @@ from tests.support.nginx import nginx
 from tests.support.programs import eventually
 from tests.support.relay import PATHS, REQUEST, built_ins_at, relay_events
 from tests.support.relay_frames import CHAT, FRAMES, choice, frame
-from tests.support.relay_upstream import HANG, ScriptedUpstream, head, reply, stream
+from tests.support.relay_upstream import HANG, HANG_UP, ScriptedUpstream, head, reply, stream
 
 pytestmark = pytest.mark.slow
 HEALTHY = stream(CHAT.preamble, CHAT.content, CHAT.ping, CHAT.content, CHAT.ending)
@@ -224,6 +225,22 @@ def test_a_cut_reaches_an_http_10_caller_as_a_reset(rig):
     head = f"POST /relay/plain/{tag}{PATHS['chat']} HTTP/1.0\r\nx-stopline-token: {RELAY_TOKEN}\r\n"
     with pytest.raises(ConnectionResetError):
         raw(rig, f"{head}Host: localhost\r\n\r\n".encode()).read()
+
+
+@pytest.mark.parametrize("ending", [CHAT.ending, b""], ids=["whole", "cut"])
+def test_frames_that_come_too_fast_to_be_read_one_by_one_all_arrive(rig, ending):
+    def deltas():
+        for _ in range(1000):
+            time.sleep(0.00005)
+            yield CHAT.content
+
+    for _ in range(2):  # the second takes the connection that the first gave back
+        script = stream(deltas(), ending) if ending else stream(deltas(), end=HANG_UP)
+        tag = rig.upstream.script(main=[script])
+        if ending:
+            assert rig.post("plain", tag).content == CHAT.content * 1000 + ending
+        else:
+            assert rig.cut("plain", tag).startswith(CHAT.content * 1000 + b'data: {"error"')
 
 
 def test_a_caller_behind_a_bare_nginx_needs_a_token(rig, tmp_path):

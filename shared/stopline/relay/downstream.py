@@ -27,12 +27,15 @@ class Downstream:
         self._request = request
         self._transport = request.transport
         self._chunked = request.version == HttpVersion11 and "content-length" not in headers
-        self.response = web.StreamResponse(status=status, headers=headers)
+        # Unlike its base class, a Response keeps its head back to go out in one write with the first bytes.
+        kind = web.Response if self._chunked else web.StreamResponse
+        self.response = kind(status=status, headers=headers)
         if self._chunked:
             self.response.enable_chunked_encoding()
 
-    async def open(self) -> None:
+    async def open(self, first: bytes) -> None:
         await self.response.prepare(self._request)
+        await self.response.write(first)
 
     async def send(self, data: bytearray, watch: Watch) -> None:
         """Send at the caller's pace. Meanwhile the upstream is not read, and is not the one on the clock."""

@@ -6,6 +6,8 @@ from typing import cast
 
 from aiohttp import ClientResponse
 
+REST_SECONDS = 0.001
+
 
 class Intake(asyncio.Protocol):
     """Stands between a connection and aiohttp's protocol while one response is open.
@@ -34,6 +36,16 @@ class Intake(asyncio.Protocol):
         if self._transport is not None and not self._transport.is_closing():
             self._transport.set_protocol(self._protocol)
         self._transport = None
+
+    def rest(self) -> None:
+        """Let bytes gather in the socket for a moment. A read and a write cost more than several frames."""
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_later(REST_SECONDS, self._resume)
+
+    def _resume(self) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
         self._protocol.data_received(data)

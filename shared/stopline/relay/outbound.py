@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import NamedTuple
 
 import aiohttp
@@ -28,16 +28,16 @@ class Outbound(NamedTuple):
     headers: CIMultiDict[str]
     body: Sequence[Piece]
 
-    async def send(
+    def send(
         self, session: aiohttp.ClientSession, method: str, proxy: str | None
-    ) -> aiohttp.ClientResponse:
+    ) -> Awaitable[aiohttp.ClientResponse]:
         url, headers, body = self
         data: bytes | AsyncIterator[bytes]
         if (size := sum(map(len, body))) > ONE_WRITE_BYTES:
             data, headers["Content-Length"] = _in_slices(body), str(size)
         else:
             data = b"".join(body)
-        return await session.request(
+        return session.request(
             method,
             url,
             headers=headers,

@@ -15,7 +15,7 @@ from stopline.relay import headers as policy
 from stopline.relay.downstream import Downstream
 from stopline.relay.holding import BufferSpace, ResponseHold
 from stopline.relay.inbound import Inbound
-from stopline.relay.intake import Intake
+from stopline.relay.intake import REST_SECONDS, Intake
 from stopline.relay.limits import TryLimits
 from stopline.relay.outbound import BROKEN, NEVER_SENT, ONE_WRITE_BYTES, Outbound, cause_of
 from stopline.relay.upstream import HOLD_SECONDS, Upstream
@@ -25,7 +25,9 @@ from stopline.wires.faults import Fault
 from stopline.wires.reading import Reading
 
 BURST_BYTES = 64 << 10  # after a read of this size, other streams get their turn
+_FIRST_WRITE_BYTES = 16 << 10  # few enough that no caller makes us wait
 _TAIL_BYTES = 1024
+_SHORT_ANSWER_FRAMES = 50
 _REDIRECTED = Fault(kind=Kind.SERVER_ERROR, detail="the fallback redirects; set its url to the final address")
 
 
@@ -193,7 +195,9 @@ class Transfer:
         self.owner.begun(self)
         self._lift_first_limits()
         self.downstream = Downstream(self.inbound.request, status, self.owner.caller_headers(self))
-        await self.downstream.open()
+        first = bytes(self._pending[:_FIRST_WRITE_BYTES])
+        del self._pending[:_FIRST_WRITE_BYTES]
+        await self.downstream.open(first)
         self.sending = False
 
     def _lift_first_limits(self) -> None:
@@ -204,9 +208,14 @@ class Transfer:
         parked = self._parked
         if parked is None or parked.done():
             return
+        watch, progress = self.watch, self.progress
+        heard_at = watch.heard_at
         more = self._take(self.downstream)
         if more or self._ended or (self._pending if self.downstream else self._may_begin()):
             parked.set_result(None)
+        elif watch.heard_at - heard_at < REST_SECONDS * (self.progress - progress):  # noqa: SIM102
+            if self.reading and progress > _SHORT_ANSWER_FRAMES:
+                self._intake.rest()  # frames come so fast that more will be there afterwards
 
     def _take(self, idle: Downstream | None = None) -> bool:
         """Read what has arrived, and send it if `idle` takes it at once. True if there may be more."""

@@ -55,27 +55,26 @@ class Chat(Wire):
 
     def read(self, event: Object) -> Sign:
         choices = event.get("choices")
-        if type(choices) is not list and is_flat_error(event):
-            return ERROR
+        if type(choices) is not list:
+            if is_flat_error(event):
+                return ERROR
+            choices = []
         sign, usage = QUIET, event.get("usage")
-        for choice in choices if type(choices) is list else ():
+        for choice in choices:
             if type(choice) is not dict:
                 continue
             if "error" in choice and holds_error(choice):
                 return ERROR
             reason = choice.get("finish_reason")
-            if reason:
+            if reason and reason != "null":  # as Alibaba, and servers in front of it, spell "not yet"
                 if reason in _ABANDONED:
                     return GAVE_UP
-                reason = reason != "null"  # as Alibaba, and servers in front of it, spell "not yet"
-            delta = choice.get("delta")
-            if reason:
                 sign = CONTENT
                 self._note_choice(choice.get("index"), True)
                 usage = usage or choice.get("usage")  # where Moonshot puts it
-            elif type(delta) is dict:
+            elif type(delta := choice.get("delta")) is dict:
                 text = delta.get("content")
-                if (text and type(text) is str and not text.isspace()) or _has_other_content(delta):
+                if (type(text) is str and text.strip()) or _has_other_content(delta):
                     sign = CONTENT
                 elif not (text or delta.get("role")):
                     continue

@@ -142,15 +142,14 @@ class Reading:
                 event = orjson.loads(data) if data and data != b"[DONE]" else _bare_object(raw)
             except orjson.JSONDecodeError:
                 event = parse_json(data or b"")
-            if type(event) is dict:
-                failed = name == b"error" or ("error" in event and wire.reports_error(event))
+            if type(event) is not dict:
+                sign = QUIET if data is None else ERROR if name == b"error" else wire.read_text(data)
+            elif name == b"error" or ("error" in event and wire.reports_error(event)):
+                sign = ERROR
+            else:
                 if name and "type" not in event:  # as the Anthropic SDK reads it
                     event["type"] = name.decode(errors="replace")
-                sign = ERROR if failed else wire.read(event)
-            elif data is None:
-                sign = QUIET
-            else:
-                sign = ERROR if name == b"error" else wire.read_text(data)
+                sign = wire.read(event)
             if sign is CONTENT:
                 self.progress += 1
                 self._quiet_bytes = self._quiet_frames = 0
