@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import orjson
+
 from stopline.agents.json_lines import compact_json
 from stopline.json_values import Object
 from stopline.runs.observations import ToolStarted
@@ -31,4 +33,9 @@ def input_line(arguments: Mapping[str, object]) -> str:
 
 def json_hash(value: object) -> int:
     """Equal for equal values, within one process."""
-    return hash(value if isinstance(value, str) else (json.dumps(value, sort_keys=True),))
+    if isinstance(value, str):
+        return hash(value)
+    try:
+        return hash((orjson.dumps(value, option=orjson.OPT_SORT_KEYS),))
+    except orjson.JSONEncodeError:  # a lone surrogate, or a huge number
+        return hash((json.dumps(value, sort_keys=True),))

@@ -54,6 +54,7 @@ class LiveLog:
         self._agent = self._own_agent = agent
         self._detailed, self._groups, self._agent_is_silent = detailed, groups, agent_is_silent
         self._on_terminal = outlet.is_terminal and os.environ.get("TERM") != "dumb"
+        self._in_colour = not os.environ.get("NO_COLOR")
         self._unwritten: list[str] = []
         self._dropped = 0
         self._more, self._written = asyncio.Event(), asyncio.Event()
@@ -98,21 +99,20 @@ class LiveLog:
         self.say(log_lines.ending(record, with_detail=not shown))
 
     def emit(self, event: RunEvent) -> None:
-        match event:
-            case RunEvent(type=EventType.ANSWER, text=str(text)):
-                if len(self._comment) < MAX_COMMENT:
-                    self._comment += text
-            case RunEvent(type=EventType.TOOL_STARTED, tool_call=ToolCall() as call):
-                self._tool_started(call)
-            case RunEvent(type=EventType.TOOL_ENDED, tool_call=ToolCall() as call):
-                self._tool_ended(call)
-            case RunEvent(type=EventType.VERDICT, failure=Failure() as failure):
-                self._verdict(event, failure)
-            case RunEvent(type=EventType.ATTEMPT_STARTED, record=Record() as record):
-                self._attempt_started(record.attempts[-1])
-            case RunEvent(type=EventType.ATTEMPT_ENDED, record=Record() as record):
-                self._attempt_ended(record.attempts[-1])
-            case RunEvent(type=EventType.RUN_ENDED, record=Record() as record):
+        match event.type:
+            case EventType.TOOL_STARTED if event.tool_call:
+                self._tool_started(event.tool_call)
+            case EventType.TOOL_ENDED if event.tool_call:
+                self._tool_ended(event.tool_call)
+            case EventType.ANSWER if event.text and len(self._comment) < MAX_COMMENT:
+                self._comment += event.text
+            case EventType.VERDICT if event.failure:
+                self._verdict(event, event.failure)
+            case EventType.ATTEMPT_STARTED if event.record:
+                self._attempt_started(event.record.attempts[-1])
+            case EventType.ATTEMPT_ENDED if event.record:
+                self._attempt_ended(event.record.attempts[-1])
+            case EventType.RUN_ENDED if record := event.record:
                 self._await(None)
                 if self._unsaid and (not record.failure or _gist(record.failure) != _gist(self._unsaid[0])):
                     self._say_error()
@@ -194,7 +194,7 @@ class LiveLog:
         if self._detailed:
             width = _columns() if self._on_terminal else None
             self._last_said = ""
-            self._add(log_lines.inert(log_lines.tool_line(call, width, not os.environ.get("NO_COLOR"))))
+            self._add(log_lines.inert(log_lines.tool_line(call, width, self._in_colour)))
 
     def _add(self, line: str, always: bool = False) -> None:
         if len(self._unwritten) < MAX_UNWRITTEN or always or not self._in_attempt:

@@ -74,5 +74,7 @@ def describe(failure: Failure) -> str:
 
 def one_line(text: str) -> str:
     """Another program's words, unable to start a line of their own or to steer a terminal."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    line = " ".join(text.split())
     return line if len(line) <= _DETAIL_IN_A_LINE else f"{line[: _DETAIL_IN_A_LINE - 1]}…"

@@ -1,12 +1,21 @@
 """Run events: the one stream that feeds the journal, SSE, metrics, logs and CI outputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
 
 from stopline.runs.observations import Source
-from stopline.runs.record import MAX_TOOL_CALLS, Decision, Failure, Record, ToolCall, ToolState, Usage
+from stopline.runs.record import (
+    MAX_TOOL_CALLS,
+    Decision,
+    Failure,
+    Record,
+    ToolCall,
+    ToolCounts,
+    ToolState,
+    Usage,
+)
 
 
 class EventType(StrEnum):
@@ -42,20 +51,28 @@ class RunEvent:
     usage: Usage | None = None  # usage: of the whole run so far
 
 
-def record_after(record: Record, event: RunEvent) -> Record:
+def record_after(record: Record, *events: RunEvent) -> Record:
     """Tool calls and usage have small events, which change the record without carrying it."""
-    if event.usage:
-        return replace(record, usage=event.usage)
-    if not (call := event.tool_call):
-        return event.record or record
-    calls, counts = record.tool_calls, record.tool_counts
-    if call.state is ToolState.RUNNING:
-        calls, counts = (*calls, call)[-MAX_TOOL_CALLS:], replace(counts, total=counts.total + 1)
-    else:
-        counts = replace(counts, **{call.state.value: getattr(counts, call.state) + 1})
-        if calls and (at := call.number - calls[0].number) >= 0:
-            calls = (*calls[:at], call, *calls[at + 1 :])
-    return replace(record, tool_calls=calls, tool_counts=counts)
+    changes: list[RunEvent] = []
+    for event in events:
+        if event.record:
+            record, changes = event.record, []
+        elif event.usage or event.tool_call:
+            changes.append(event)
+    if not changes:
+        return record
+    usage, calls, counts = record.usage, list(record.tool_calls), asdict(record.tool_counts)
+    for event in changes:
+        usage = event.usage or usage
+        if (call := event.tool_call) and call.state is ToolState.RUNNING:
+            calls.append(call)
+            counts["total"] += 1
+        elif call:
+            counts[call.state] += 1
+            if calls and (at := call.number - calls[0].number) >= 0:
+                calls[at : at + 1] = [call]
+    kept = tuple(calls[-MAX_TOOL_CALLS:])
+    return replace(record, usage=usage, tool_calls=kept, tool_counts=ToolCounts(**counts))
 
 
 class Sink(Protocol):

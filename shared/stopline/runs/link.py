@@ -27,6 +27,7 @@ class AttemptLink:
         self._descendant_failures: dict[str, Failure] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
+        self._timer_check: asyncio.Handle | None = None
         self._stop_ordered = False
         self._closed = False
         self.halted_at: float | None = None  # when a verdict ended the attempt
@@ -89,8 +90,8 @@ class AttemptLink:
     def close(self) -> None:
         self._closed = True
         del self._agent  # it refers back to us, and would keep the run's output until a rare collection
-        if self._timer:
-            self._timer.cancel()
+        for handle in filter(None, (self._timer, self._timer_check)):
+            handle.cancel()
 
     def _carry_out(self, ruling: Ruling, now: float) -> None:
         if ruling.source:  # a runaway is no report of a failure; the attempt's end tells of it
@@ -106,7 +107,12 @@ class AttemptLink:
         if self._state.stopping and not self._stop_ordered:
             self._stop_ordered = True
             self._orders.put_nowait(Stop(finished=self._state.halt is None))
-        # Progress only ever moves a limit later, so the timer is left alone until it fires.
+        if not self._timer_check:  # once for all the events of one read
+            self._timer_check = asyncio.get_running_loop().call_soon(self._check_timer)
+
+    def _check_timer(self) -> None:
+        """Progress only ever moves a limit later, so the timer is left alone until it fires."""
+        self._timer_check = None
         if (limit := self._state.next_limit()) < self._timer_at:
             if self._timer:
                 self._timer.cancel()

@@ -14,6 +14,7 @@ from stopline.runs.live_text import LiveText
 from stopline.runs.observations import MAX_ANSWER, ToolEnded, ToolStarted
 from stopline.runs.policy.attempt import Ending, Ruling
 from stopline.runs.record import (
+    MAX_TOOL_CALLS,
     Attempt,
     Choice,
     Descendant,
@@ -54,7 +55,8 @@ def new_record(surface: Surface, agent: str, prompt: str | None, redactor: Redac
 
 class Recorder:
     def __init__(self, record: Record, sink: Sink, redactor: Redactor) -> None:
-        self.record = record
+        self._record = record
+        self._unapplied: list[RunEvent] = []  # a new record for each tool call would be slow
         self._sink = sink
         self._redactor = redactor
         self._live_text = LiveText(redactor)
@@ -63,6 +65,12 @@ class Recorder:
         self._tools_ran = record.tools_ran  # for certain: a call that is under way may yet be refused
         times = [at for a in record.attempts[-1:] for at in (a.started_at, a.ended_at) if at]
         self._last, self._last_steady = max([record.created_at, *times]), time.monotonic()
+
+    @property
+    def record(self) -> Record:
+        if self._unapplied:
+            self._record, self._unapplied = record_after(self._record, *self._unapplied), []
+        return self._record
 
     @property
     def open_attempt(self) -> Attempt | None:
@@ -89,12 +97,12 @@ class Recorder:
         self._tools_may_run()
 
     def _tools_may_run(self) -> None:
-        if not self.record.tools_ran:
+        if not self._record.tools_ran:
             self._change(EventType.RUN_UPDATED, tools_ran=True)
 
     def tool_started(self, tool: ToolStarted) -> None:
         self._tools_may_run()
-        if call := self._tools.start(tool, self.record.attempt_count, self._now()):
+        if call := self._tools.start(tool, self._record.attempt_count, self._now()):
             self._emit_answer(self._live_text.pause())  # the text before a call is shown before it
             self._emit(EventType.TOOL_STARTED, tool_call=call)
 
@@ -185,9 +193,9 @@ class Recorder:
             and not self.record.resets_at
             and (failure.kind or failure.label == Label.AGENT_NOT_STARTED)
         ):
-            self.record = replace(self.record, resets_at=self._reset_of_another_choice())
+            self._record = replace(self.record, resets_at=self._reset_of_another_choice())
         if failure and self.record.attempts and self.record.attempts[-1].wait is not None:
-            self.record = replace(self.record, answer=None)  # it was only the start of one
+            self._record = replace(self.record, answer=None)  # it was only the start of one
         self._change(
             EventType.RUN_ENDED,
             state=state,
@@ -216,17 +224,20 @@ class Recorder:
         return (*earlier, replace(current, **changes))
 
     def _change(self, event: EventType, stop_seconds: float | None = None, **changes: Any) -> None:
-        self.record = replace(self.record, **changes)
-        self._emit(event, record=self.record, stop_seconds=stop_seconds)
+        self._record = replace(self.record, **changes)
+        self._emit(event, record=self._record, stop_seconds=stop_seconds)
 
     def _emit_answer(self, text: str) -> None:
         if text:
             self._emit(EventType.ANSWER, text=text)
 
     def _emit(self, event: EventType, **fields: Any) -> None:
-        attempt = self.record.attempt_count or None
-        happened = RunEvent(type=event, run=self.record.id, at=self._now(), attempt=attempt, **fields)
-        self.record = record_after(self.record, happened)
+        attempt = self._record.attempt_count or None
+        happened = RunEvent(type=event, run=self._record.id, at=self._now(), attempt=attempt, **fields)
+        if happened.tool_call or happened.usage:
+            self._unapplied.append(happened)
+        if len(self._unapplied) > MAX_TOOL_CALLS:
+            self._record = self.record
         self._sink.emit(happened)
 
 

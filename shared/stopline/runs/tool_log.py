@@ -14,6 +14,7 @@ from stopline.runs.record import Record, ToolCall, ToolState
 class ToolLog:
     def __init__(self, record: Record, redactor: Redactor) -> None:
         self._redactor = redactor
+        self._names: dict[str, str] = {}  # as they are shown
         self._count = record.tool_counts.total
         self._open: dict[tuple[str | None, str], ToolCall] = {}
         # The agent of an adopted attempt tells its calls again, in their order.
@@ -31,14 +32,17 @@ class ToolLog:
         if (tool.descendant, tool.call) in self._open:
             return None
         self._count += 1
-        name, line = (
-            text and one_line(self._redactor.detail(text)) for text in (tool.name, tool.input.strip())
-        )
+        if tool.name not in self._names:
+            self._names[tool.name] = self._shown(tool.name)
+        name, line = self._names[tool.name], self._shown(tool.input.strip())
         call = ToolCall(
             self._count, name or "tool", line, ToolState.RUNNING, attempt, now, None, tool.descendant
         )
         self._open[tool.descendant, tool.call] = call
         return call
+
+    def _shown(self, text: str) -> str:
+        return text and one_line(self._redactor.detail(text))
 
     def end(self, tool: ToolEnded, now: datetime) -> ToolCall | None:
         call = self._open.pop((tool.descendant, tool.call), None)
