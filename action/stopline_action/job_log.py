@@ -5,12 +5,12 @@ stderr through two pipes and keeps no order between them, so a marker protects o
 """
 
 import os
-import stat
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+
+from stopline_action.pipes import Pipeline, log_pipes, pipe_of
 
 _STDOUT, _STDERR = 1, 2
 _PIPELINE_SECONDS = 0.1
@@ -21,6 +21,7 @@ class JobLog:
         self._in_container = in_container
         self._channel = _STDERR
         self._chosen = False
+        self._pipeline: Pipeline | None = None
         self._token = ""
 
     @contextmanager
@@ -34,13 +35,14 @@ class JobLog:
             yield
         finally:
             _flush()
-            if self._channel == _STDERR and _stdout_is_a_separate_pipe():
-                time.sleep(_PIPELINE_SECONDS)  # lets a `| tee` pass on the last of the answer first
+            self._let_stdout_arrive()
             self._write(f"\n::{self._token}::\n")  # the agent may have left its last line open
 
     @property
     def can_fold(self) -> bool:
         """Groups are written with the live log, which must be in order with the pause."""
+        if self._pipeline:  # it could print an agent's text into the gap that a group's line needs
+            return False
         return self._channel == _STDERR or not _stdout_is_a_separate_pipe()
 
     def start(self, title: str) -> str:
@@ -59,28 +61,26 @@ class JobLog:
         self._write(f"::error title={title}::{_escape(message)}\n")
 
     def choose_channel(self) -> None:
+        """Where stdout reaches the log, directly or through other programs, all of ours goes the same way."""
         if self._chosen or not _stdout_is_a_separate_pipe():
             return
         self._chosen = True
-        log_pipes = self._log_pipes()
-        if _pipe(_STDOUT) in log_pipes:
+        log = log_pipes(self._in_container)
+        if pipe_of(_STDOUT) in log:
             self._channel = _STDOUT
-            if _pipe(_STDERR) in log_pipes:
-                os.dup2(_STDOUT, _STDERR)
+        elif log:
+            pipeline = Pipeline()
+            for pipe in log & pipeline.outputs.keys():
+                with suppress(OSError):
+                    self._channel, self._pipeline = os.open(pipeline.outputs[pipe], os.O_WRONLY), pipeline
+        if self._channel != _STDERR and pipe_of(_STDERR) in log:
+            os.dup2(self._channel, _STDERR)
 
-    def _log_pipes(self) -> set[tuple[int, int]]:
-        """The pipes that lead straight to the log, as far as Linux's /proc shows them."""
-        import psutil
-
-        links: list[Path] = []
-        with suppress(psutil.Error, OSError):
-            lineage = [psutil.Process(), *psutil.Process().parents()]
-            if self._in_container:  # the runner is outside, and the step's first process has no parent
-                links += (Path(f"/proc/{lineage[-1].pid}/fd/{fd}") for fd in (_STDOUT, _STDERR))
-            for process in lineage:
-                if process.name() == "Runner.Worker":
-                    links += Path(f"/proc/{process.pid}/fd").iterdir()
-        return {pipe for link in links if (pipe := _pipe(link))}
+    def _let_stdout_arrive(self) -> None:
+        if self._pipeline and not self._pipeline.outlives_us:
+            self._pipeline.finish()
+        elif self._channel != _STDOUT and _stdout_is_a_separate_pipe():
+            time.sleep(_PIPELINE_SECONDS)  # nothing shows when its reader has passed the last of it on
 
     def _write(self, text: str) -> None:
         with suppress(OSError):  # a closed log must not change how the run ends
@@ -91,17 +91,8 @@ def _escape(text: str) -> str:
     return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
 
 
-def _pipe(file: int | Path) -> tuple[int, int] | None:
-    """Which pipe the file is, if it is one."""
-    try:
-        status = os.stat(file)  # noqa: PTH116 - it may be a descriptor
-    except OSError:
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISFIFO(status.st_mode) else None
-
-
 def _stdout_is_a_separate_pipe() -> bool:
-    return _pipe(_STDOUT) not in (None, _pipe(_STDERR))
+    return pipe_of(_STDOUT) not in (None, pipe_of(_STDERR))
 
 
 def _flush() -> None:

@@ -60,6 +60,13 @@ def test_a_stdout_that_is_the_log_is_guarded(run_step, script):
     assert_only_our_annotation(*run_step(script))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only /proc shows where a pipe leads")
+@pytest.mark.parametrize("rest", ["| tee copy", "2>/dev/null | cat | (cat >copy; sleep 0.3; cat copy)"])
+def test_a_pipeline_that_prints_the_answer_is_guarded_however_late_it_does(run_step, tmp_path, rest):
+    assert_only_our_annotation(*run_step(f"{AGENT} {rest}"))
+    assert (tmp_path / "copy").read_bytes() == FORGERY.encode()
+
+
 @pytest.mark.parametrize("script", [f"{AGENT} 2>&1", f"{AGENT} 2>&1 | tee copy"])
 def test_merged_streams_are_guarded(run_step, script):
     assert_only_our_annotation(*run_step(script))
