@@ -18,6 +18,7 @@ import uvloop
 from benchmarks.measuring import print_table
 from benchmarks.relay_peers import Lab, Stopline, run_isolated, unused_port
 
+TOKEN = "admin-dummy-benchmark-0123456789"
 CHAT = "/v1/chat/completions"
 SCREENSHOT = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "A" * 5_000_000}}]}
 TURN = {"role": "user", "content": [{"type": "text", "text": "Mend the failing test. " * 4}]}
@@ -46,6 +47,7 @@ CASES = {
         "may fail",
     ),
 }
+RUNS = {f"a run whose prompt is 7 million of {sign!r}": sign for sign in ("a", "\\", '"', "\n")}
 GEMINI = "/v1beta/models/m:streamGenerateContent"
 LOGPROB = b'{"token":"the","logprob":-0.123456,"bytes":[116,104,101]},'
 CHOICE = b'{"choices":[{"logprobs":{"content":[%b0]},"finish_reason":"stop"}]}'
@@ -101,15 +103,26 @@ def fetch(origin, port, path, status, shape, piece, megabytes):
                 raise
 
 
+def submit(origin, sign):
+    body = json.dumps({"agent": "count", "prompt": "Count " + sign * 7_000_000}).encode()
+    headers = {"content-type": "application/json", "authorization": f"Bearer {TOKEN}"}
+    with urllib.request.urlopen(
+        urllib.request.Request(f"{origin}/v1/runs?wait=true", body, headers)
+    ) as response:
+        assert json.load(response)["state"] == "succeeded"
+
+
 async def watch(gateway, sender):
     """The longest wait for /healthz, the most CPU that the gateway spent during one, and its peak memory."""
     longest = busiest = peak = 0
+    clock = ~gateway.process.pid << 3 | 2  # its own CPU time, without its agents'
     async with aiohttp.ClientSession() as session:
         while sender.is_alive():
-            (cpu, megabytes), started = gateway.usage(), time.perf_counter()
+            cpu, started = time.clock_gettime(clock), time.perf_counter()
             await (await session.get(f"{gateway.origin}/healthz")).read()
             longest = max(longest, time.perf_counter() - started)
-            busiest, peak = max(busiest, gateway.usage()[0] - cpu), max(peak, megabytes)
+            busiest = max(busiest, time.clock_gettime(clock) - cpu)
+            peak = max(peak, gateway.process.memory_info().rss / 2**20)
     assert sender.exitcode == 0
     return longest * 1e3, busiest * 1e3, peak
 
@@ -122,9 +135,14 @@ def compare(word=""):
             f'[upstreams.direct]\nurl = "{lab.direct.origin}"\nmodel = "another"\n'
             f'[upstreams.spent]\nurl = "{lab.base("http", "quota")}"\nfallback = ["direct"]\n'
             f'[upstreams.canned]\nurl = "http://127.0.0.1:{port}"\nretries = 0\n'
+            '[agents.count]\ncommand = ["wc", "-c"]\n',
+            STOPLINE_TOKEN=TOKEN,
         )
-        for name in [name for name in CASES | ANSWERS if word in name]:
-            target, case = (send, CASES[name]) if name in CASES else (fetch, (port, *ANSWERS[name]))
+        cases = {name: (send, *case) for name, case in CASES.items()}
+        cases |= {name: (fetch, port, *case) for name, case in ANSWERS.items()}
+        cases |= {name: (submit, sign) for name, sign in RUNS.items()}
+        for name in [name for name in cases if word in name]:
+            target, *case = cases[name]
             sender = multiprocessing.Process(target=target, args=(gateway.origin, *case))
             sender.start()
             rows.append([name, *uvloop.run(watch(gateway, sender))])

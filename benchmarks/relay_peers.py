@@ -202,11 +202,11 @@ class Stopline(Server):
             )
         )
 
-    def serve(self, config):
+    def serve(self, config, **environment):
         (self.lab.folder / "stopline.toml").write_text(config)
         command = ["stopline-gateway", "serve", "--config", "stopline.toml", "--port", self.port]
         command += ["--database", f"sqlite:///{self.port}.db"]
-        return self.start(*command, STOPLINE_RELAY_TOKEN=KEY, STORED_KEY="dummy")
+        return self.start(*command, STOPLINE_RELAY_TOKEN=KEY, STORED_KEY="dummy", **environment)
 
     def route(self, scheme, scenario, wire):
         return f"{self.origin}/relay/{scheme}/s/{scenario}/bench{PATHS[wire]}", {}, "m"

@@ -5,6 +5,7 @@ import contextlib
 import os
 import resource
 import signal
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 
@@ -61,6 +62,8 @@ async def serve(config: Config, read_config: Callable[[], Config], environment: 
                 tasks.create_task(keep_pruning(journal, runner, lambda: gateway.config.retention))
                 tasks.create_task(keep_tidy())
                 tune_garbage_collector()
+                # While a thread reads a large request, the loop waits this long after each system call.
+                sys.setswitchinterval(0.001)
                 log.info("listening", extra=fields(url=url, version=__version__))
                 print(f"stopline-gateway is listening on {url}", flush=True)
                 if not environment.get("STOPLINE_TOKEN", "").strip():

@@ -12,6 +12,7 @@ from stopline.relay.transfer import Transfer
 from stopline.verdict import Kind, Label, Verdict
 from stopline.wires.faults import Fault
 
+_SEARCHED_BYTES = 16 << 10  # the rest of a long error only quotes the request
 # How OpenAI, Anthropic and Gemini turn down reasoning or a summary that another account has sealed.
 _FOREIGN_REASONING = re.compile(
     rb"encrypted.content|invalid .?signature.? in .?thinking|(?:corrupted|invalid) thought.signature"
@@ -59,7 +60,7 @@ class FailedTry(NamedTuple):
     def has_foreign_reasoning(self) -> bool:
         """The conversation was carried on by another choice, and only that one can read it."""
         return self.verdict.kind is Kind.INVALID_REQUEST and bool(
-            _FOREIGN_REASONING.search(self.fault.report)
+            _FOREIGN_REASONING.search(self.fault.report[:_SEARCHED_BYTES])
         )
 
     @property
