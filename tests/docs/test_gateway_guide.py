@@ -44,6 +44,7 @@ def test_the_guide_works_as_written(tmp_path, simulator):
             assert len(re.findall(r"fix +succeeded", shell(follow_up))) == 2
             provider.scenario = "payment"
             shell(flood)
+            eventually(lambda: "held" in shell("gateway agents"))
             eventually(lambda: states() == ["queued"] * 3 + ["failed"] * 2 + ["succeeded"] * 2)
             assert "Its queue is held on provider-quota-exceeded" in shell(look)
             provider.scenario = "ok"

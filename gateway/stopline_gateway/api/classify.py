@@ -1,5 +1,6 @@
 """The classifier, for callers in other languages."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +49,8 @@ class VerdictBody:
 async def classify(gateway: Gateway, request: web.Request) -> web.Response:
     report = await parse_body(request, FailureReport)
     headers = {name: str(value) for name, value in (report.headers or {}).items()}
-    verdict = classify_pasted(report.payload, status=report.status, headers=headers)
+    # A pasted response of megabytes would hold up the event loop.
+    verdict = await asyncio.to_thread(classify_pasted, report.payload, status=report.status, headers=headers)
     return json_response(verdict.as_json() | {"detail": gateway.redactor.detail(verdict.detail)})
 
 

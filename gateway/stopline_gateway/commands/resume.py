@@ -34,7 +34,7 @@ def resume(
 
     \b
     Finish what an outage failed:
-      stopline-gateway resume --label provider-unavailable --since 2h
+      stopline-gateway resume --label provider-unavailable --ended-since 2h
     """
     if (run is not None) == any(filters.values()):
         raise click.UsageError("give either a RUN or filters, such as --state failed")

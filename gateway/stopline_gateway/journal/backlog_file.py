@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, select
 
 from stopline_gateway.config.defaults import state_directory
@@ -121,12 +122,13 @@ def left_files(journal_name: str, suffix: str) -> Generator[BinaryIO, None, None
 def read_left(file: BinaryIO) -> LeftBacklog | None:
     """As far as it is whole, since a crash may have cut its last line."""
     left = None
-    with contextlib.suppress(ValueError, TypeError):
-        left = LeftBacklog(Writer(*orjson.loads(file.readline())), [], stopped=False)
-        for value in map(orjson.loads, file):
-            if value is True:
+    saved_entry = TypeAdapter(tuple[StoredEvent, tuple[str, ...], int])
+    with contextlib.suppress(ValidationError):
+        left = LeftBacklog(TypeAdapter(Writer).validate_json(file.readline()), [], stopped=False)
+        for line in file:
+            if line == b"true\n":
                 return left._replace(stopped=True)
-            left.entries.append(_entry(*value))
+            left.entries.append(_entry(*saved_entry.validate_json(line)))
     return left
 
 
@@ -146,11 +148,10 @@ def append_missing(
     return append(connection, last_event, missing, Replica(writer.owner, writer.machine))
 
 
-def _entry(columns: list[object], cell: list[str], count: int) -> Entry:
-    row = StoredEvent._make(columns)
+def _entry(row: StoredEvent, cell: tuple[str, ...], count: int) -> Entry:
     record = RECORD.validate_json(row.record) if row.record else None
     event = replace(EVENT.validate_json(row.data), record=record) if row.run else None
-    return Entry(event, row, record, cell=tuple(cell), count=count)
+    return Entry(event, row, record, cell=cell, count=count)
 
 
 def _folder(journal_name: str) -> Path:
