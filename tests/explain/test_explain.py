@@ -200,3 +200,10 @@ def test_the_tool_calls_and_usage_of_a_log_are_shown_without_secrets(monkeypatch
     assert "It made 251 tool calls. The last 10:" in shown
     assert "failed      Bash: login [redacted] ::error::no\n" in shown
     assert "45 input and 7 output tokens" in shown
+
+
+def test_an_event_that_is_not_valid_json_is_named_and_not_passed_over_in_silence():
+    *events, last = Recording("claude", "ok").text("stdout").splitlines()
+    assert "valid JSON" not in cli("\n".join([*events, last, "[1/2] {done}"])).output
+    damaged = "\n".join([*events, last[:-9], last.replace(":", ":***")])
+    assert f"line {len(events) + 1} (and 1 more) begins like an event" in cli(damaged).output

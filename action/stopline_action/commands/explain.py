@@ -74,6 +74,12 @@ def _sentences(found: Explanation) -> Iterator[str]:
     else:
         yield "The log holds no agent's events and no agent's own error line, so it shows no failure."
         yield "If the command did fail, give its --exit-code. For one error, use `stopline classify`."
+    if found.unread_lines:
+        more = f" (and {found.unread_lines - 1:,} more)" * (found.unread_lines > 1)
+        yield (
+            f"This may be wrong: line {found.first_unread_line:,}{more} begins like an event, but is not "
+            "valid JSON. It may have been cut, wrapped or masked."
+        )
 
 
 def _work_done(found: Explanation) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """An agent's stdout and stderr, cut into events and lines for its dialect, in bounded memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -43,6 +43,7 @@ class AgentOutput:
         self._stderr_rest = b""
         self.opened = False
         self.lines = 0
+        self.on_broken_event: Callable[[], None] = lambda: None  # `lines` then numbers it
 
     @property
     def traits(self) -> Traits:
@@ -111,6 +112,8 @@ class AgentOutput:
         if self._object is not None or line.rstrip() == b"{":
             self._gather(line)
         elif not (line.startswith(JSON_STARTS) and self._take(parse_json(line), (line,))):
+            if line.startswith((b'{"', b'[{"')) and parse_json(line) is None:
+                self.on_broken_event()
             self.lines -= 1
             self._prose(line)
 
@@ -188,6 +191,7 @@ class AgentOutput:
             try:
                 self._take(long.parse(), long)
             except (ValueError, RecursionError):
+                self.on_broken_event()
                 self._dialect.progress()
             finally:
                 long.close()

@@ -1,6 +1,7 @@
 """What a saved log can be, how each is recognised, and how it reaches its dialect."""
 
 import re
+from collections.abc import Callable
 from json import dumps
 from typing import Protocol
 
@@ -21,6 +22,7 @@ _SERVER_SIGN = r'data: ?\{[^\n]{0,300}?"type": ?"(?:server|session|message)\.[\w
 class Reader(Protocol):
     lines: int  # read so far, with the one being read
     opened: bool  # it has shown events, so what else the log holds does not matter
+    on_broken_event: Callable[[], None]
 
     @property
     def traits(self) -> Traits: ...
@@ -82,6 +84,7 @@ def open_reader(name: str, observe: seen.Observe) -> Reader:
 class _PlainReader(TextOutput):
     lines = 0
     opened = False
+    on_broken_event: Callable[[], None]
 
     def stdout(self, chunk: bytes) -> None:
         self.keep_stderr(chunk)
@@ -92,6 +95,7 @@ class _Capture:
 
     traits = STREAMING
     opened = True
+    on_broken_event: Callable[[], None]
 
     def __init__(self, observe: seen.Observe) -> None:
         self.lines = 0
@@ -106,6 +110,8 @@ class _Capture:
                 event = object_at(event, "payload") if "payload" in event else event
                 self._dated = event if event.get("type") == "message.updated" else self._dated
                 self._dialect.event(event)
+            elif line.startswith((b"data:{", b"data: {")):
+                self.on_broken_event()
 
     def end(self, code: int | None) -> None:
         self._dialect.close()

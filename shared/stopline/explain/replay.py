@@ -40,6 +40,8 @@ class Explanation(NamedTuple):
     tool_calls: list[LoggedCall]  # the last ones
     tool_counts: ToolCounts
     usage: Usage
+    unread_lines: int  # they begin like an event, but are not valid JSON
+    first_unread_line: int | None
 
 
 def explain(file: IO[bytes], agent: str | None = None, exit_code: int | None = None) -> Explanation:
@@ -56,6 +58,8 @@ class _Replay:
         self._code = code
         self._state = RunState(Limits(), OPAQUE, now=0)
         self._recognised = False
+        self._unread = 0
+        self._first_unread: int | None = None
         self._open(agent or TEXT)
         self._block: Block | None = None
         self._blank = True
@@ -69,7 +73,12 @@ class _Replay:
     def _open(self, name: str) -> None:
         self._name = name
         self._reader: Reader = open_reader(name, self._observe)
+        self._reader.on_broken_event = self._note_unread
         self._state.begin_attempt(0)
+
+    def _note_unread(self) -> None:
+        self._unread += 1
+        self._first_unread = self._first_unread or self._reader.lines
 
     def read(self, block: Block) -> None:
         self._block, text = block, block.text
@@ -141,6 +150,8 @@ class _Replay:
             tool_calls=list(self._activity.last_calls),
             tool_counts=self._activity.counts,
             usage=self._activity.usage.total,
+            unread_lines=self._unread,
+            first_unread_line=self._first_unread,
         )
 
 
