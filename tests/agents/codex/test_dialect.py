@@ -71,3 +71,11 @@ def test_the_prompt_is_told_from_the_other_words(words, prompt):
 def test_a_limit_on_tokens_is_refused_without_a_session_file():
     with pytest.raises(ValueError, match="no session file"):
         command_agent(["codex", "exec", "--ephemeral"], counts_tokens=True)
+
+
+@pytest.mark.parametrize(("last", "empty"), [("command_execution", True), ("a_new_kind", False)])
+def test_without_a_session_file_silence_after_a_command_is_an_empty_response(last, empty):
+    items = [{"type": "agent_message", "text": "I will run it."}, {"type": last, "id": "1"}]
+    events = [{"type": "item.completed", "item": item} for item in items]
+    run = replay("codex", {"type": "turn.started"}, *events, {"type": "turn.completed"})
+    assert [ending.ended_empty for ending in run.seen(seen.TurnFinished)] == [empty]

@@ -144,3 +144,17 @@ def test_the_tap_stops_a_spent_quota_that_opencode_only_calls_a_retry(simulator,
     assert finished.code == 69
     # Beside it goes a request for a title, which OpenCode repeats on a timer of its own.
     assert [request["model"] for request in simulator.requests(url)].count("gpt-5") == 1
+
+
+def test_a_file_is_found_in_the_directory_of_the_run_which_is_followed_as_usual(start, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/notes.txt").write_text("Notes")
+    finished = start("usage_limit", "Hello", "--dir", "project", "-f", "notes.txt").finish()
+    assert finished.record["failure"]["label"] == "provider-quota-exceeded"
+
+
+def test_a_command_that_cannot_attach_is_resumed_at_the_output_limit(start, tmp_path):
+    write_tool(tmp_path)
+    finished = start("job-1+output_limit,at=answer,times=1", "Hello", "-f", ".").finish()
+    assert (finished.code, step_runs(tmp_path)) == (0, once_each(1))
+    assert finished.stdout == f"Part 1 of the answer. {ANSWER}\n"

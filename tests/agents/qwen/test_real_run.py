@@ -23,7 +23,7 @@ def job(simulator, tmp_path):
 
 @pytest.mark.parametrize("wrapped", [False, True], ids=["its own command", "behind a wrapper"])
 def test_an_answer_that_a_filter_ends_after_a_tool_is_no_success(job, wrapped):
-    filtered = job("job-1+safety,at=answer")
+    filtered = job("job-1+safety,at=answer", "--no-telemetry")
     if wrapped:
         filtered = filtered.wrapped()
     done = filtered.supervised(*["--agent", "qwen"] * wrapped)

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from stopline.agents.codex.dialect import CodexDialect
@@ -27,7 +28,7 @@ class CodexAgent(FileReadingAgent):
         self._home = codex_home(command.variables, command.directory or ".")
         self._files: dict[str, GrowingFile] = {}
         self.dialect.since = time.time()
-        self.dialect.has_prompt_hook = lambda: self._has_prompt_hook(command)
+        self.dialect.has_hook = partial(self._has_hook, command)
         if turn.resume:
             self.dialect.used_before = turn.used
             if file := rollout_file(self._home, turn.resume):
@@ -44,10 +45,10 @@ class CodexAgent(FileReadingAgent):
                 grew = True
         return grew
 
-    def _has_prompt_hook(self, command: Command) -> bool:
+    def _has_hook(self, command: Command, event: str) -> bool:
         folders = (self._home, Path(command.directory or ".", ".codex"))
         texts = [read(folder / name) for folder in folders for name in HOOK_FILES]
-        return any("UserPromptSubmit" in text for text in (*texts, *command.arguments))
+        return any(event in text for text in (*texts, *command.arguments))
 
     def _complete_answer_file(self, earlier_answer: str) -> None:
         """Codex has written only the last part of an answer that the output limit cut."""

@@ -13,6 +13,7 @@ from stopline.runs.record import ToolState, Usage
 from stopline.runs.usage import minus
 
 NOT_TOOLS = ("agent_message", "reasoning", "plan", "todo_list", "error")  # an unknown item may be a tool
+ANSWERED_TOOLS = ("command_execution", "file_change", "mcp_tool_call")  # the model gets their results
 BANNER = "OpenAI Codex v"
 
 
@@ -27,7 +28,7 @@ class CodexDialect(Dialect):
         super().__init__(observe, printout, form)
         self.since = 0.0  # when the attempt began, by the wall clock
         self.used_before: Usage | None = None  # by the session, if stopline has resumed it
-        self.has_prompt_hook: Callable[[], bool] = bool
+        self.has_hook: Callable[[str], bool] = lambda _: False
         self.rollouts: dict[str, Rollout] = {}  # of the threads whose files are worth reading
         self.finished = False
         self._root = Rollout("", self.say, 0)
@@ -35,7 +36,7 @@ class CodexDialect(Dialect):
         self._answer = ""
         self._last_message: str | None = None  # since the last tool call
         self._first_tool: seen.ToolStarted | None = None  # that the events showed
-        self._tools_from_events = False
+        self._tools_from_events = self._owes_a_message = False
         self._open_tools: set[str] = set()
         self._error = ""  # the last one that it did not say it would retry
         self._saw_banner = False
@@ -126,7 +127,7 @@ class CodexDialect(Dialect):
         name = text_at(item, "id")
         if name not in self._open_tools:
             self._open_tools.add(name)
-            self._last_message = None
+            self._last_message, self._owes_a_message = None, item.get("type") in ANSWERED_TOOLS
             if not self._first_tool:
                 self._first_tool, self._tools_from_events = item_started(item), not self._root.began
             if self._tools_from_events:
@@ -178,12 +179,9 @@ class CodexDialect(Dialect):
         if self._follows_file:
             blocked, empty = not self._root.prompted, self._root.last_response_was_empty
         else:
-            blocked, empty = (
-                not used.tokens,
-                self._last_message is not None and not self._last_message.strip(),
-            )
+            blocked, empty = not used.tokens, self._events_end_empty
         blocked = blocked and self._last_message is None and not self._first_tool
-        if blocked and (self._follows_file or self.has_prompt_hook()):
+        if blocked and (self._follows_file or self.has_hook("UserPromptSubmit")):
             self._end_blocked()
             return
         if self._last_message in errors.NO_REVIEW:
@@ -194,6 +192,13 @@ class CodexDialect(Dialect):
         if self._last_message and not empty:
             self.say(seen.StepFinished())
         self.finish(self._answer, ended_empty=empty and bool(self._first_tool or self._file_showed_a_tool))
+
+    @property
+    def _events_end_empty(self) -> bool:
+        """A response with no output prints no event, and neither does a hook that ends the turn at a tool."""
+        if self._last_message is not None:
+            return not self._last_message.strip()
+        return self._owes_a_message and not self.has_hook("ToolUse")
 
     def _end_blocked(self) -> None:
         if self.used_before is not None:

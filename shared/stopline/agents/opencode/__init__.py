@@ -3,7 +3,7 @@
 from functools import partial
 
 from stopline.agents.command_line import CommandLine
-from stopline.agents.opencode.command_line import OpenCodeCommandLine
+from stopline.agents.opencode.command_line import OpenCodeCommandLine, UnattachedCommandLine
 from stopline.agents.opencode.dialect import OpenCodeRunDialect
 from stopline.agents.opencode.session_files import OpenCodeSessionFiles
 from stopline.agents.process_agent import ProcessAgent
@@ -17,6 +17,7 @@ def _build(spec: AgentSpec, command: Command, line: CommandLine | None) -> Comma
 
         if can_attach(command):
             return OpenCodeRunAgent(spec, command)
+        line = UnattachedCommandLine(command.arguments)
     return ProcessAgent(spec, command, line)
 
 

@@ -13,6 +13,7 @@ GRAMMAR = Grammar(
     variadic="-f --file",
     yargs=True,
 )
+UNWATCHED = Traits(inactivity=None)  # on its events, a long tool looks just like a stall
 
 
 class OpenCodeCommandLine(CommandLine):
@@ -44,3 +45,25 @@ class OpenCodeCommandLine(CommandLine):
     def resumed(self, session: str) -> list[str]:
         once = ("-c", "--continue", "-s", "--session", "--fork", "-f", "--file", "--command", "--title")
         return ["run", *self.options.without(*once, positionals=False).plus("--session", session).words()]
+
+
+class UnattachedCommandLine(OpenCodeCommandLine):
+    """For a command that has no server. Its plain output does not show that an answer was cut short."""
+
+    @property
+    def form(self) -> Form:
+        return Form.EVENTS if super().on_events else Form.TEXT
+
+    @property
+    def on_events(self) -> bool:
+        return True
+
+    @property
+    def traits(self) -> Traits:
+        return UNWATCHED
+
+    def fresh(self, again: bool) -> list[str]:
+        return self.options.replacing(["--format"], "--format", "json").words()
+
+    def resumed(self, session: str) -> list[str]:
+        return OpenCodeCommandLine(self.fresh(again=True)).resumed(session)

@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from stopline.agents.command_line import Form
 from stopline.agents.dialect import Dialect, Event, Printout
 from stopline.agents.opencode import parts
+from stopline.agents.opencode.command_line import UNWATCHED, UnattachedCommandLine
+from stopline.agents.opencode.printing import RunPrintout
 from stopline.agents.opencode.session import CUT, OUTPUT_LIMIT, UNFINISHED
 from stopline.json_values import object_at, text_at
 from stopline.patterns import compiled
 from stopline.runs import observations as seen
 from stopline.runs.observations import MAX_ANSWER
-from stopline.runs.seam import Traits
 
 EVENTS = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
-UNWATCHED = Traits(inactivity=None)  # a long tool looks just like a stall
 LOGGED = (
     r"timestamp=\S+ level=ERROR .{0,80}message=\"?stream error\b.* small=false .*?error\.error=\"?(.*?)\"?"
 )
@@ -29,7 +29,7 @@ class OpenCodeRunDialect(Dialect):
 
     def __init__(self, observe: seen.Observe, printout: Printout, form: Form = Form.EVENTS) -> None:
         super().__init__(observe, printout, form)
-        self._answer = ""
+        self._answer = self._session = ""
         self._finish: str | None = None
         self._refusal = ""
         self._error = ""  # its last `Error:` line
@@ -41,6 +41,11 @@ class OpenCodeRunDialect(Dialect):
     def event(self, event: Event, line: Iterable[bytes]) -> None:
         self.traits = UNWATCHED
         part = object_at(event, "part")
+        if self.form is Form.TEXT:  # it gives its thinking only if that was asked for
+            self.printout.hold(RunPrintout(as_events=False, thinking=True).part(part, 0))
+        if part and not self._session and isinstance(self.command_line, UnattachedCommandLine):
+            self._session = text_at(event, "sessionID")
+            self.say(seen.SessionKnown(self._session))
         match event.get("type"):
             case "step_start":
                 self._answer, self._finish, self._refusal = "", None, ""

@@ -14,6 +14,7 @@ from stopline.agents.opencode.follower import Follower, LostError, obey
 from stopline.agents.opencode.printing import RunPrintout, plain
 from stopline.agents.opencode.private_server import READY, PrivateServer
 from stopline.agents.opencode.server import OpenCodeServer
+from stopline.agents.options import Options
 from stopline.agents.process_agent import clear_away
 from stopline.agents.spec import AgentSpec, Command
 from stopline.agents.tap import tapped
@@ -24,17 +25,24 @@ from stopline.runs import observations as seen
 from stopline.runs.plan import Verify
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
+FILE = ("-f", "--file")
 MAX_ATTACHED_FILE = 10 << 20
 CATCH_UP_SECONDS = 5.0
 
 
 def can_attach(command: Command) -> bool:
-    """Attached, `--file` takes only small, regular files, and no longer looks for them in `--dir`."""
-    options = OpenCodeCommandLine(command.arguments).options
-    files = [Path(command.directory or ".", name) for name in options.values("-f", "--file")]
-    if files and options.has("--dir"):
-        return False
+    """Attached, `--file` takes only small, regular files."""
+    files = _files(command, OpenCodeCommandLine(command.arguments).options)
     return all(file.is_file() and file.stat().st_size <= MAX_ATTACHED_FILE for file in files)
+
+
+def _directory(command: Command, options: Options) -> Path:
+    return Path(command.directory or ".", options.value("--dir") or ".").resolve()
+
+
+def _files(command: Command, options: Options) -> list[Path]:
+    """By their whole paths, since an attached command does not look for them in `--dir`."""
+    return [_directory(command, options) / name for name in options.values(*FILE)]
 
 
 class OpenCodeRunAgent:
@@ -82,7 +90,7 @@ class _AttachedAttempt:
             self._options.value("--format") == "json", self._options.has("--thinking")
         )
         self._unwritten: asyncio.Queue[bytes] = asyncio.Queue()  # the server cannot be made to wait
-        self._directory = Path(command.directory or ".", self._options.value("--dir") or ".").resolve()
+        self._directory = _directory(command, self._options)
         self._private = PrivateServer(command)
         self._server = OpenCodeServer(self._private.url, str(self._directory), self._private.password)
         self._began_at = _now()
@@ -162,7 +170,9 @@ class _AttachedAttempt:
             line = line.with_model(self._turn.model)
         if self._turn.resume:
             line = OpenCodeCommandLine(line.resumed(self._turn.resume))
-        options = line.options.without("--dir", "-p", "--password", "-u", "--username")
+        options = line.options.without("--dir", "-p", "--password", "-u", "--username", *FILE)
+        if files := _files(self._command, line.options):
+            options = options.plus("--file", *map(str, files))
         return options.plus("--attach", self._server.api.url).plus("--dir", str(self._directory)).words()
 
     def _stdin(self) -> bytes | Feed:

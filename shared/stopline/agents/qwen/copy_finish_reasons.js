@@ -17,8 +17,9 @@ if (path.basename(script) === "cli.js" && name === "@qwen-code/qwen-code") {
 function followTheWrapper() {
   const { QWEN_TELEMETRY_ENABLED: enabled, QWEN_TELEMETRY_OTLP_ENDPOINT: endpoint = "" } = env;
   const changed = enabled === "true" || (enabled === "1" && endpoint !== earlierEndpoint);
-  if (changed || process.argv.includes("--telemetry")) delete env.QWEN_TELEMETRY_OUTFILE;
-  else env.QWEN_TELEMETRY_ENABLED = "1";
+  if (changed || process.argv.includes("--telemetry")) return delete env.QWEN_TELEMETRY_OUTFILE;
+  env.QWEN_TELEMETRY_ENABLED = "1";
+  process.argv = process.argv.filter((word) => word !== "--no-telemetry");
 }
 
 function whenSet(owner, key, listener) {

@@ -30,6 +30,9 @@ _FILTERED = r"content_filter|refusal|(?:image_)?(?:safety|recitation|prohibited_
 def tracing(command: Command, file: Path, *, wrapped: bool) -> Iterator[Command]:
     """Gives the command that writes the reasons to `file`."""
     variables, users_own = command.variables, _has_telemetry(command, wrapped)
+    if not (users_own or wrapped):  # our file sends nothing, so `--no-telemetry` loses nothing
+        options = QwenCommandLine(command.arguments).options
+        command = command._replace(arguments=options.without("--telemetry").words())
     if not users_own:
         # With "1", the script can tell when a wrapper has set the usual "true".
         ours = {"ENABLED": "1", "OUTFILE": str(file), "LOG_PROMPTS": "false"}
@@ -54,8 +57,9 @@ def _with_variables_in_sandbox(command: Command, variables: dict[str, str]) -> C
 
 def _has_telemetry(command: Command, wrapped: bool) -> bool:
     """As in Qwen, an option wins over the variable, and the variable over the settings."""
-    if not wrapped and QwenCommandLine(command.arguments).options.has("--telemetry"):
-        return True
+    options = QwenCommandLine([] if wrapped else command.arguments).options
+    if options.without("--telemetry") != options:
+        return options.has("--telemetry")
     if (said := command.variables.get("QWEN_TELEMETRY_ENABLED")) is not None:
         return said in ("1", "true")
     files = settings_files(command.directory or ".", command.variables)
