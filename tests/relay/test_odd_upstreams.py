@@ -1,5 +1,6 @@
 """Servers that imitate a wire, or HTTP, a little loosely."""
 
+import json
 import threading
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 from tests.support.gateway import RELAY_TOKEN
 from tests.support.programs import eventually
 from tests.support.relay import PATHS, relay_events
-from tests.support.relay_frames import CHAT, choice
-from tests.support.relay_upstream import END, HANG_UP, chunk, head, reply, stream
+from tests.support.relay_frames import CHAT, OVERLOADED, choice
+from tests.support.relay_upstream import END, HANG_UP, RESET, chunk, head, reply, stream
 
 pytestmark = pytest.mark.slow
 
@@ -66,3 +67,14 @@ def test_no_redirect_leads_a_caller_to_take_its_key_to_a_fallback_or_our_token_a
     with_token = rig.post("plain", rig.upstream.script(main=[moved]), key=RELAY_TOKEN)
     assert (behind_fallback.status_code, with_token.status_code) == (503, 308)
     assert "location" not in {*behind_fallback.headers, *with_token.headers}
+
+
+@pytest.mark.parametrize("end", [END, RESET])
+def test_embeddings_are_retried_after_an_error_in_a_200_or_a_cut_at_their_start(rig, end):
+    error = json.dumps({"error": OVERLOADED}).encode()
+    failure = stream(b"\n ", error, headers={"content-type": "application/json"}, end=end)
+    vectors = {"data": [{"embedding": [0.5] * 1000}]}
+    tag = rig.upstream.script(main=[failure, reply(200, vectors), reply(200, error)])
+    assert rig.post("plain", tag, "/v1/embeddings").json() == vectors
+    failed = rig.post("plain", tag, "/v1/embeddings")
+    assert (failed.status_code, failed.content) == (503, error)

@@ -18,10 +18,11 @@ from stopline.relay.inbound import Inbound
 from stopline.relay.intake import REST_SECONDS, Intake
 from stopline.relay.limits import TryLimits
 from stopline.relay.outbound import BROKEN, NEVER_SENT, ONE_WRITE_BYTES, Outbound, cause_of
+from stopline.relay.paths import PathKind
 from stopline.relay.upstream import HOLD_SECONDS, Upstream
 from stopline.relay.watchdog import Watch, Watchdog
 from stopline.verdict import Kind
-from stopline.wires.faults import Fault
+from stopline.wires.faults import Fault, is_error
 from stopline.wires.reading import Reading
 
 BURST_BYTES = 64 << 10  # after a read of this size, other streams get their turn
@@ -68,10 +69,11 @@ class Transfer:
         self.never_sent = False
         self.stalled = False
         self.sending = False  # waiting on the caller, perhaps in the middle of a frame
-        self.broken: Fault | None = None  # the connection failed
+        self.broken: Fault | None = None  # the connection failed, or a body that is not read was an error
         self.owner = owner
         self._pending = bytearray()
         self._ended = False
+        self._may_be_error = False  # a short body on a path that is no wire
         self._taken = 0
         self._parked: asyncio.Future[None] | None = None
 
@@ -176,11 +178,15 @@ class Transfer:
                 inbound.wire(inbound.fields), status, answer.headers.get("content-type", "")
             )
         else:
+            if not self.verbatim and inbound.endpoint.kind is PathKind.INFERENCE:
+                self._may_be_error = answer.content_type == "application/json"
             self.verbatim = True
         self.watch.heard_at = monotonic()
 
     def _may_begin(self) -> bool:
         hold, reading = self._hold, self.reading
+        if self._may_be_error and self._taken <= _TAIL_BYTES and not hold.expired:
+            return False
         if self._ended and self.fault:
             # Content and a fault in one read are a cut too: how bytes were split must not matter.
             return bool(self.progress) and not hold.keeps_content
@@ -277,6 +283,8 @@ class Transfer:
                 self._pending = last  # a whole body, which is too large to copy
             elif not self.verbatim:
                 self._pending += last
+        elif self._may_be_error and self._taken <= _TAIL_BYTES and is_error(self.tail):
+            self.broken, self.verbatim, self.progress = Fault(self.tail), False, 0
         elif self.rewrite and not self.downstream:
             self._pending = bytearray(self.rewrite(bytes(self._pending)))
         if self.first_content_at is None and not self.fault:

@@ -71,6 +71,11 @@ def fault_in_body(wire: Wire, body: bytes | bytearray) -> Fault | None:
     return fault_in_event(wire, sign, event, bytes(body)) if sign in (ERROR, GAVE_UP) else None
 
 
+def is_error(body: bytes) -> bool:
+    """For a body that speaks no wire. Routers answer embeddings, too, with an error in a 200."""
+    return type(event := parse_json(body)) is dict and holds_error(event)
+
+
 def _first_byte(body: bytes | bytearray) -> bytes:
     """After any byte order mark and white space. Stripping those would copy a large body."""
     start = _PADDING.match(body)
