@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from stopline.agents.command import invocation
 from stopline.agents.console import Console
 from stopline.jobs.options import read_options
-from stopline.jobs.state import encryption
+from stopline.jobs.state import encryption, identity
 from stopline.jobs.state.keeper import StateKeeper
 from stopline.redaction import Redactor
 from stopline.runs.record import Attempt, Record, State, Surface, ToolCall, ToolState
@@ -38,7 +38,7 @@ RECORD = Record(
     tool_calls=(CALL,),
 )
 TRANSCRIPT = ".claude/projects/work/s-1.jsonl"
-SESSION = {TRANSCRIPT: b'{"plans": 1}\n' * 3, ".claude/projects/work/s-1/result.txt": b"plans"}
+SESSION = {TRANSCRIPT: b'{"type":"user","plans":1}\n' * 3, ".claude/projects/work/s-1/result.txt": b"plans"}
 FIRST, SECOND = "the-first-key-of-two", "the-second-key-of-two"
 CI = {"GITHUB_ACTIONS": "true"}
 
@@ -109,6 +109,25 @@ def test_without_its_secret_a_folder_is_left_alone_unless_the_job_is_another(tmp
         run(tmp_path, "b", changed)
     assert files_in(tmp_path / "state") == before
     assert run(tmp_path, "b", changed, prompt="Do something else") is None
+
+
+@pytest.mark.parametrize(
+    ("later", "same"), [("\ufeffFix  1\r\n2 ", True), ("Fix 12", False), ("Fi x 1 2", False)]
+)
+def test_a_prompt_is_the_same_if_its_words_are(tmp_path, later, same):
+    run(tmp_path, "a", {}, writes=SESSION, prompt="Fix 1 2")
+    assert bool(run(tmp_path, "b", {}, prompt=later)) is same
+
+
+@given(st.lists(st.text("ab \n", max_size=3).map(str.encode)))
+def test_a_prompt_is_the_same_in_whatever_pieces_it_arrives(pieces):
+    assert identity._hash(pieces) == identity._hash([b" ".join(b"".join(pieces).split())])
+
+
+def test_a_session_that_lacks_even_its_prompt_is_not_resumed_and_its_calls_are_handed_on(tmp_path):
+    run(tmp_path, "a", {}, writes={TRANSCRIPT: b'{"type":"call-started"}\n'})
+    continuation = run(tmp_path, "b", {})
+    assert (continuation.sessions, continuation.earlier.tool_calls) == ({}, (CALL,))
 
 
 def test_a_ci_job_with_no_secret_is_refused_before_it_works(tmp_path):

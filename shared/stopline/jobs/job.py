@@ -102,10 +102,8 @@ class SupervisedJob:
             record = replace(record, parent=self._continuation.earlier.id)
         if self._state:
             self._state.warn = self.warn
-            if self._state.replaces_another_job:
-                self.warn(
-                    f"starting afresh: the run saved in {self._options.state} had another command or prompt"
-                )
+            for warning in self._state.warnings():
+                self.warn(warning)
         for program in missing_programs(self._options, self._environment):
             self.warn(program)
         sink = _Sinks([*sinks, *filter(None, [self._state])])

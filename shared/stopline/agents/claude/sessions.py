@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from stopline.agents.claude.usage import usage_of_models
@@ -15,17 +16,19 @@ from stopline.runs.usage import minus
 
 _PART = r"[\w-][\w.-]*"
 _SAVED_COST = b'\n{"type":"cost-state"'
+_MESSAGE = b'"type":"user"'
 _SAVED_ERROR = b'"subtype":"api_error"'
 _RECENT_BYTES = 1 << 20
 # A call is noted before it runs, while the messages are saved a little later.
-_SIGNS_OF_WORK = (b'"type":"user"', b'"type":"call-started"')
+_SIGNS_OF_WORK = (_MESSAGE, b'"type":"call-started"')
 
 
 class ClaudeSessions:
     """A session is `projects/FOLDER/ID.jsonl`, with subagents and long tool results under `ID/` beside it."""
 
     def find(self, session: str, place: Place) -> Mapping[str, Path]:
-        if not (transcript := transcript_of(session, place.directory, place.environment)):
+        transcript = transcript_of(session, place.directory, place.environment)
+        if not (transcript and _holds_a_conversation(transcript)):
             return {}
         files = (transcript, *(file for file in transcript.with_suffix("").rglob("*") if file.is_file()))
         named = {str(file.relative_to(transcript.parents[1])): file for file in files}
@@ -51,6 +54,13 @@ def transcript_of(session: str, directory: Path, environment: Mapping[str, str])
         return None
     found = _projects(directory, environment).glob(f"*/{session}.jsonl")
     return max(found, key=lambda file: file.stat().st_mtime, default=None)
+
+
+def _holds_a_conversation(transcript: Path) -> bool:
+    """Claude saves its prompt about 100 ms late, and until then `--resume` fails."""
+    with suppress(FileNotFoundError), transcript.open("rb") as file:
+        return any(_MESSAGE in line for line in file)
+    return False
 
 
 def used_by_last_process(transcript: Path) -> Usage | None:

@@ -52,6 +52,11 @@ class StateCipher:
         real = [name for name, value in self._secrets.items() if len(value) >= SHORTEST_REAL_KEY]
         return real or list(self._secrets)
 
+    @property
+    def is_guessable(self) -> bool:
+        own = STATE_KEY in self._secrets
+        return self.active and not own and max(map(len, self._secrets.values())) < SHORTEST_REAL_KEY
+
     def encrypt_state(self, state: SavedState) -> SavedState | EncryptedState:
         if not self.active:
             return state

@@ -22,7 +22,7 @@ class JobIdentity:
         if found:
             launcher = found.command.launcher  # `NAME=value` at the start has been given an `env`
             words += [found.spec.name, *argv[len(launcher) - (launcher[0] != argv[0]) :]]
-        self.command = _hash((word or "").encode(errors="replace") + b"\0" for word in words)
+        self.command = _hash(_hash([(word or "").encode(errors="replace")]).encode() for word in words)
         self._stdin = found.command.console.input if found and prompt is None else None
         self._stdin_hash = _hash([]), not self._stdin
 
@@ -44,8 +44,12 @@ class JobIdentity:
 
 
 def _hash(pieces: Iterable[bytes]) -> str:
-    """White space and a BOM do not count: another checkout of the same prompt may differ in them."""
-    digest = hashlib.sha256()
+    """Of the words alone: another checkout of a prompt may have a BOM, or other space between them."""
+    digest, gap, begun = hashlib.sha256(), False, False
     for piece in pieces:
-        digest.update(piece.removeprefix(b"\xef\xbb\xbf").translate(None, b"\r\n\t "))
+        piece = piece if begun else piece.removeprefix(b"\xef\xbb\xbf")
+        if words := piece.split():
+            digest.update(b" " * (begun and (gap or piece[:1].isspace())) + b" ".join(words))
+            begun = True
+        gap = piece[-1:].isspace() if piece else gap
     return digest.hexdigest()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import chain
@@ -51,7 +51,7 @@ class StateKeeper:
         self._given, self._options, self._agents, self._redactor = given, options, agents, redactor
         self._identity = JobIdentity(argv, prompt, options, found)
         self._earlier_calls: tuple[ToolCall, ...] = ()
-        self.replaces_another_job = False
+        self._replaces_another_job = False
         self._saved: SavedState | None = None
         self._record: Record | None = None
         self._changed = asyncio.Event()
@@ -94,6 +94,12 @@ class StateKeeper:
         encrypted = f", encrypted with the value of {names}" if self._cipher.active else ""
         return f"the session is saved in {self._given}{encrypted}: run the same command again to go on"
 
+    def warnings(self) -> Iterator[str]:
+        if self._replaces_another_job:
+            yield f"starting afresh: the run saved in {self._given} had another command or prompt"
+        if self._cipher.is_guessable:
+            yield f"--state: the provider's key is too short to keep the session secret; set {STATE_KEY}"
+
     async def restore(self) -> Continuation | None:
         """Put the session back, if the folder holds an unfinished run of this very job."""
         try:
@@ -101,7 +107,7 @@ class StateKeeper:
             if not (stored and stored.worked):
                 return None
             if not await self._identity.matches(stored):
-                self.replaces_another_job = True
+                self._replaces_another_job = True
                 return None
             saved = await in_thread(lambda: self._cipher.decrypt_state(stored))
             sessions, note = await to_the_end(asyncio.to_thread(self._put_back, saved))
