@@ -1,8 +1,8 @@
 """`python -m tests.soak_jobs [ROUNDS]`: real agents' jobs on two replicas, through faults and restarts.
 
 Each round has a kill -9, a spent key, an outage and a rolling restart. A job may fail only on its provider,
-as do the first that meet a spent key, and at the end an operator resumes those. The soak fails if a job was
-lost to a crash or a restart, if one has not finished after that, or if a tool has run twice.
+as do the three that start a hold, and at the end an operator resumes those. The soak fails if a job was lost
+to a crash or a restart, if one has not finished after that, or if a tool has run twice.
 """
 
 import itertools

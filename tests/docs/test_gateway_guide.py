@@ -45,9 +45,9 @@ def test_the_guide_works_as_written(tmp_path, simulator):
             provider.scenario = "payment"
             shell(flood)
             eventually(lambda: "held" in shell("gateway agents"))
-            eventually(lambda: states() == ["queued"] * 3 + ["failed"] * 2 + ["succeeded"] * 2)
+            eventually(lambda: states() == ["queued"] * 2 + ["failed"] * 3 + ["succeeded"] * 2)
             assert "Its queue is held on provider-quota-exceeded" in shell(look)
             provider.scenario = "ok"
-            assert "Resumed 2 runs and skipped 0." in shell(resume)
+            assert "Resumed 3 runs and skipped 0." in shell(resume)
             assert "Reloaded: 1 agent, 1 caller" in shell(change)
             eventually(lambda: states().count("succeeded") == 7, timeout=120)

@@ -61,23 +61,6 @@ def test_three_runs_in_a_row_that_end_on_the_account_hold_the_queue(labels, held
     assert bool(after(*labels).hold) is held
 
 
-@pytest.mark.parametrize(
-    ("before", "waiting", "fields", "again"),
-    [
-        (2, 1, {}, True),
-        (0, 1, {"resets_at": at(600)}, True),
-        (2, 1, {"tools_ran": True}, False),
-        (2, 0, {}, False),
-        (1, 1, {}, False),
-    ],
-)
-def test_the_run_that_starts_a_hold_goes_back_if_it_did_nothing_and_others_wait(
-    before, waiting, fields, again
-):
-    queue = AgentQueue(waiting=waiting, failures=before)
-    assert after_run(queue, ended(QUOTA, **fields), 3600, START)[1] is again
-
-
 def test_a_hold_of_zero_holds_nothing():
     assert after(AUTH, AUTH, AUTH, hold=0).hold is None
 
@@ -129,7 +112,7 @@ def queue_behind_a_spent_key(gateway, script, number):
 
 
 @pytest.mark.slow
-def test_a_spent_key_fails_two_runs_and_the_rest_finish_when_it_is_back(tmp_path, database, standin, spent):
+def test_a_spent_key_fails_three_runs_and_the_rest_finish_when_it_is_back(tmp_path, database, standin, spent):
     script, paid = spent
     with Gateway(
         tmp_path, f'[agents.one]\nopencode = "{standin.url}"\nconcurrency = 1', database=database
@@ -139,10 +122,10 @@ def test_a_spent_key_fails_two_runs_and_the_rest_finish_when_it_is_back(tmp_path
         assert 'stopline_agent_held{agent="one"} 1' in gateway.client.get("/metrics").text
         assert gateway.run("one", script)["failure"]["label"] == QUOTA  # one who waits is never held
 
-        with gateway.following(f"/v1/runs/{runs[2]}/events") as events:
+        with gateway.following(f"/v1/runs/{runs[3]}/events") as events:
             gateway.post("/v1/reload")  # which probes at once
             queued = (event for event in events if event["type"] == "run.queued")
-            assert next(queued)["record"] == next(queued)["record"] == next(queued)["record"]
+            assert next(queued)["record"] == next(queued)["record"]
         gateway.kill()
         gateway.start()
         assert gateway.agent("one")["held"]
@@ -150,9 +133,9 @@ def test_a_spent_key_fails_two_runs_and_the_rest_finish_when_it_is_back(tmp_path
 
         paid.set()
         gateway.post("/v1/reload")
-        assert [gateway.ended(run)["state"] for run in runs] == ["failed"] * 2 + ["succeeded"] * 5
+        assert [gateway.ended(run)["state"] for run in runs] == ["failed"] * 3 + ["succeeded"] * 4
         resumed = gateway.post("/v1/resume")["resumed"]
-        assert [gateway.ended(run["id"])["state"] for run in resumed] == ["succeeded"] * 3
+        assert [gateway.ended(run["id"])["state"] for run in resumed] == ["succeeded"] * 4
         assert gateway.post("/v1/resume") == {"resumed": [], "skipped": [], "more": False}
         assert (gateway.agent("one")["held"], gateway.agent("one")["queued"]) == (None, 0)
 

@@ -50,8 +50,7 @@ def after_run(
         if hold_seconds and (queue.failures >= FAILURES_IN_A_ROW or _reset(ended, now)):
             until = now + timedelta(seconds=min(hold_seconds, _LONGEST_HOLD_SECONDS))
             queue = queue._replace(hold=_rescheduled(Hold(failure, now, until, now), ended, now))
-        # With no run behind it, its caller is better served by the failure than by a wait.
-        return queue, bool(queue.hold and queue.waiting) and did_nothing(ended)
+        return queue, False
     if not would_fail_any_run(ended, now) and failure.label not in _OUTAGE_LABELS:
         return queue, False  # a fault of that run's own, so the next may probe at once
     if hold.probe == ended.id:
