@@ -43,7 +43,7 @@ CASES = {
         "spent",
         "ok",
         {"content": "\ud83d" + "a" * 99},
-        35_000,
+        30_000,
         "may fail",
     ),
 }

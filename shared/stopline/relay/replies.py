@@ -85,8 +85,8 @@ def _status(failed: FailedTry) -> int:
     named = terminal_signal_from_payload(fault.report).status
     if named is not None and 400 <= named <= 599:
         return named
-    if verdict.kind is Kind.OVERLOADED and transfer.inbound.wire:
-        return transfer.inbound.wire.overloaded_status
+    if verdict.kind is Kind.OVERLOADED:
+        return (transfer.inbound.wire or Wire).overloaded_status
     # A guess must not become a status, which the next reader would take for firm evidence.
     return _STATUS_OF_KIND.get(verdict.kind, 502) if verdict.evidence.firm else 502
 
