@@ -95,7 +95,8 @@ def test_it_says_how_long_the_agent_went_on_in_vain():
 
 
 def test_it_admits_when_the_agent_recovered_after_that_line():
-    assert "Left alone, the agent did finish" in cli(log_of("claude", "auth") + log_of("claude", "ok")).stdout
+    _init, later = log_of("claude", "ok").split("\n", 1)
+    assert "Left alone, the agent did finish" in cli(log_of("claude", "auth") + later).stdout
 
 
 def test_a_wait_in_a_capture_is_measured_from_when_it_was_announced():
@@ -207,3 +208,15 @@ def test_an_event_that_is_not_valid_json_is_named_and_not_passed_over_in_silence
     assert "valid JSON" not in cli("\n".join([*events, last, "[1/2] {done}"])).output
     damaged = "\n".join([*events, last[:-9], last.replace(":", ":***")])
     assert f"line {len(events) + 1} (and 1 more) begins like an event" in cli(damaged).output
+
+
+@pytest.mark.parametrize("block_size", [100, saved_log.BLOCK_SIZE])
+@pytest.mark.parametrize("agent", AGENTS)
+def test_of_several_runs_in_a_log_the_one_that_failed_is_explained(monkeypatch, agent, block_size):
+    monkeypatch.setattr(saved_log, "BLOCK_SIZE", block_size)
+    good, bad = Recording("claude", "ok").text("stdout"), Recording(agent, "bad_request").text("stdout")
+    alone = explained(bad)
+    for log in (good + bad, good + bad + good):
+        found = explained(log)
+        assert (found.agent, found.failure, found.decision) == (agent, alone.failure, "give_up")
+        assert (found.first_line, found.runs > 1) == (good.count("\n") + 1, True)

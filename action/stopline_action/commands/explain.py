@@ -64,6 +64,9 @@ def _redacted(found: Explanation) -> Explanation:
 
 def _sentences(found: Explanation) -> Iterator[str]:
     who = "the command" if found.agent == TEXT else found.agent
+    if found.runs > 1:
+        which = "the first that failed" if found.failure else "the last, and none failed"
+        yield f"The log holds {found.runs:,} runs. The one from line {found.first_line:,} is {which}."
     if found.failure:
         yield f"{who} {'was failing' if found.recovered else 'failed'}: {describe(found.failure)}"
         yield _what_stopline_does(found)

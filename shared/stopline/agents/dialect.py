@@ -48,6 +48,7 @@ class Dialect(ABC):
     # How a saved log of this agent is known: the start of a line of its events, or of its plain output.
     event_sign: ClassVar[str]
     plain_sign: ClassVar[str]
+    session_sign: ClassVar[bytes]  # in the first event of a run, which names its session
     mid_line_sign: ClassVar[str | None] = None  # of a line of stderr that may follow half an answer
     # Its own error line, which fails a run even at exit 0 when it is all that was printed.
     error_line: ClassVar[str | None] = None

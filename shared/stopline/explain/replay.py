@@ -9,6 +9,7 @@ from stopline.agents.command_line import OPAQUE
 from stopline.explain.activity import Activity, LoggedCall
 from stopline.explain.readers import SERVER, Reader, open_reader, recognise
 from stopline.explain.saved_log import Block, blocks
+from stopline.explain.several_runs import by_run
 from stopline.runs import observations as seen
 from stopline.runs.failures import own_failure
 from stopline.runs.limits import Limits
@@ -42,20 +43,27 @@ class Explanation(NamedTuple):
     usage: Usage
     unread_lines: int  # they begin like an event, but are not valid JSON
     first_unread_line: int | None
+    first_line: int = 1  # of this run, whose last is `lines`
+    runs: int = 1  # in the log
 
 
 def explain(file: IO[bytes], agent: str | None = None, exit_code: int | None = None) -> Explanation:
-    """Raises ValueError if the file is empty or is not text."""
-    replay = _Replay(agent, exit_code)
-    for block in blocks(file):
-        replay.read(block)
-    return replay.end()
+    """Of several runs, the first that failed. Raises ValueError if the file is empty or is not text."""
+    replay, failed, runs, first_line = _Replay(agent), None, 1, 1
+    for run, block in by_run(blocks(file)):
+        if run > runs:
+            if not failed and (earlier := replay.end(None)).failure:
+                failed = earlier._replace(first_line=first_line)
+            replay, runs, first_line = _Replay(agent), run, block.first_line
+        if block.raw and not failed:
+            replay.read(block)
+    return (failed or replay.end(exit_code)._replace(first_line=first_line))._replace(runs=runs)
 
 
 class _Replay:
-    def __init__(self, agent: str | None, code: int | None) -> None:
+    def __init__(self, agent: str | None) -> None:
         self._named = agent
-        self._code = code
+        self._code: int | None = None
         self._state = RunState(Limits(), OPAQUE, now=0)
         self._recognised = False
         self._unread = 0
@@ -118,7 +126,8 @@ class _Replay:
             if line >= self._block.first_line:
                 self._stopped_at = self._block.time_of(line)
 
-    def end(self) -> Explanation:
+    def end(self, code: int | None) -> Explanation:
+        self._code = self._code if code is None else code
         if self._blank or not (block := self._block):
             raise ValueError("it is empty")
         self._reader.end(self._code)

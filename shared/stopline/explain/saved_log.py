@@ -37,6 +37,13 @@ class Block(NamedTuple):
     def time_of(self, line: int) -> datetime | None:
         return _time_in(self.raw.split(b"\n", line - self.first_line + 1)[line - self.first_line])
 
+    def cut_at(self, at: int) -> "tuple[Block, Block]":
+        """`at` is the start of a line in `text`."""
+        lines = self.text.count(b"\n", 0, at)
+        raw_rest = self.raw.split(b"\n", lines)[-1]
+        before = Block(self.text[:at], self.first_line, self.raw.removesuffix(raw_rest))
+        return before, Block(self.text[at:], self.first_line + lines, raw_rest)
+
     def last_time(self) -> datetime | None:
         return next(filter(None, map(_time_in, reversed(self.raw.rsplit(b"\n", 20)[-20:]))), None)
 

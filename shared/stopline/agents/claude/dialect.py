@@ -18,6 +18,7 @@ from stopline.runs.record import ToolState
 
 
 class ClaudeDialect(Dialect):
+    session_sign = b'"init"'
     event_sign = (
         r'(?:\{|\[\{) ?"(?:type": ?"(?:system|assistant|result|stream_event)"|[^\n]{0,2000}?"is_error":)'
     )

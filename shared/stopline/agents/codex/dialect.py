@@ -20,6 +20,7 @@ BANNER = "OpenAI Codex v"
 class CodexDialect(Dialect):
     """Tool calls and tokens come from the session files where those are read, and else from the events."""
 
+    session_sign = b'"thread.started"'
     event_sign = r'\{ ?"type": ?"(?:thread|turn|item)\.'
     plain_sign = r"OpenAI Codex v\d|■ unexpected status "
     stderr_signs = (b"ERROR", BANNER.encode())

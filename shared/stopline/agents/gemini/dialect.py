@@ -26,6 +26,7 @@ MODEL_HOOKS, TOOL_HOOKS = ("BeforeAgent", "BeforeModel", "AfterModel"), ("Before
 
 
 class GeminiDialect(Dialect):
+    session_sign = b'"init"'
     event_sign = (
         r'\{ ?"type": ?"(?:init|message|tool_use|result)", ?"timestamp"|\{\s+"(?:session_id|response)":'
     )

@@ -23,6 +23,7 @@ LOGGED = (
 
 
 class OpenCodeRunDialect(Dialect):
+    session_sign = b'"sessionID"'
     event_sign = r'\{ ?"type": ?"\w+", ?"timestamp": ?\d+, ?"sessionID"'
     plain_sign = r"> \S+ · \S+\n|timestamp=\S+ level=ERROR run="
     stderr_signs = (b"Error:", b"permission requested", b"level=ERROR")

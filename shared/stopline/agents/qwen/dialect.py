@@ -28,6 +28,7 @@ RETRIED_STATUSES = (408, 429)  # and every 5xx
 
 
 class QwenDialect(Dialect):
+    session_sign = b'"init"'
     event_sign = (
         r'\{ ?"type": ?"(?:system",[^\n]{0,100000}"qwen_code_version"|result", ?"subtype": ?"\w+", ?"uuid")'
     )
