@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from stopline.runs import observations as seen
 from stopline.runs.plan import Plan
 from stopline.runs.record import Choice
 from stopline.runs.seam import Exit, Outcome, Traits
@@ -125,6 +126,47 @@ def test_a_reset_is_slept_through_once_the_fallbacks_have_failed():
 
     ran = supervise(Scripted(play), Plan(SECOND_KEY), patience=3 * 3600)
     assert (ran.label, choices(ran), round(ran.seconds)) == (None, [KEY, None], 7200)
+
+
+def until(seconds, steps, first=()):
+    def play(turn):
+        yield from first if turn.number == 1 else ()
+        while time.monotonic() < seconds:
+            yield from steps
+            if not isinstance(steps[-1], int):  # it does not wait to retry
+                return
+        yield from answers()
+
+    return play
+
+
+FINISHES_WITHOUT_A_FALLBACK = {
+    "a wait before the first response": until(60, [error(429, wait=60)]),
+    "the agent's own retries before the first response": until(40, [notice(500, 4), 4]),
+    "a wait past the default patience": until(2400, [error(429, wait=2400)], call()),
+    "an error within the doubt": until(70, [error(400)], call(seconds=60)),
+    "a refused key that the agent retries": until(70, [notice(401, 2), 2], call(seconds=60)),
+    "a stall after an error": attempts([*call(), error(500)], [10**6], answers()),
+}
+
+
+@pytest.mark.parametrize("broken", [[error(401)], [error(500)], [seen.TurnFinished("")], [10**6]])
+@pytest.mark.parametrize("play", FINISHES_WITHOUT_A_FALLBACK.values(), ids=FINISHES_WITHOUT_A_FALLBACK)
+def test_a_fallback_that_fails_loses_no_job_that_would_finish_without_it(play, broken):
+    agent = Scripted(lambda turn: broken if turn.environment else play(turn), Traits(inactivity=3600))
+    ran = supervise(agent, Plan(SECOND_KEY))
+    assert (ran.label, choices(ran)[0], choices(ran)[-1]) == (None, KEY, None)
+
+
+@pytest.mark.parametrize(
+    ("first", "failure", "made", "seconds"),
+    [([], error(429, wait=60), 4, 120), (call(seconds=10), error(400), 8, 20)],
+    ids=["attempts", "doubt"],
+)
+def test_a_return_gives_a_choice_only_what_it_had_left(first, failure, made, seconds):
+    play = until(10**6, [failure], first)
+    ran = supervise(Scripted(lambda turn: [error(401)] if turn.environment else play(turn)), Plan(SECOND_KEY))
+    assert (ran.record.attempt_count <= made, round(ran.seconds)) == (True, seconds)
 
 
 @pytest.mark.parametrize(("first", "seconds"), [([], 20), (call(), 15 * 60 + 30)])

@@ -1,5 +1,6 @@
 """Rebuilds the facts of a run from its record, when another process goes on with it."""
 
+import math
 from datetime import datetime
 from functools import reduce
 from itertools import takewhile
@@ -80,7 +81,7 @@ def _restore_choices(run: RunFacts, record: Record, now: float) -> None:
             work.tools.assume_looped(calls_since=sum(c.attempt > attempt.number for c in record.tool_calls))
     last, situation = record.attempts[-1], run.situation(now)
     if last.decision is Decision.FALL_BACK and last.failure:  # the record does not say to which
-        waiting = run.fallbacks.could_pass(now, same_agent=situation.safe_to_repeat)
+        waiting = run.fallbacks.could_pass(now, math.inf, same_agent=situation.safe_to_repeat)
         if following := situation.untried_fallback(last.failure) or (waiting and waiting[0]):
             fall_back(run, following, last.failure, situation)
     elif any(call.attempt == last.number for call in record.tool_calls):

@@ -9,7 +9,7 @@ from stopline.runs.plan import CheckFailed
 from stopline.runs.policy import next_attempt, turns
 from stopline.runs.policy.attempt import Ending, Ruling
 from stopline.runs.policy.facts import RunFacts
-from stopline.runs.policy.fallbacks import OWN
+from stopline.runs.policy.fallbacks import OWN, FailedChoice
 from stopline.runs.policy.next_attempt import Next
 from stopline.runs.policy.situation import Situation
 from stopline.runs.record import Choice, Decision, EndedBy, Failure, Reason
@@ -109,19 +109,32 @@ def _failed(run: RunFacts, failure: Failure, exited: Exit, now: float, jitter: f
         what = f"a wait of {format_duration(wait)}" if wait else "another attempt"
         failure, ended_by = with_note(failure, f"{what} would pass {following.limit}"), EndedBy.LIMIT
     if following.choice:
-        fall_back(run, following.choice, failure, run.situation(now, jitter))
+        situation = run.situation(now, jitter)
+        fall_back(run, following.choice, failure, situation, following.wait or 0, following.wait_if_alone)
     why_not = START_AFRESH if _resume_was_rejected(run, failure) else following.why_not
     return Ending(
         failure, following.decision, ended_by, following.wait, reason=following.reason, why_not=why_not
     )
 
 
-def fall_back(run: RunFacts, choice: Choice, failure: Failure, situation: Situation) -> None:
-    wait = next_attempt.wait_until_it_could_pass(failure, situation)
-    ready_at = None if wait is None else situation.now + wait
-    agent = run.fallbacks.current.agent
-    before = run.fallbacks.change(choice, failure, ready_at, run.history.proven)
-    run.history.change_choice(proven=bool(before and before.proven), untried=before is None)
+def fall_back(
+    run: RunFacts,
+    choice: Choice,
+    failure: Failure,
+    situation: Situation,
+    wait: float = 0,
+    wait_if_alone: float | None = None,
+) -> None:
+    """The choice that is left keeps the attempts and the doubt that it still had, for a return to it."""
+    history, now, agent = run.history, situation.now, run.fallbacks.current.agent
+    if wait_if_alone is not None:
+        left = FailedChoice(failure.kind, now + wait_if_alone, history.proven, history.streak)
+    else:
+        ready_in = next_attempt.wait_until_it_could_pass(failure, situation)
+        left = FailedChoice(failure.kind, None if ready_in is None else now + ready_in, history.proven)
+    before = run.fallbacks.change(choice, left)
+    streak = replace(before.unfinished, since=now + wait) if before and before.unfinished else None
+    history.change_choice(streak, proven=bool(before and before.proven), untried=before is None)
     if not situation.safe_to_repeat:
         run.fallbacks.rule_out(agent)
 
@@ -149,8 +162,7 @@ def _next(
     run.history.fruitless_attempts += run.attempt.responded and not run.attempt.finished_work
     situation = run.situation(now, jitter)
     if halt:
-        staying = next_attempt.after_runaway(Reason.STALL, situation, again=halt.again)
-        return next_attempt.or_fall_back(staying, failure, situation)
+        return next_attempt.after_stall(failure, situation, again=halt.again)
     following = next_attempt.after_failure(failure, situation, final=run.attempt.final)
     may_restart = run.limits.restart_on_overflow and not run.restarted
     if following.wait is None and failure.kind is Kind.CONTEXT_OVERFLOW and may_restart:

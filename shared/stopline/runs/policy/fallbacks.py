@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from stopline.runs.policy.history import Streak
 from stopline.runs.record import Choice, Failure
 from stopline.verdict import Kind, Label
 
@@ -14,6 +15,8 @@ class FailedChoice:
     kind: Kind | str | None
     ready_at: float | None  # when it is worth trying again, if ever
     proven: bool
+    # Set if, without fallbacks, it would have had another attempt. That attempt is still due.
+    unfinished: Streak | None = None
 
 
 class Fallbacks:
@@ -58,20 +61,19 @@ class Fallbacks:
         usable = [key for key in self._keys if key.env in kinds and kinds[key.env] is not Kind.AUTH]
         return min(usable, key=lambda key: kinds[key.env] is Kind.QUOTA, default=None)
 
-    def could_pass(self, now: float, *, same_agent: bool) -> tuple[Choice, float] | None:
+    def could_pass(self, now: float, patience: float, *, same_agent: bool) -> tuple[Choice, float] | None:
         """Of those that have failed, the first to be worth another try, and the wait until then."""
         waits = [
-            (choice, max(failed.ready_at - now, 0))
+            (choice, wait)
             for choice, failed in self._failed.items()
             if failed.ready_at is not None and (same_agent or choice.agent != self.current.agent)
+            if (wait := max(failed.ready_at - now, 0)) < patience or failed.unfinished
         ]
         return min(waits, key=lambda pair: pair[1], default=None)
 
-    def change(
-        self, to: Choice, failure: Failure, ready_at: float | None, proven: bool
-    ) -> FailedChoice | None:
+    def change(self, to: Choice, left: FailedChoice) -> FailedChoice | None:
         """Leave the present choice. Says how the new one failed, if it has been tried before."""
-        self._failed[self.current] = FailedChoice(failure.kind, ready_at, proven)
+        self._failed[self.current] = left
         self.current = to
         return self._failed.pop(to, None)
 

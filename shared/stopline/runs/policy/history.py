@@ -81,7 +81,7 @@ class History:
         if self.streak and self.streak.doubt_until is not None:
             self.streak.resumed_at, self.streak.slow_start = now, False
 
-    def change_choice(self, *, proven: bool, untried: bool) -> None:
-        self.proven, self.streak = proven, None
+    def change_choice(self, streak: Streak | None, *, proven: bool, untried: bool) -> None:
+        self.proven, self.streak = proven, streak
         if untried:
             self._failed_at, self.fruitless_attempts = None, 0

@@ -1,10 +1,12 @@
 """The policy after a failed attempt, for both surfaces: go on, fall back, or end the run and say why."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from stopline.durations import format_duration
 from stopline.runs.limits import DEFAULT_ATTEMPTS
+from stopline.runs.policy.fallbacks import Fallbacks
 from stopline.runs.policy.situation import FALLBACK_AFTER, Situation
 from stopline.runs.record import Choice, Decision, Failure, Reason
 from stopline.verdict import Kind, Label
@@ -27,6 +29,7 @@ class Next(NamedTuple):
     wait: float | None = None  # set when another attempt follows
     reason: Reason | None = None
     choice: Choice | None = None  # what to fall back to
+    wait_if_alone: float | None = None  # what `wait` would have been without any fallback
     limit: str = ""  # the limit that alone stands in the way of another attempt
     why_not: str = ""  # why none follows, and the option that would allow one
 
@@ -50,7 +53,12 @@ def doubts(failure: Failure, situation: Situation) -> bool:
 
 def after_failure(failure: Failure, situation: Situation, *, final: bool = False) -> Next:
     """After a provider's failure. `final`: the agent itself says that it will not pass."""
-    return or_fall_back(_on_the_same_choice(failure, situation, final), failure, situation)
+    return _or_fall_back(lambda given: _on_the_same_choice(failure, given, final), failure, situation)
+
+
+def after_stall(failure: Failure, situation: Situation, *, again: bool) -> Next:
+    """A silence may be the provider's doing, so it is the one runaway that a fallback can mend."""
+    return _or_fall_back(lambda given: after_runaway(Reason.STALL, given, again=again), failure, situation)
 
 
 def after_runaway(reason: Reason, situation: Situation, *, again: bool) -> Next:
@@ -174,28 +182,37 @@ def go_on(wait: float, reason: Reason, situation: Situation) -> Next:
     )
 
 
-def or_fall_back(staying: Next, failure: Failure, situation: Situation) -> Next:
+def _or_fall_back(stay: Callable[[Situation], Next], failure: Failure, situation: Situation) -> Next:
     """A fallback is better than giving up, than sleeping, and than failing for long."""
+    staying = stay(situation)
     if not situation.fallbacks.given or situation.attempts_spent or situation.time_remaining <= 0:
         return staying
     wait = math.inf if staying.wait is None else staying.wait
     if wait < situation.until_fallback or staying.reason is Reason.DOUBT:
         return staying
     soonest = 0 if wait > FALLBACK_AFTER else max(situation.until_fallback, 0)
-    if choice := situation.untried_fallback(failure):
-        return Next(Decision.FALL_BACK, soonest, Reason.FALLBACK, choice)
-    if not situation.patient or failure.kind is Kind.CONTENT_FILTER:
+    untried = situation.untried_fallback(failure)
+    choice, later = (untried, 0.0) if untried else _first_that_could_pass(staying, failure, situation)
+    if not untried and later >= min(wait, situation.time_remaining):
         return staying
-    if situation.history.billed_attempts >= BILLED_ATTEMPTS or situation.gets_nowhere:
-        return staying
-    options = [situation.fallbacks.could_pass(situation.now, same_agent=situation.safe_to_repeat)]
+    alone = stay(situation._replace(fallbacks=Fallbacks()))
+    return Next(Decision.FALL_BACK, max(later, soonest), Reason.FALLBACK, choice, alone.wait)
+
+
+def _first_that_could_pass(
+    staying: Next, failure: Failure, situation: Situation
+) -> tuple[Choice | None, float]:
+    """Once every choice has failed: the one to return to, and the wait until then."""
+    if failure.kind is Kind.CONTENT_FILTER:
+        return None, math.inf
+    wasteful = situation.history.billed_attempts >= BILLED_ATTEMPTS or situation.gets_nowhere
+    patience = situation.patience_remaining if situation.patient and not wasteful else 0
+    options = [situation.fallbacks.could_pass(situation.now, patience, same_agent=situation.safe_to_repeat)]
     if staying.wait is None and situation.safe_to_repeat:  # it has had its three attempts, and may have more
         own_wait = wait_until_it_could_pass(failure, situation)
-        options.append(None if own_wait is None else (situation.fallbacks.current, own_wait))
-    choice, later = min(filter(None, options), key=lambda option: option[1], default=(None, math.inf))
-    if later < min(wait, situation.patience_remaining, situation.time_remaining):
-        return Next(Decision.FALL_BACK, max(later, soonest), Reason.FALLBACK, choice)
-    return staying
+        if own_wait is not None and own_wait < patience:
+            options.append((situation.fallbacks.current, own_wait))
+    return min(filter(None, options), key=lambda option: option[1], default=(None, math.inf))
 
 
 def _why_hopeless(failure: Failure, situation: Situation) -> str:
