@@ -56,6 +56,13 @@ def test_a_runaway_still_counts(steps, label, made):
     assert (ran.label, len(ran.record.attempts)) == (label, made)
 
 
+def test_cut_answers_with_tool_calls_between_them_do_not_add_up():
+    cut = seen.OutputLimitReached("a")
+    first = supervise(Scripted(attempts(*([*call(name), cut] for name in "abcd"), answers())))
+    ran = supervise(Scripted(attempts([cut], answers())), record=journaled(first, "attempt.ended", 4))
+    assert ran.label is None
+
+
 def test_the_start_of_a_cut_answer_is_joined_to_the_rest():
     server = Traits(adoptable=True)
     first = supervise(

@@ -119,6 +119,37 @@ def test_a_second_key_is_tried_with_the_model_that_mended_an_overflow():
     assert (ran.label, ran.record.attempts[-1].changed) == (None, Choice("KEY=OTHER", "big"))
 
 
+def test_errors_that_look_final_at_both_ends_of_an_outage_are_each_doubted():
+    scripts = [*call(), error(400)], *[[error(500)]] * 6, [error(400)], answers()
+    assert supervise(Scripted(attempts(*scripts))).label is None
+    in_turn = supervise(
+        Scripted(lambda turn: call() * (turn.number == 1) + [error(400 + turn.number % 2 * 100)])
+    )
+    assert (in_turn.record.state, round(in_turn.seconds / 60)) == ("failed", 15)
+
+
+def test_a_fresh_session_does_not_inherit_the_start_of_a_cut_answer():
+    scripts = [seen.OutputLimitReached("The ans")], [error(code="context_length_exceeded")], answers("All.")
+    assert supervise(Scripted(attempts(*scripts)), restart_on_overflow=True).record.answer == "All."
+
+
+def test_a_tool_call_that_the_output_limit_cuts_each_time_ends_the_run():
+    ran = supervise(Scripted(attempts([seen.ToolStarted("write"), seen.OutputLimitReached("")])))
+    assert (ran.label, ran.record.attempt_count) == ("agent-failed", 4)
+
+
+def test_retries_that_only_the_tap_sees_use_up_the_patience():
+    limited = [seen.FailureReported("Slow down.", seen.Source.TAP, 429, {"retry-after": "50"}), 50] * 9999
+    ran = supervise(Scripted(attempts([*call(), *limited], limited)))
+    assert (ran.label, ran.seconds < HOUR) == ("provider-rate-limited", True)
+
+
+@pytest.mark.parametrize(("waits", "works"), [(None, "child"), ("child", None)])
+def test_one_sessions_work_does_not_turn_anothers_announced_wait_into_a_stall(waits, works):
+    steps = [notice(429, 120)._replace(descendant=waits), 1, seen.StepFinished(works), 119, *answers()]
+    assert supervise(Scripted(attempts([*call(), *steps])), stall=60).reasons == []
+
+
 def test_a_reset_stays_in_the_record_when_the_fallback_fails_too():
     agent = Scripted(attempts([*call(), error(429, wait=5 * HOUR)], [error(401)]))
     record = supervise(agent, Plan(SECOND_KEY)).record

@@ -41,7 +41,9 @@ TROUBLE = st.one_of(
     st.builds(seen.StepCut, WHOSE),
     st.sampled_from([1, 15, Exit(code=1), Exit(Outcome.LOST, detail="lost")]),
 )
-FRUITLESS = st.sampled_from([seen.Progress("text"), seen.StepFinished(), seen.ToolStarted("call")])
+FRUITLESS = st.sampled_from(
+    [seen.Progress("text"), seen.StepFinished(), seen.ToolStarted("call"), seen.OutputLimitReached("Half")]
+)
 LIMITS = st.fixed_dictionaries(
     {},
     optional={

@@ -8,7 +8,7 @@ from itertools import takewhile
 from stopline.runs.policy.ending import fall_back
 from stopline.runs.policy.facts import RunFacts
 from stopline.runs.policy.fallbacks import OWN
-from stopline.runs.record import Attempt, Decision, Reason, Record
+from stopline.runs.record import Decision, Reason, Record
 from stopline.runs.usage import plus
 
 
@@ -17,7 +17,7 @@ def restore(run: RunFacts, record: Record, now: float) -> bool:
     if not record.attempts:
         return True
     last = record.attempts[-1]
-    _restore_counts(run, [attempt for attempt in record.attempts if attempt.ended_at])
+    _restore_counts(run, record)
     if record.tools_ran and run.traits.shows_tools:
         first_call = record.tool_calls[0].started_at if record.tool_calls else None
         run.history.prove(
@@ -36,11 +36,14 @@ def restore(run: RunFacts, record: Record, now: float) -> bool:
     return as_planned or bool(run.work.session or not run.work.tools.ran or run.limits.attempts)
 
 
-def _restore_counts(run: RunFacts, ended: list[Attempt]) -> None:
+def _restore_counts(run: RunFacts, record: Record) -> None:
+    ended = [attempt for attempt in record.attempts if attempt.ended_at]
     reasons = [attempt.next_reason for attempt in ended]
     run.number, run.free_attempts = ended[-1].number if ended else 0, reasons.count(Reason.INTERRUPTED)
     run.failed_checks, run.restarted = reasons.count(Reason.VERIFY), Reason.OVERFLOW in reasons
-    run.cut_answers = len(list(takewhile(lambda reason: reason == Reason.OUTPUT_LIMIT, reversed(reasons))))
+    worked_in = record.tool_calls[-1].attempt if record.tool_calls else 0
+    since_work = [attempt.next_reason for attempt in reversed(ended) if attempt.number >= worked_in]
+    run.cut_answers = len(list(takewhile(lambda reason: reason == Reason.OUTPUT_LIMIT, since_work)))
     run.used_before = reduce(plus, (attempt.usage for attempt in ended), run.used_before)
 
 

@@ -14,7 +14,7 @@ class Clock:
         self.started_at = now - spent
         self._deadline_at = self.started_at + deadline
         self._progress_at = now
-        self.silent_since = now  # for stalls; an announced wait puts it in the future
+        self.silent_since = now  # for stalls
         self._before_setbacks: float | None = None
         self.resting = False  # a tool runs or the agent waits, so silence means nothing
 

@@ -81,7 +81,7 @@ def _with_answer(run: RunFacts, ending: Ending) -> Ending:
     start = run.earlier_answer
     if isinstance(turn, seen.OutputLimitReached) and ending.reason is Reason.OUTPUT_LIMIT:
         run.earlier_answer += turn.answer
-    elif attempt.wrote or ending.decision is Decision.FALL_BACK:  # else the rest is still to be asked for
+    elif attempt.wrote or ending.decision is not Decision.RESUME:  # else the rest is still to be asked for
         run.earlier_answer = ""
     if ending.wait is not None:  # the record keeps the start, for a gateway that takes the run over
         return ending._replace(answer=run.earlier_answer or None)
@@ -157,8 +157,7 @@ def _next(
         its_own = failure.label == Label.AGENT_FAILED and run.traits.shows_tools
         return Next(Decision.GIVE_UP, why_not=NOT_THE_PROVIDER if its_own else "")
     run.clock.setback()
-    run.history.fail(now, looks_final=next_attempt.looks_final(failure))
-    run.history.end_attempt(now, failure, stalled=bool(halt))
+    run.history.end_attempt(now, failure, stalled=bool(halt), looks_final=next_attempt.looks_final(failure))
     run.history.fruitless_attempts += run.attempt.responded and not run.attempt.finished_work
     situation = run.situation(now, jitter)
     if halt:

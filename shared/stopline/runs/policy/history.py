@@ -69,8 +69,12 @@ class History:
             streak.doubt_until = now + min(max(worked, SHORTEST_DOUBT), LONGEST_DOUBT)
         return streak
 
-    def end_attempt(self, now: float, failure: Failure | None, *, stalled: bool) -> None:
-        streak, self.last_failure = self.fail(now), failure
+    def end_attempt(
+        self, now: float, failure: Failure | None, *, stalled: bool, looks_final: bool = False
+    ) -> None:
+        streak, self.last_failure = self.fail(now, looks_final=looks_final), failure
+        if not looks_final:  # what was doubted did not last, so the next such error is doubted anew
+            streak.doubt_until, streak.resumed_at, streak.slow_start = None, None, False
         billed = failure and failure.kind in (Kind.TRUNCATED, Kind.EMPTY)
         streak.attempts += 1
         streak.stalls += stalled

@@ -85,7 +85,7 @@ def _tool_started(run: RunFacts, tool: seen.ToolStarted, now: float) -> Ruling |
     attempt.troubles[tool.descendant].step_finished()
     attempt.reopen_turn()
     if tool.descendant is None:
-        run.earlier_answer, run.cut_answers = "", 0
+        run.earlier_answer = ""
         attempt.tool_was_last, attempt.step_has_text = True, False
     _responded(run, tool.descendant, now)
     run.milestone(now)
@@ -109,7 +109,8 @@ def _tool_ended(run: RunFacts, tool: seen.ToolEnded, now: float) -> Ruling | Non
 
 
 def _finished_work(run: RunFacts) -> None:
-    run.attempt.finished_work, run.history.fruitless_attempts = True, 0
+    run.attempt.finished_work = True
+    run.history.fruitless_attempts = run.cut_answers = 0
 
 
 def _usage_reported(run: RunFacts, report: seen.UsageReported) -> Ruling | None:
@@ -193,7 +194,7 @@ def _report(run: RunFacts, report: JudgedReport, descendant: str | None, now: fl
     wait = failure.retry_after or 0
     retrying = report.source is seen.Source.RETRY_NOTICE or (report.source is seen.Source.TAP and wait)
     if retrying and situation.rest_of(situation.longest_wait) > 0:  # patience counts now, not silence
-        run.clock.silent_since = max(run.clock.silent_since, now + wait)
+        trouble.retries_at = max(trouble.retries_at, now + wait)
     waiting = Ruling(failure, Decision.WAIT, None, report.source, descendant)
     if descendant is not None:
         if descendant in attempt.doomed or not reports.aborts_descendant(report, trouble, situation):
@@ -210,7 +211,10 @@ def _note_failure(
     run: RunFacts, report: JudgedReport, failure: Failure, descendant: str | None, now: float
 ) -> None:
     attempt = run.attempt
-    if report.from_the_agent or reports.dooms(report, attempt.troubles[descendant]):
+    trouble = attempt.troubles[descendant]
+    # An agent may retry without a word. Where its responses cannot be seen, nothing would end the streak.
+    in_silence = run.traits.shows_tools and reports.keeps_failing_on_the_wire(report, trouble)
+    if report.from_the_agent or in_silence or reports.dooms(report, trouble):
         run.history.fail(now, looks_final=descendant is None and next_attempt.looks_final(failure))
     if report.from_the_agent and descendant is None:
         run.clock.setback()

@@ -35,8 +35,12 @@ def dooms(report: JudgedReport, trouble: Trouble, cuts: int = CUTS_TO_END) -> bo
         case Source.RETRY_NOTICE:
             confirmed = not is_rejection(report) or trouble.rejections >= REJECTIONS_TO_STOP
         case Source.TAP:
-            confirmed = trouble.tapped_in_a_row >= TAPPED_FAILURES_TO_STOP
+            confirmed = keeps_failing_on_the_wire(report, trouble)
     return (verdict.stop and confirmed) or (verdict.kind is Kind.TRUNCATED and trouble.cuts >= cuts)
+
+
+def keeps_failing_on_the_wire(report: JudgedReport, trouble: Trouble) -> bool:
+    return report.source is Source.TAP and trouble.tapped_in_a_row >= TAPPED_FAILURES_TO_STOP
 
 
 def waits_too_long(report: JudgedReport, situation: Situation) -> bool:

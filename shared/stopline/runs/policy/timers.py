@@ -21,8 +21,7 @@ def next_limit(run: RunFacts) -> float:
         return math.inf
     exit_due_at = run.attempt.exit_due_at if run.traits.exits_after_turn else math.inf
     tool_due_at = call.due_at if (call := run.work.tools.due) else math.inf
-    stall_at = math.inf if run.clock.resting else run.clock.silent_since + _stall_limit(run)
-    return min(run.clock.limit_at, exit_due_at, _wake_at(run), tool_due_at, stall_at)
+    return min(run.clock.limit_at, exit_due_at, _wake_at(run), tool_due_at, _stall_at(run))
 
 
 def tick(run: RunFacts, now: float) -> Ruling | None:
@@ -42,6 +41,13 @@ def tick(run: RunFacts, now: float) -> Ruling | None:
         return run.halt_at_limit(failure)
     stalled_before = bool(run.history.streak and run.history.streak.stalls)
     return run.halt_runaway(failure, Reason.STALL, again=stalled_before)
+
+
+def _stall_at(run: RunFacts) -> float:
+    if run.clock.resting:
+        return math.inf
+    retries = (trouble.retries_at for trouble in run.attempt.troubles.values())
+    return max([run.clock.silent_since, *retries]) + _stall_limit(run)
 
 
 def _stall_limit(run: RunFacts) -> float:

@@ -1,5 +1,6 @@
 """What is going wrong in one session right now: the reports that nothing has yet overtaken."""
 
+import math
 from typing import NamedTuple
 
 from stopline.rule.classifier import verdict_for
@@ -29,6 +30,7 @@ class Trouble:
         self.rejections = 0  # retry notices in a row for a rejected credential
         self.stop_notices = 0  # retry notices in a row whose verdict is to stop
         self.tapped_in_a_row = 0  # verdicts of one kind in a row on the wire
+        self.retries_at = -math.inf  # until then, silence is no stall
 
     def add(self, report: JudgedReport) -> JudgedReport:
         """Note a report, and return it as it stands with the tap's backing."""
@@ -56,6 +58,7 @@ class Trouble:
         self._latest.clear()
         self._cut = False
         self.rejections = self.stop_notices = self.tapped_in_a_row = 0
+        self.retries_at = -math.inf
 
     def step_finished(self) -> None:
         # On the wire this may be a side request, which says nothing about the agent's final error.
