@@ -331,6 +331,26 @@ async def test_an_adopted_run_repeats_none_of_the_live_answer(standin, server):
     assert (await second).answer == first.live_answer + second.live_answer == ANSWER
 
 
+async def test_calls_that_an_adopted_run_reads_all_at_once_are_no_loop(standin, server):
+    crashed, polled, go_on = threading.Event(), threading.Event(), threading.Event()
+
+    async def polls(session):
+        await until(crashed.is_set)
+        await plays.in_turn(*[plays.uses_tool(command="sleep 30; check")] * 10)(session)
+        polled.set()
+
+    first = Run(server, standin.script(plays.in_turn(polls, plays.stalls(until=go_on)), plays.answers()))
+    await until(lambda: standin.prompts)
+    journaled = await first.crash()
+    crashed.set()
+    await until(polled.is_set)
+    second = Run(server, "", journaled)
+    await until(lambda: second.supervisor.record.tool_counts.total == 10)
+    go_on.set()
+    record = await second
+    assert (record.answer, len(record.attempts)) == (ANSWER, 1)
+
+
 async def test_a_prompt_that_a_crash_kept_back_is_sent_once_in_a_new_session(standin, server, monkeypatch):
     monkeypatch.setattr(server_agent, "UNSENT_SECONDS", 0.1)
     first = Run(server, "Hello")

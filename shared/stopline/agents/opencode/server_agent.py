@@ -12,7 +12,7 @@ from stopline.agents.opencode.server import OpenCodeServer
 from stopline.agents.opencode.server_dialect import model_of
 from stopline.json_values import Object, object_at, objects_in, text_at
 from stopline.processes.tasks import first_of
-from stopline.runs.observations import Observation, SessionKnown
+from stopline.runs.observations import Observation, SessionKnown, ToolEnded
 from stopline.runs.seam import Exit, Link, Outcome, Traits, Turn
 
 START_SECONDS = 180.0  # a directory's first request waits for its plugins to install
@@ -137,6 +137,8 @@ class _ServerAttempt:
             self._follower.dialect.turn.muted = False
             observations, self._unsorted = self._unsorted or [], None
             for observation in self._follower.dialect.in_call_order(observations):
+                if isinstance(observation, ToolEnded):  # told in an instant, polling would look like a loop
+                    observation = observation._replace(result_hash=None)
                 self._link.observe(observation)
         self._follower.heard = True
         self._follower.missed_events()
