@@ -74,3 +74,9 @@ def test_a_saved_state_goes_on_in_another_home(simulator, tmp_path):
         (job.cwd / "tool.sh").write_text(f"echo ran $1 >> {tmp_path}/tool.log\n")
         codes.append(job.supervised("--state", tmp_path / "state").code)
     assert (codes, step_runs(tmp_path)) == ([69, 0], once_each(3))
+
+
+def test_a_claude_that_keeps_no_history_is_not_resumed_and_keeps_the_providers_label(simulator, tmp_path):
+    job = launch("claude", simulator.url("job-2+server,at=2,times=1"), tmp_path, tools=True, retries=False)
+    done = job.supervised(CLAUDE_CODE_SKIP_PROMPT_HISTORY="1")
+    assert (done.code, len(done.record["attempts"])) == (75, 1)

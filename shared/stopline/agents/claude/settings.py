@@ -1,4 +1,4 @@
-"""The settings with which Claude Code prints an array in place of its JSON object."""
+"""The settings with which Claude Code keeps no session, or prints an array in place of its JSON object."""
 
 import sys
 from collections.abc import Mapping
@@ -8,9 +8,13 @@ from stopline.agents.options import Options
 from stopline.agents.settings import home_of, read, setting
 
 SYSTEM = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+_TRUE = ("1", "true", "yes", "on")
 
 
 def with_settings(options: Options, directory: str, environment: Mapping[str, str]) -> Options:
+    skips_history = environment.get("CLAUDE_CODE_SKIP_PROMPT_HISTORY", "").strip().lower() in _TRUE
+    if skips_history and not options.has("--no-session-persistence"):
+        options = options.plus("--no-session-persistence")
     if options.value("--output-format") != "json" or options.has("--verbose"):
         return options
     layers = _layers(options, directory, environment)
