@@ -63,6 +63,9 @@ class Redactor:
         more = tuple(secret for secret in secrets if secret not in self._given)
         return Redactor((*self._given, *more)) if more else self
 
+    def without_shorter_than(self, length: int) -> "Redactor":
+        return Redactor(secret for secret in self._given if len(secret) >= length)
+
     def learn(self, other: "Redactor") -> None:
         """Mask the other's secrets too, for everyone who holds this redactor."""
         if new := set(other._given).difference(self._given):

@@ -28,7 +28,7 @@ def machine(agent, url, folder, state, *flags, stdin="", then=""):
     """Start the job in a home and a working folder of its own."""
     job = launch(agent, url, folder, tools=True, retries=False)
     write_tool(job.cwd, then)
-    env = job.env | {"SOME_API_KEY": SECRET}
+    env = job.env | {"SOME_API_KEY": SECRET, "A_PASSWORD": "message", "B_PASSWORD": "assistant"}
     return action.Action("--state", state, *flags, "--", *job.argv, env=env, cwd=job.cwd, stdin=stdin)
 
 

@@ -18,6 +18,7 @@ from stopline.jobs.state.copies import SessionCopies
 from stopline.jobs.state.encryption import StateCipher
 from stopline.jobs.state.folder import StateFolder
 from stopline.jobs.state.saved import DamagedError, SavedSession, SavedState, SessionCopy, decode, encode
+from stopline.jobs.state.session_masking import masked
 from stopline.jobs.state.working_tree import WorkingTree, note_on_changes
 from stopline.redaction import Redactor
 from stopline.runs.record import Attempt, Record, Surface, Usage
@@ -110,6 +111,20 @@ def test_the_copy_is_always_the_files_whole_lines_with_secrets_masked(writes):
         reader.put_back(copy, elsewhere)
         lines, end, _ = source.read_text("utf-8").rpartition("\n")
         assert elsewhere.read_text("utf-8") == (lines + end).replace(SECRET, "[redacted]")
+
+
+WEAK = ["message", "123456", "nested"]
+
+
+@given(
+    st.lists(st.sampled_from([*WEAK, SECRET, "\nested", '"', "\\", ": ", "é"])).map("".join), st.booleans()
+)
+def test_masking_changes_no_key_number_or_id_of_a_session_and_leaves_no_secret_in_a_text(text, indented):
+    row = {"type": "message", "message": {"parentUuid": "a-123456", "tokens": 1234567}, "content": [text]}
+    content = json.dumps(row | {"id": SECRET, SECRET: 1}, indent=2 if indented else None).encode()
+    redactor = Redactor([*WEAK, SECRET])
+    after = json.loads(masked("s.json", content, redactor))
+    assert after == row | {"content": [redactor.mask_known(text)], "id": "[redacted]", "[redacted]": 1}
 
 
 def test_a_session_that_grows_costs_only_its_new_lines(tmp_path):

@@ -33,6 +33,7 @@ def verifier(argv: Sequence[str], directory: str | None, environment: Mapping[st
         if not (code := process.exit().code):
             return None
         end = Redactor.from_environment(environment).tail(output.decode(errors="replace"))
-        return CheckFailed(f"`{shlex.join(argv)[:200]}` exited with code {code}:", end[-_PASSED_ON:])
+        summary = f"`{shlex.join(argv)[:200]}` exited with code {code}{':' if end else ''}"
+        return CheckFailed(summary, end[-_PASSED_ON:])
 
     return verify

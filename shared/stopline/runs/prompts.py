@@ -4,7 +4,7 @@ from stopline.redaction import Redactor
 from stopline.runs import messages
 from stopline.runs.plan import Plan
 from stopline.runs.policy.attempt import Ending
-from stopline.runs.record import Decision, Reason, Record
+from stopline.runs.record import Decision, Reason, Record, ToolState
 from stopline.verdict import Label
 
 
@@ -40,7 +40,8 @@ class Prompts:
             words = messages.note_for(Reason.VERIFY, earlier.failure.detail) or ""
         else:
             words = messages.CONTINUE
-        if not earlier.ended_at:  # it was killed, so its saved session may lag behind its record
+        interrupted = any(call.state is ToolState.INTERRUPTED for call in earlier.tool_calls[-1:])
+        if interrupted or not earlier.ended_at:  # if it was killed, its session may lag behind its record
             words = f"{words}\n\n{messages.after_interruption(earlier, self._prompt)}".rstrip()
         return f"{words}\n\n{note}".strip()
 

@@ -12,7 +12,7 @@ from typing import IO
 from stopline.jobs.state.encryption import StateCipher
 from stopline.jobs.state.folder import open_new, open_private
 from stopline.jobs.state.saved import DamagedError, SessionCopy
-from stopline.masking import storable
+from stopline.jobs.state.session_masking import masked
 from stopline.redaction import Redactor
 
 CHUNK = 1 << 18
@@ -89,7 +89,7 @@ class SessionCopies:
         with open_private(self._folder / copy.file, "ab") as file:
             file.truncate(size)
             for lines in _whole_lines(source, with_unfinished=not _is_log(name)):
-                piece = self._masked(lines)
+                piece = masked(name, lines, self._redactor)
                 if copy.encrypted:
                     piece = self._cipher.encrypt(piece, f"{copy.file} {size}")
                     piece = len(piece).to_bytes(_LENGTH) + piece
@@ -98,12 +98,6 @@ class SessionCopies:
             file.flush()
             os.fsync(file.fileno())
         return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered), copy.encrypted)
-
-    def _masked(self, lines: bytes) -> bytes:
-        """What holds no secret stays byte for byte: a session may include an image or a PDF."""
-        text = storable(lines.decode(errors="replace"))
-        masked = self._redactor.mask_known(text)
-        return lines if masked == text else masked.encode()
 
     def _content(self, copy: SessionCopy) -> Iterator[bytes]:
         position = 0
