@@ -99,6 +99,8 @@ class Follower:
             self._wake.set()
 
     def missed_events(self) -> None:
+        if self.dialect.root is None and not self._server.first_connected.is_set():
+            return  # a private server gets no work until we are subscribed
         self._stream_broke = True
         self.dialect.missed_events()
         self._poll_soon()

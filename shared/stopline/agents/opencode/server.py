@@ -118,9 +118,9 @@ class OpenCodeServer:
     def _route(self, event: object) -> None:
         if text_at(event, "type") == "server.connected":
             self.connected = True
+            self._report_gap()
             self.first_connected.set()
             self._tried.set()
-            self._report_gap()
             return
         watchers = self.watchers
         if watcher := watchers.get(session_of(event)) or watchers.get(parent_of(event)) or watchers.get(None):
