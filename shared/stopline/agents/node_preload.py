@@ -27,19 +27,28 @@ _LONGEST_FIRST_LINE = 127  # of a script, for Linux before 5.1
 
 
 def with_preload(
-    command: Command, folder: Path, source: Path, values: Mapping[str, object], agent: str | None = None
+    command: Command,
+    folder: Path,
+    source: Path,
+    values: Mapping[str, object],
+    agent: str | None = None,
+    *,
+    only_launchers: bool = False,
 ) -> Command:
     """`source` is JavaScript, which gets `values` as constants. `folder` is empty, and lasts for the run.
 
     A wrapper may give NODE_OPTIONS a value of its own. With the name of the `agent`, launchers for it and
-    for `node` come first on PATH, and load the script all the same.
+    for `node` come first on PATH, and load the script all the same. `only_launchers` leaves the variable
+    alone, since Node.js would not start in a container to which the wrapper passed it.
     """
     variables, script, launchers = command.variables, folder / "preload.cjs", folder / "bin"
     option = f"--require {dumps(str(script), ensure_ascii=False)}"
     constants = {**values, "option": option, "launchers": str(launchers)}
     text = f"const {{ {', '.join(constants)} }} = {dumps(constants)};{_LEAVE}"
     text += f"try {{\n{source.read_text()}}} catch {{}}\n"
-    changes = {"NODE_OPTIONS": f"{variables.get('NODE_OPTIONS', '')} {option}".strip()}
+    changes = (
+        {} if only_launchers else {"NODE_OPTIONS": f"{variables.get('NODE_OPTIONS', '')} {option}".strip()}
+    )
     folder.chmod(0o755)  # Node.js fails on a script that it cannot read, as it would under another user
     if agent and (search := variables.get("PATH")):
         launchers.mkdir()

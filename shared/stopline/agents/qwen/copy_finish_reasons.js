@@ -2,7 +2,10 @@
 // Where Qwen's traces go to the user's collector, it adds each response's finish reason to our file too.
 const script = fs.realpathSync(process.argv[1]);
 const { name } = JSON.parse(fs.readFileSync(path.join(script, "../package.json"), "utf8"));
-if (path.basename(script) === "cli.js" && name === "@qwen-code/qwen-code") {
+const program = name === "@qwen-code/qwen-code" && path.basename(script);
+if (program === "cli-entry.js" && !env.NODE_OPTIONS?.includes(option)) {
+  env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ""} ${option}`; // it starts cli.js with the real `node`
+} else if (program === "cli.js") {
   leaveTheEnvironment();
   if (!process.execArgv.includes(__filename)) process.execArgv.push("--require", __filename); // for its restart
   if (env.QWEN_TELEMETRY_OUTFILE === file) followTheWrapper();

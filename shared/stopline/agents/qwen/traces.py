@@ -42,7 +42,8 @@ def tracing(command: Command, file: Path, *, wrapped: bool) -> Iterator[Command]
             values = {"file": str(file), "earlierEndpoint": variables.get("QWEN_TELEMETRY_OTLP_ENDPOINT", "")}
             with suppress(OSError):
                 folder = stack.enter_context(temporary_folder())
-                command = with_preload(command, folder, _PRELOAD, values, "qwen" if wrapped else None)
+                agent = "qwen" if wrapped else None
+                command = with_preload(command, folder, _PRELOAD, values, agent, only_launchers=not users_own)
         yield command
 
 
