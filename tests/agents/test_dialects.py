@@ -91,6 +91,15 @@ def test_at_exit_0_only_the_agents_own_error_line_fails_a_wrapper(agent, stream,
     assert replay(agent, (stream, text)).label == label
 
 
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_wrappers_second_run_of_its_agent_must_finish_too(agent):
+    first, second = (
+        Recording(agent, name).text("stdout").splitlines(keepends=True) for name in ("ok", "tool+ok")
+    )
+    for lines, label in ((second, None), (second[:-1], "agent-failed"), (second[:1], "agent-failed")):
+        assert replay(agent, *(("stdout", line) for line in first + lines)).label == label
+
+
 def test_an_agent_that_we_asked_for_events_does_not_succeed_without_them():
     assert replay("claude", ("stdout", "Hello\n"), form=Form.TEXT).label == "agent-failed"
 

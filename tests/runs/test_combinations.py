@@ -62,6 +62,12 @@ def test_a_script_that_hangs_after_a_failed_turn_stalls():
     assert (ran.label, round(ran.seconds / 60)) == ("provider-unavailable", 15)
 
 
+def test_a_scripts_second_agent_can_stall_however_long_the_script_took_to_start_it():
+    steps = [*call(), *answers(), HOUR, seen.TurnStarted(), FOR_EVER]
+    ran = supervise(Scripted(attempts(steps), WRAPPER, session=None))
+    assert (ran.label, round(ran.seconds / 60)) == ("timed-out", 75)
+
+
 def test_a_finished_job_whose_script_stalls_is_not_given_to_a_fallback():
     own, other = (
         Scripted(attempts([*answers(), FOR_EVER]), WRAPPER, session=None),

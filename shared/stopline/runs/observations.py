@@ -119,6 +119,10 @@ class DescendantEnded(NamedTuple):
     failed: bool = False
 
 
+class TurnStarted(NamedTuple):
+    """The agent has begun anew, as when a wrapper runs it twice. An earlier turn is not the last."""
+
+
 class TurnFinished(NamedTuple):
     """The dialect's own sign of a finished turn. It overrules earlier failures: the agent recovered.
 
@@ -158,6 +162,7 @@ Observation: TypeAlias = (
     | LoopReported
     | DescendantStarted
     | DescendantEnded
+    | TurnStarted
     | TurnFinished
     | OutputLimitReached
     | TurnFailed

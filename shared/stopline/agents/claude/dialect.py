@@ -148,6 +148,8 @@ class ClaudeDialect(Dialect):
                 if self.results.count:
                     self.progress()
                 if (session := text_at(event, "session_id")) not in ("", self.session):
+                    if self.session:
+                        self.say(seen.TurnStarted())
                     self.session = session
                     self.say(seen.SessionKnown(session))
             case "api_retry":

@@ -52,6 +52,8 @@ class CodexDialect(Dialect):
                 self._item(object_at(event, "item"), done=stage == "item.completed")
             case "thread.started" if thread := text_at(event, "thread_id"):
                 self._end_turn()  # a wrapper may run Codex more than once
+                if self.finished:
+                    self.say(seen.TurnStarted())
                 self._root = self.rollouts.setdefault(thread, Rollout(thread, self.say, self.since))
                 self.say(seen.SessionKnown(thread))
             case "error":

@@ -77,6 +77,9 @@ class GeminiDialect(Dialect):
                 self._may_overflow = may_overflow(text_at(event, "content"))
                 self._prompted_at = text_at(event, "timestamp")
             case "init":
+                if self._result:
+                    self._result = None
+                    self.say(seen.TurnStarted())
                 self.traits = STREAMING
                 self.session = self._answer.session = text_at(event, "session_id")
                 self.stats.begin_attempt(text_at(event, "model"))

@@ -51,6 +51,10 @@ def observe(run: RunFacts, observation: seen.Observation, now: float, date: floa
             return run.halt_runaway(own_failure(Label.AGENT_LOOPED, detail), Reason.LOOP, again=again)
         case seen.PermissionRefused(detail):
             attempt.refusal = detail
+        case seen.TurnStarted():
+            attempt.turn = None
+            attempt.reopen_turn()
+            run.milestone(now)
         case seen.TurnFinished() | seen.TurnFailed() | seen.OutputLimitReached():
             _turn_ended(run, observation, now)
         case _:
