@@ -17,12 +17,12 @@ from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.reload import follow_reloads, reload
 from stopline_gateway.app import create_app
 from stopline_gateway.config.file import Config
-from stopline_gateway.errors import StartupError
+from stopline_gateway.errors import JournalUnavailableError, StartupError
 from stopline_gateway.journal import ownership
 from stopline_gateway.journal.database import backend_for, open_database
 from stopline_gateway.journal.feed import Feed
 from stopline_gateway.journal.journal import Journal
-from stopline_gateway.journal.queries import last_event
+from stopline_gateway.journal.queries import last_event, unreadable_prompts
 from stopline_gateway.logs import fields, json_logs, log, log_event
 from stopline_gateway.memory import keep_tidy, tune_garbage_collector
 from stopline_gateway.relay.mount import MountedRelay
@@ -57,6 +57,7 @@ async def serve(config: Config, read_config: Callable[[], Config], environment: 
                 lambda: gateway.config.adopt_after,
                 partial(follow_reloads, gateway),
             )
+            await _warn_of_a_new_token(gateway)
             async with _listening(gateway) as url:
                 tasks.create_task(dispatcher.keep_watch())
                 tasks.create_task(keep_pruning(journal, runner, lambda: gateway.config.retention))
@@ -110,6 +111,18 @@ async def _assembled(
                 raise refusals.exceptions[0] from None
             finally:
                 journal.save_backlog()
+
+
+async def _warn_of_a_new_token(gateway: Gateway) -> None:
+    """A refusal to start would leave no way out for an operator who has lost the old one."""
+    with contextlib.suppress(JournalUnavailableError):
+        if runs := await gateway.journal.read(partial(unreadable_prompts, sealer=gateway.runner.sealer)):
+            log.error(
+                "STOPLINE_TOKEN has changed, so unfinished runs whose prompts hold a secret will end as"
+                " interrupted. To finish them, start with the earlier token within seven days, and run"
+                " `stopline-gateway resume --label interrupted`",
+                extra=fields(runs=runs),
+            )
 
 
 @contextlib.asynccontextmanager

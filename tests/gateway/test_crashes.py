@@ -82,8 +82,31 @@ def test_runs_that_a_new_config_or_token_cannot_carry_end_and_say_why(tmp_path):
         assert "left the config" in gateway.ended(spawner)["failure"]["detail"]
         assert gateway.record(spawner)["attempts"][0]["ended_at"]
         assert gateway.record(spawner)["tools_ran"]
-        assert "another STOPLINE_TOKEN" in gateway.ended(sealed)["failure"]["detail"]
+        assert "earlier STOPLINE_TOKEN" in gateway.ended(sealed)["failure"]["detail"]
         assert gone(int(tool))
+
+
+@pytest.mark.slow
+def test_a_new_token_is_reported_at_the_start_and_the_old_one_still_finishes_the_job(tmp_path, database):
+    def restart_with(token):
+        gateway.stop()
+        gateway.environment["STOPLINE_TOKEN"] = token
+        gateway.client.headers["Authorization"] = f"Bearer {token}"
+        gateway.start()
+
+    with Gateway(tmp_path, '[agents.count]\ncommand = ["wc", "-c"]', database=database) as gateway:
+        gateway.post("/v1/agents/count/pause")
+        sealed, plain = (gateway.submit("count", prompt)["id"] for prompt in (TOKEN, "plain"))
+        restart_with("rotated-token")
+        eventually(lambda: 'resume --label interrupted`","runs":1' in gateway.log())
+        gateway.post("/v1/agents/count/unpause")
+        assert [gateway.ended(run)["state"] for run in (sealed, plain)] == ["failed", "succeeded"]
+        for step in ("resume", "rerun"):
+            assert "earlier STOPLINE_TOKEN" in gateway.post(f"/v1/runs/{sealed}/{step}", {}, 409)["detail"]
+        restart_with(TOKEN)
+        (resumed,) = gateway.post("/v1/resume?label=interrupted")["resumed"]
+        assert int(gateway.ended(resumed["id"])["answer"]) == len(TOKEN)
+        assert gateway.log().count("STOPLINE_TOKEN has changed") == 1
 
 
 def test_sigterm_turns_readiness_off_and_lets_runs_finish(tmp_path, standin):

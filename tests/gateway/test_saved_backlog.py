@@ -6,6 +6,7 @@ import stat
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import psycopg
 import pytest
 
 from stopline.runs.events import EventType, RunEvent
@@ -20,6 +21,7 @@ from stopline_gateway.journal.feed import Feed
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.replaying import replay_left_backlogs
 from stopline_gateway.journal.sealing import StoredPrompt
+from stopline_gateway.journal.tables import head
 from tests.support.gateway import Gateway
 from tests.support.postgres import Link
 from tests.support.programs import eventually
@@ -32,14 +34,20 @@ command = ["sh", "-c", "echo x >> started; until [ -e go ]; do sleep 0.02; done;
 
 
 @pytest.mark.slow
-def test_a_run_that_ended_in_an_outage_keeps_its_outcome_through_a_kill(tmp_path, postgres):
+@pytest.mark.parametrize("outage", ["is down", "hangs", "moves"])
+def test_a_run_that_ended_in_an_outage_keeps_its_outcome_through_a_kill(tmp_path, postgres, outage):
+    direct = postgres.new_database()
     with (
         Link(postgres) as link,
-        Gateway(tmp_path, WAITS, database=link.url(postgres.new_database())) as gateway,
+        Gateway(tmp_path, WAITS, database=link.url(direct)) as gateway,
+        psycopg.connect(direct) as blocker,
     ):
         run = gateway.submit("waits")["id"]
         eventually((tmp_path / "started").exists)
-        link.cut()
+        if outage == "hangs":
+            blocker.execute(f"LOCK TABLE {head.name}")
+        else:
+            link.cut()
         (tmp_path / "go").touch()
         (file,) = eventually(lambda: list(tmp_path.glob(".local/state/stopline/backlog-*/*")))
         eventually(lambda: "run.ended" in file.read_text() and file.read_text().endswith("\n"))
@@ -47,11 +55,22 @@ def test_a_run_that_ended_in_an_outage_keeps_its_outcome_through_a_kill(tmp_path
         gateway.process.send_signal(signal.SIGKILL)
         gateway.process.wait()
         link.up = True
+        blocker.rollback()
+        if outage == "moves":
+            gateway.database = direct
         gateway.start()
         assert gateway.ended(run)["answer"].strip() == "finished"
         assert [event["type"] for event in gateway.events(run)].count("run.ended") == 1
         assert (tmp_path / "started").read_text() == "x\n"
         eventually(lambda: not file.exists())
+
+
+@pytest.mark.slow
+def test_a_gateway_exits_although_its_database_hangs(tmp_path, postgres):
+    direct = postgres.new_database()
+    with Gateway(tmp_path, database=direct) as gateway, psycopg.connect(direct) as blocker:
+        blocker.execute(f"LOCK TABLE {head.name}")
+        assert gateway.stop() == 0
 
 
 @pytest.mark.slow
@@ -97,13 +116,13 @@ async def test_a_replay_adds_just_what_the_journal_lacks_however_often_it_is_mad
         await database.write(lambda link, last: append(link, last, entries[:committed], writer))
         journal, saved = Journal(database, Feed(0, 1)), BacklogFile(database.backend.name, Writer(7, "local"))
         await asyncio.to_thread(saved.save, entries)
-        assert not await replay_left_backlogs(journal)  # its writer is alive
+        assert not await replay_left_backlogs(journal, [7])  # its writer is alive
         (file,) = tmp_path.glob("stopline/*/*")
         content = file.read_bytes()
         saved.discard()
         for copy in (content[:-9], content, content):
             file.write_bytes(copy)
-            assert await replay_left_backlogs(journal)
+            assert await replay_left_backlogs(journal, ())
             assert not file.exists()
         stored = await database.read(lambda link: queries.events_after(link, 1))
     assert [row[1:] for row in stored] == [each.row[1:] for each in entries]

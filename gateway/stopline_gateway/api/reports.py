@@ -8,6 +8,7 @@ import orjson
 from aiohttp import web
 
 from stopline.runs.events import EventType, RunEvent
+from stopline.runs.record import Record
 from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
@@ -42,13 +43,13 @@ async def report_run(gateway: Gateway, request: web.Request) -> web.Response:
     if not isinstance(await gateway.journal.open_run(ended, Opening()), Duplicate):
         return json_response(Receipt(run), 201)
     stored = await gateway.journal.read(partial(queries.record_of, run=run))
-    if (
-        stored
-        and stored != written
-        and replace(RECORD.validate_json(stored), contract=record.contract) != record
-    ):
+    if stored and stored != written and await asyncio.to_thread(_differs, stored, record):
         raise Problem(409, f"the journal already holds a different record for {run}")
     return json_response(Receipt(run))
+
+
+def _differs(stored: str, record: Record) -> bool:
+    return replace(RECORD.validate_json(stored), contract=record.contract) != record
 
 
 ROUTES = [

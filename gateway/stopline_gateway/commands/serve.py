@@ -1,6 +1,7 @@
 """`stopline-gateway serve`."""
 
 import os
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import click
 
 from stopline_gateway.commands.options import config_option, database_option
 from stopline_gateway.config import defaults
+
+_EXIT_SECONDS = 1
 
 
 @click.command("serve")
@@ -37,3 +40,7 @@ def command(config_file: Path | None, host: str | None, port: int | None, databa
         uvloop.run(serve(config, read_config, dict(os.environ)))
     except StartupError as error:
         raise click.ClickException(str(error)) from None
+    # Python waits for its threads at exit, and one may be in a call to a database that hangs.
+    exit_anyway = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    exit_anyway.daemon = True
+    exit_anyway.start()

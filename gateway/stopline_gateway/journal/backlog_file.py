@@ -9,7 +9,7 @@ import fcntl
 import hashlib
 import os
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -110,9 +110,14 @@ def new_file(journal_name: str, name: str) -> BinaryIO:
     return file
 
 
-def left_files(journal_name: str, suffix: str) -> Generator[BinaryIO, None, None]:
-    """The files of gateways that are gone, each locked until the next is asked for."""
-    for path in sorted(_folder(journal_name).glob(f"*{suffix}")):
+def left_files(journal_name: str, suffix: str, owners: Iterable[int] = ()) -> Generator[BinaryIO, None, None]:
+    """The files of gateways that are gone, each locked until the next is asked for.
+
+    Those of `owners` are found even if the journal had another address then, as before a failover.
+    """
+    folder = _folder(journal_name)
+    moved = (path for owner in owners for path in folder.parent.glob(f"backlog-*/{owner}{suffix}"))
+    for path in sorted({*folder.glob(f"*{suffix}"), *moved}):
         with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink:  # or another gateway has just finished with it

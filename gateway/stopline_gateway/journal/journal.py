@@ -27,6 +27,7 @@ from stopline_gateway.logs import fields, log
 T = TypeVar("T")
 
 _RETRY_PAUSE = 0.25
+_OVERDUE_SECONDS = 1  # for a commit, after which the database may be hanging
 _UNWRITTEN_NOTES = 10_000
 _HEARTBEAT = 15
 
@@ -45,6 +46,7 @@ class Journal:
         self._failure: str | None = None
         self._backlog = Backlog()
         self._batch: list[Entry] = []
+        self._overdue_at = 0.0
         self._file = BacklogFile(database.backend.name, Writer(self.replica.owner, self.replica.machine))
         self._distant_waiters: set[object] = set()  # for the ends of runs that another replica may carry
         self._unanswered: Appended | None = None  # sent to commit, with no word on how that went
@@ -116,6 +118,7 @@ class Journal:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_writing())
+            tasks.create_task(self._keep_saving())
             tasks.create_task(self._keep_following())
             tasks.create_task(self.database.backend.attend(self.replica.owner, self._hear))
             while True:
@@ -128,6 +131,8 @@ class Journal:
         if unwritten := self._unwritten():
             self.database.backend.make_room()
             self._file.save(unwritten, last=True)
+        else:
+            self._file.discard()
 
     def tell_listeners(self, appended: Appended) -> None:
         for entry in appended.written:
@@ -168,8 +173,16 @@ class Journal:
     async def _keep_writing(self) -> None:
         while True:
             self._batch = await self._backlog.take()
+            self._overdue_at = time.monotonic() + _OVERDUE_SECONDS
             self._tell(await self._commit())  # no local keeps the batch while we wait for the next
-            if self._file.in_use and not any(entry.saved for entry in self._backlog):
+
+    async def _keep_saving(self) -> None:
+        """A task of its own, since a database that hangs never returns to the writer."""
+        while True:
+            await asyncio.sleep(_RETRY_PAUSE)
+            if self.failing or (self._batch and time.monotonic() > self._overdue_at):
+                await asyncio.to_thread(self._file.save, self._unwritten())
+            elif self._file.in_use and not any(entry.saved for entry in self._unwritten()):
                 self._file.discard()
 
     async def _commit(self) -> Appended:
@@ -185,7 +198,6 @@ class Journal:
                     self._unanswered = None  # only a network can lose the answer to a commit
                 if not first:
                     self._fail(error)
-                    await asyncio.to_thread(self._file.save, self._unwritten())
                     await asyncio.sleep(_RETRY_PAUSE)
                 first = False
             else:

@@ -22,6 +22,7 @@ from stopline.runs.events import EventType, record_after
 from stopline.runs.record import Record, State, Surface
 from stopline_gateway.contract import EVENT, RECORD, to_json
 from stopline_gateway.journal.entries import Duplicate, StoredEvent, Task
+from stopline_gateway.journal.sealing import Sealer, StoredPrompt
 from stopline_gateway.journal.tables import (
     events,
     head,
@@ -114,6 +115,12 @@ def with_later_events(connection: Connection, record: Record, event: int) -> Rec
 def kept_task(connection: Connection, run: str) -> Task | None:
     row = connection.execute(select(kept_tasks).where(kept_tasks.c.run == run)).first()
     return Task.of_row(row) if row else None
+
+
+def unreadable_prompts(connection: Connection, sealer: Sealer) -> int:
+    """Of the runs that have not ended."""
+    sealed = connection.scalars(select(jobs.c.prompt).where(jobs.c.sealed).execution_options(yield_per=16))
+    return sum(sealer.open(StoredPrompt(content, sealed=True)) is None for content in sealed)
 
 
 def latest_resume(connection: Connection, run: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -27,14 +28,14 @@ from stopline_gateway.logs import fields, log
 _AT_ONCE = 200  # entries a transaction, so that other writers get their turns
 
 
-async def replay_left_backlogs(journal: Journal) -> bool:
+async def replay_left_backlogs(journal: Journal, absent: Iterable[int]) -> bool:
     """Whether there was one. Do it before their runs are adopted, after which they can add nothing.
 
     A replay that is cut short, as by `JournalUnavailableError`, is safe to repeat.
     """
     found = False
     try:
-        with contextlib.closing(left_files(journal.database.backend.name, EVENTS_SUFFIX)) as files:
+        with contextlib.closing(left_files(journal.database.backend.name, EVENTS_SUFFIX, absent)) as files:
             for file in files:
                 if left := await asyncio.to_thread(read_left, file):
                     await _replay(journal, left)

@@ -10,6 +10,7 @@ from stopline.redaction import Redactor
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
+UNREADABLE = "is encrypted under an earlier STOPLINE_TOKEN: start the gateway with that one to resume the run"
 _PIECE = 1 << 16  # characters, which take milliseconds to search
 _LONGEST_SECRET = 1 << 15  # by which the pieces overlap
 

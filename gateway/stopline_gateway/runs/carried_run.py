@@ -20,6 +20,7 @@ from stopline.runs.supervisor import Supervisor
 from stopline.verdict import Label
 from stopline_gateway.journal.journal import Journal
 from stopline_gateway.journal.ownership import Job
+from stopline_gateway.journal.sealing import UNREADABLE
 from stopline_gateway.logs import fields, log
 from stopline_gateway.runs.agents import ConfiguredAgent
 from stopline_gateway.runs.commands import GatewayCommand, RemovedAgent
@@ -28,7 +29,7 @@ from stopline_gateway.runs.queue_control import QueueControl
 
 CANCELLED = own_failure(Label.CANCELLED, "cancelled through the gateway's API")
 AGENT_REMOVED = own_failure(Label.INTERRUPTED, "its agent has left the config")
-_UNREADABLE = own_failure(Label.INTERRUPTED, "its prompt was sealed under another STOPLINE_TOKEN")
+_UNREADABLE = own_failure(Label.INTERRUPTED, f"its prompt {UNREADABLE}")
 _SHORTAGE_PAUSE = 0.25
 _AS_ACCEPTED = ("id", "surface", "agent", "created_at", "prompt", "parent", "caller", "metadata")
 # Reading a running record means replaying the small events since the last whole one.

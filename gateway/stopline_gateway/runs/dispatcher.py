@@ -83,7 +83,7 @@ class Dispatcher:
             self._absent_since.clear()
             return
         if self._just_started or found.absent:
-            replayed, self._just_started = await replay_left_backlogs(journal), False
+            replayed, self._just_started = await replay_left_backlogs(journal, found.absent), False
             if replayed:
                 journal.news[News.JOBS].set()
                 return

@@ -14,14 +14,18 @@ from stopline_gateway.errors import ConflictError
 from stopline_gateway.journal import queries
 from stopline_gateway.journal.entries import Task
 from stopline_gateway.journal.journal import Journal
+from stopline_gateway.journal.sealing import UNREADABLE
 from stopline_gateway.runs.runner import Runner, Submission
-
-_NO_PROMPT = "is no longer kept: start a new run with it"
 
 
 class _Ended(NamedTuple):
     record: Record
     task: Task | None  # kept for a week, unless the run succeeded
+
+    @property
+    def why_no_prompt(self) -> str:
+        sealed = self.task and self.task.prompt.sealed
+        return UNREADABLE if sealed else "is no longer kept: start a new run with it"
 
 
 class Sequels:
@@ -34,7 +38,7 @@ class Sequels:
     async def rerun(self, run: str) -> Submission:
         ended = await self._ended(run)
         if not (prompt := await self._whole_prompt(ended)):
-            raise ConflictError(f"the whole prompt of {run} {_NO_PROMPT}")
+            raise ConflictError(f"the whole prompt of {run} {ended.why_no_prompt}")
         return _sequel(ended.record, prompt)
 
     async def follow_up(self, run: str, prompt: str) -> Submission:
@@ -60,7 +64,7 @@ class Sequels:
             earlier = await self._in_session(_Ended(task.earlier, None))
             return replace(sequel, earlier=earlier, follow_up=task.follow_up)
         if not prompt or (record.parent and not task):
-            raise ConflictError(f"{run} has no session, and its whole prompt {_NO_PROMPT}")
+            raise ConflictError(f"{run} has no session, and its whole prompt {ended.why_no_prompt}")
         return sequel
 
     async def _has_failed(self, run: str) -> bool:
