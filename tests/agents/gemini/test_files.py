@@ -91,8 +91,10 @@ def test_a_container_gets_the_private_file_mounted(tmp_path, monkeypatch, argume
 def test_a_wrappers_gemini_gets_the_flag_only_where_it_can_take_it(tmp_path, source, words, records):
     (tmp_path / "gemini-main.js").write_text(source)
     (tmp_path / "gemini.js").write_text("console.log(process.env.NODE_OPTIONS, ...process.argv.slice(2))")
-    with recording(command(tmp_path, NODE_OPTIONS="--no-warnings"), wrapped=True) as (changed, file):
-        argv = [program("node"), tmp_path / "gemini.js", *words.split()]
+    given = command(tmp_path, PATH=PATH, NODE_OPTIONS="--no-warnings")
+    with recording(given, wrapped=True) as (changed, file):
+        assert changed.environment["NODE_OPTIONS"] == "--no-warnings"  # it may be passed on to a container
+        argv = ["node", tmp_path / "gemini.js", *words.split()]
         printed = subprocess.check_output(argv, env=changed.environment, text=True)
     assert printed == f"--no-warnings {f'--record-responses {file.path} ' * records}{words}\n"
 

@@ -36,7 +36,8 @@ def recording(command: Command, *, wrapped: bool) -> Iterator[tuple[Command, Gro
             with suppress(OSError):
                 folder = stack.enter_context(temporary_folder(file.parent))
                 values = {"file": str(file), "subcommands": SUBCOMMANDS}
-                command = with_preload(command, folder, PRELOAD, values, agent="gemini")
+                may_pass_on = "NODE_OPTIONS" in command.variables  # as with `docker run -e NODE_OPTIONS`
+                command = with_preload(command, folder, PRELOAD, values, "gemini", only_launchers=may_pass_on)
         else:
             command = command._replace(arguments=line.options.plus(RECORD, str(file)).words())
         yield (_with_mount(command, file) if in_container else command), GrowingFile(file, erases=True)
