@@ -14,6 +14,7 @@ from stopline.durations import format_duration
 from stopline.relay.downstream import CALLER_SECONDS
 from stopline.relay.holding import BufferSpace
 from stopline.relay.inbound import LARGE_BODY_BYTES, Inbound, RefusedError
+from stopline.relay.intake import PausableRequest
 from stopline.relay.outbound import Outbound
 from stopline.relay.transfer import Transfer
 from stopline.relay.upstream import MAX_BUFFERED_BYTES, MAX_REQUESTS
@@ -40,11 +41,12 @@ class Engine:
         self._background: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "Engine":
-        self._session = aiohttp.ClientSession(
+        self.session = aiohttp.ClientSession(
             # aiohttp's defaults allow 100 connections and five minutes for a whole response.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30, ssl=self._trust or True),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, ceil_threshold=math.inf),
             cookie_jar=aiohttp.DummyCookieJar(),
+            request_class=PausableRequest,
             read_bufsize=64 << 10,
             max_line_size=64 << 10,
             max_field_size=64 << 10,
@@ -58,7 +60,7 @@ class Engine:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
         self._watchdog.close()
-        await self._session.close()
+        await self.session.close()
 
     async def admit(self, inbound: Inbound) -> None:
         """Read the body, or raise RefusedError. Either way, `release` must follow."""
@@ -77,7 +79,7 @@ class Engine:
             raise RefusedError(400, "The request's body is malformed or incomplete.") from None
 
     def run(self, transfer: Transfer, outbound: Outbound) -> Awaitable[None]:
-        return transfer.run(outbound, self._session, self._watchdog, self.space)
+        return transfer.run(outbound, self.session, self._watchdog, self.space)
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         """For a try that no caller waits for. It is cancelled when the engine closes."""

@@ -1,12 +1,25 @@
 """Waking up for an upstream's bytes without waking a task."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import cast
 
-from aiohttp import ClientResponse
+from aiohttp import ClientRequest, ClientResponse
+from aiohttp.connector import Connection
 
 REST_SECONDS = 0.001
+
+
+class PausableRequest(ClientRequest):
+    """Makes a pause in reading a TLS connection stop its socket too.
+
+    Otherwise uvloop 0.24 reads 256 KiB ahead, and throws them away if the upstream then closes.
+    """
+
+    def send(self, conn: Connection) -> Coroutine[None, None, ClientResponse]:
+        if limit_read_ahead := getattr(conn.transport, "set_read_buffer_limits", None):
+            limit_read_ahead(1)
+        return super().send(conn)
 
 
 class Intake(asyncio.Protocol):
@@ -15,12 +28,13 @@ class Intake(asyncio.Protocol):
     It calls `arrived` right after aiohttp has parsed each read, so most frames are relayed inside
     that callback. aiohttp still does all the HTTP, and pauses the socket when its buffer is full.
     `closing` is the last chance to read that buffer, which aiohttp drops when a connection breaks.
+    It is called again for as long as it returns true.
     """
 
     __slots__ = ("_arrived", "_closing", "_content", "_protocol", "_transport", "lost")
 
     def __init__(
-        self, response: ClientResponse, arrived: Callable[[], None], closing: Callable[[], object]
+        self, response: ClientResponse, arrived: Callable[[], None], closing: Callable[[], bool]
     ) -> None:
         self._arrived = arrived
         self._closing = closing
@@ -55,7 +69,9 @@ class Intake(asyncio.Protocol):
         return self._protocol.eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._closing()
+        if self._transport is not None and self._closing():  # a compressed body is decoded piece by piece
+            asyncio.get_running_loop().call_soon(self.connection_lost, error)
+            return
         self._transport, self.lost = None, True
         self._protocol.connection_lost(error)
         self._arrived()

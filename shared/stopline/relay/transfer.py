@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from stopline.durations import format_duration
 from stopline.relay import headers as policy
 from stopline.relay.downstream import Downstream
-from stopline.relay.holding import BufferSpace, ResponseHold
+from stopline.relay.holding import MAX_HELD_BYTES, BufferSpace, ResponseHold
 from stopline.relay.inbound import Inbound
 from stopline.relay.intake import REST_SECONDS, Intake
 from stopline.relay.limits import TryLimits
@@ -135,7 +135,7 @@ class Transfer:
     async def _carry(self, answer: aiohttp.ClientResponse) -> None:
         self._choose_reading(answer)
         self._content = answer.content
-        self._intake = Intake(answer, self._arrived, closing=self._take)
+        self._intake = Intake(answer, self._arrived, closing=self._take_last)
         loop = asyncio.get_running_loop()
         hold: asyncio.TimerHandle | None = None
         try:
@@ -269,6 +269,9 @@ class Transfer:
         elif self._intake.lost:
             self._break_off(content.exception() or ConnectionResetError("the connection was closed"))
         return size >= BURST_BYTES and not self._ended
+
+    def _take_last(self) -> bool:
+        return self._take() and len(self._pending) < MAX_HELD_BYTES
 
     def _tell_once(self) -> None:
         if tell := self.tell:
