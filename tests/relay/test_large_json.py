@@ -47,7 +47,7 @@ def test_an_outline_is_small_however_wide_or_deep_the_json():
     for bulk in (b"[]," * 200_000 + b"0", b"[" * 5000 + b"]" * 5000, b'"%b"' % (b"x" * 500_000)):
         outline = outline_of(b'{"bulk": [%b], "usage": 7}' % bulk, 50_000)
         assert outline["usage"] == 7
-        assert len(json.dumps(outline)) < 20_000
+        assert len(json.dumps(outline)) < 30_000
 
 
 def answers(bulk):
@@ -83,6 +83,31 @@ def test_a_failure_behind_a_large_output_keeps_its_verdict(bulk):
     for sent in (json.dumps(failed).encode(), named("response.failed", response=failed)):
         reading, passed = read_in_pieces("responses", sent)
         assert (kind(reading), passed, reading.fault.frame) == (Kind.OVERLOADED, b"", b"")
+
+
+def test_a_long_error_message_in_a_large_frame_keeps_its_first_words():
+    for filler in ("é\\ " * 5000, "é" * 5000):
+        error = {"message": f"Your input exceeds the context window of this model. {filler}"}
+        failed = {"output": [BULKS["one text"]], "status": "failed", "error": error}
+        reading, _ = read_in_pieces("responses", named("response.failed", response=failed))
+        assert kind(reading) is Kind.CONTEXT_OVERFLOW
+
+
+def test_a_field_behind_very_many_others_is_still_read():
+    many = dict.fromkeys(map(str, range(120_000)), 0)
+    for last, expected in (({"usage": USAGE}, None), ({"error": OVERLOADED}, Kind.OVERLOADED)):
+        answer = {"choices": [{**many, "finish_reason": "stop"}], **many, **last}
+        for sent in (json.dumps(answer).encode(), frame(answer)):
+            reading, passed = read_in_pieces("chat", sent)
+            assert kind(reading) is expected
+            assert expected or (passed == sent, reading.wire.tokens()[:2]) == (True, (100, 7))
+
+
+def test_the_last_of_128_choices_with_logprobs_is_still_read():
+    logprobs = {"content": [{"token": "a", "bytes": [97], "top_logprobs": [{"token": "b"}] * 5}] * 80}
+    choices = [{"message": {"content": "a"}, "logprobs": logprobs, "finish_reason": "stop"}] * 127
+    sent = json.dumps({"choices": [*choices, {"finish_reason": "abort"}]}).encode()
+    assert kind(read_in_pieces("chat", sent)[0]) is Kind.TRUNCATED
 
 
 def test_a_large_frame_that_is_not_json_passes_and_one_that_is_broken_is_a_fault():

@@ -38,7 +38,10 @@ def fault_in_event(wire: Wire, sign: Sign, event: object, data: bytes, frame: by
     """For an event that was read as ERROR or GAVE_UP."""
     if sign is GAVE_UP:
         return Fault(kind=Kind.TRUNCATED, detail="the provider abandoned the answer and sent no error")
-    if type(event) is dict and (error := wire.error_in(event)) is not event:
+    error = wire.error_in(event) if type(event) is dict else event
+    if len(data) > MAX_ERROR_BYTES and type(error) is dict and holds_error(error):
+        error = {"error": error["error"]}  # without the answer beside it, it may be short enough to read
+    if error is not event:
         try:
             data = json.dumps(error).encode()
         except RecursionError:

@@ -167,7 +167,7 @@ class Reading:
             self.fault = self.fault or Fault(bytes(body), self._error_status)
             return b""
         self.recognised = is_readable(body)
-        text = self._outline.text if self._outline else body
+        text = self._outline.text if self._outline and not self._outline.lacks_fields else body
         self.fault = fault_in_body(self.wire, text) if self.recognised else None
         self._body_whole = self.fault is None
         return body if self._body_whole else b""
