@@ -10,7 +10,7 @@ import pytest
 from tests.support.gateway import RELAY_TOKEN
 from tests.support.relay import REQUEST
 from tests.support.relay_frames import BAD_KEY, CHAT, FRAMES, OVERLOADED, QUOTA, choice, named
-from tests.support.relay_upstream import HANG, reply, stream
+from tests.support.relay_upstream import HANG, RESET, reply, stream
 
 pytestmark = pytest.mark.slow
 HEALTHY = stream(CHAT.healthy)
@@ -166,6 +166,36 @@ def test_a_follow_up_goes_to_the_account_that_made_the_response(rig):
         request = {"model": model, "previous_response_id": previous}
         assert rig.post("pool", tag, "responses", headers=TRUSTED, json=request).is_success
     assert keys_used(rig, tag) == ["first", "second", "local", "local", "first"]
+
+
+NO_SUCH_RESPONSE = rejected(400, "Previous response with id 'r1' not found.", "previous_response_not_found")
+
+
+@pytest.mark.parametrize(
+    ("fallback", "status", "posts"),
+    [
+        ([reply(200, {"id": "r1"}), answer("r2")], 200, ["main", "local"]),
+        ([reply(200, {"id": "r1"}), BUSY], 503, ["main", "local"]),
+        ([reply(200, {"data": []}), answer("with no history")], 400, ["main"]),
+        ([[RESET]], 400, ["main"]),
+    ],
+)
+def test_a_follow_up_to_another_replicas_response_goes_only_where_that_is_stored(
+    rig, fallback, status, posts
+):
+    tag = rig.upstream.script(main=[NO_SUCH_RESPONSE, reply(404, {"id": "r1"})], local=fallback)
+    request = {"model": tag, "previous_response_id": "r1"}
+    assert rig.post("pool", tag, "responses", key=RELAY_TOKEN, json=request).status_code == status
+    seen = rig.upstream.seen(tag)
+    assert [it.place for it in seen if it.method == "POST"] == posts
+    assert {(it.target, it.body) for it in seen if it.method == "GET"} == {("/v1/responses/r1", b"")}
+    assert RELAY_TOKEN not in str([it.headers for it in seen])
+
+
+def test_a_previous_response_id_cannot_steer_a_stored_key_to_another_path(rig):
+    tag = rig.upstream.script(main=[NO_SUCH_RESPONSE])
+    rig.post("pool", tag, "responses", key=RELAY_TOKEN, json={"previous_response_id": "../files"})
+    assert len(rig.upstream.seen(tag)) == 1
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from stopline.relay.inbound import Inbound, RefusedError
 from stopline.relay.one_try import Try
 from stopline.relay.outbound import as_relayed
 from stopline.relay.paths import PathKind
+from stopline.relay.previous_response import find_holders
 from stopline.relay.replies import error_frame, error_response
 from stopline.relay.routing import Candidates
 from stopline.relay.transfer import Transfer
@@ -220,6 +221,9 @@ class Exchange:
                 await self._bind_to_state()
             streak = None if scope is None else self._setup.health[transfer.upstream.name].streaks.get(scope)
             candidates.after_failure(failed, scope, streak, monotonic())
+            if failed.lacks_previous_response:
+                untried = [it for it in self._choices if not it.tried]
+                candidates.waiting = await find_holders(self._setup.engine.session, self._inbound, untried)
             following = await self._next_choice()
         if following is None:
             self._emit_failure(this_try, failed, scope, Remedy.CUT if transfer.downstream else Remedy.ERROR)

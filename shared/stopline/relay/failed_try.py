@@ -19,6 +19,8 @@ _FOREIGN_REASONING = re.compile(
     rb"|thought.signature is not valid|invalid .?data.? in .?redacted_thinking|compaction_signature_invalid",
     re.IGNORECASE,
 )
+# As OpenAI and vLLM say it.
+_NO_SUCH_RESPONSE = re.compile(rb"previous_response_not_found|response with id \S+ not found", re.IGNORECASE)
 
 
 class FailedTry(NamedTuple):
@@ -57,16 +59,18 @@ class FailedTry(NamedTuple):
         return rejected and not self.verdict.retryable
 
     @property
-    def has_foreign_reasoning(self) -> bool:
-        """The conversation was carried on by another choice, and only that one can read it."""
-        return self.verdict.kind is Kind.INVALID_REQUEST and bool(
-            _FOREIGN_REASONING.search(self.fault.report[:_SEARCHED_BYTES])
-        )
+    def lacks_previous_response(self) -> bool:
+        return self._is_rejected_with(_NO_SUCH_RESPONSE)
+
+    @property
+    def belongs_elsewhere(self) -> bool:
+        """The conversation was carried on by another choice, and only that one can go on with it."""
+        return self._is_rejected_with(_FOREIGN_REASONING) or self.lacks_previous_response
 
     @property
     def ends_request(self) -> bool:
         """A fallback's rejection may be down to its own model's limits, but a refusal is never got round."""
-        if not self.blames_request or self.has_foreign_reasoning:
+        if not self.blames_request or self.belongs_elsewhere:
             return False
         return not self.choice.is_fallback or self.verdict.kind is Kind.CONTENT_FILTER
 
@@ -87,6 +91,11 @@ class FailedTry(NamedTuple):
         if transfer.progress:
             return Symptom.CUT
         return Symptom.SILENT if transfer.stalled and not self.from_provider else Symptom.ERROR
+
+    def _is_rejected_with(self, words: re.Pattern[bytes]) -> bool:
+        return self.verdict.kind is Kind.INVALID_REQUEST and bool(
+            words.search(self.fault.report[:_SEARCHED_BYTES])
+        )
 
 
 def judge(choice: UpstreamChoice, transfer: Transfer, fault: Fault, redactor: Redactor) -> FailedTry:
@@ -112,7 +121,7 @@ def most_useful(failures: Sequence[FailedTry]) -> FailedTry:
 
     def rank(failed: FailedTry) -> tuple[bool, bool, bool, bool]:
         own, retryable = not failed.choice.is_fallback, failed.invites_retry
-        telling = failed.from_provider and (own or retryable) and not failed.has_foreign_reasoning
+        telling = failed.from_provider and (own or retryable) and not failed.belongs_elsewhere
         return own and failed.ends_request, telling, retryable, own
 
     return max(reversed(failures), key=rank)

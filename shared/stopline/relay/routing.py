@@ -69,7 +69,7 @@ class Candidates:
             self.waiting = [other for other in self.waiting if choice.is_fallback and not other.is_fallback]
             return
         if failed.blames_request:
-            if not failed.has_foreign_reasoning:  # its other keys would say the same
+            if not failed.belongs_elsewhere:  # its other keys would say the same
                 self.waiting = [other for other in self.waiting if other.upstream is not choice.upstream]
             return
         about_key = scope is not None and scope.key is not None
