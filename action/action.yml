@@ -33,8 +33,6 @@ inputs:
     description: A command that checks the finished work, such as `make test`. No shell runs it.
   state:
     description: A folder that keeps the session, so that a later job with the same command and prompt goes on.
-  state-key:
-    description: A secret with which that folder is encrypted. By default, the provider's key is used.
   fallback-env:
     description: VAR=OTHER_VAR, to go on with the value of another variable, such as a second key. One on each line.
   fallback-model:
@@ -152,7 +150,6 @@ runs:
         STOPLINE_INPUT_TOOL_TIMEOUT: ${{ inputs.tool-timeout }}
         STOPLINE_INPUT_VERIFY: ${{ inputs.verify }}
         STOPLINE_INPUT_STATE: ${{ inputs.state }}
-        STOPLINE_INPUT_STATE_KEY: ${{ inputs.state-key }}
         STOPLINE_INPUT_FALLBACK_ENV: ${{ inputs.fallback-env }}
         STOPLINE_INPUT_FALLBACK_MODEL: ${{ inputs.fallback-model }}
         STOPLINE_INPUT_FALLBACK_COMMAND: ${{ inputs.fallback-command }}

@@ -79,7 +79,6 @@ sys.stdout.buffer.write((json.loads(line.lstrip(b"# ")) or "").encode(errors="re
 stopline_prompt=${stopline_prompt%.}
 { echo $$ >"${STOPLINE_INPUT_PID_FILE-}"; } 2>/dev/null || true
 [[ -z ${STOPLINE_INPUT_REPORT_TOKEN-} ]] || export STOPLINE_REPORT_TOKEN=$STOPLINE_INPUT_REPORT_TOKEN
-[[ -z ${STOPLINE_INPUT_STATE_KEY-} ]] || export STOPLINE_STATE_KEY=$STOPLINE_INPUT_STATE_KEY
 unset "${!STOPLINE_INPUT_@}"
 
 # With both streams in one pipe, the runner reads stopline's guard and the agent's text in their true order.

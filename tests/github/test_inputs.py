@@ -91,7 +91,7 @@ def test_inputs_become_flags_and_leave_the_environment(step):
         "deadline": "1h 30m",
         "tap": "True",
     }
-    inputs |= {"report-to": "http://gateway.example", "report-token": "hush", "state-key": "mum"}
+    inputs |= {"report-to": "http://gateway.example", "report-token": "hush"}
     arguments, stdin, environment = step(inputs)
     assert arguments == [
         "--attempts=2",
@@ -104,8 +104,7 @@ def test_inputs_become_flags_and_leave_the_environment(step):
     ]
     assert stdin == "$HOME `x`\n"
     assert {name: value for name, value in environment.items() if "STOPLINE" in name.upper()} == {
-        "STOPLINE_REPORT_TOKEN": "hush",
-        "STOPLINE_STATE_KEY": "mum",
+        "STOPLINE_REPORT_TOKEN": "hush"
     }
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,26 @@ def test_a_workflow_gets_verdicts_and_no_forged_output(repository, tmp_path, sim
     assert act.stdout.count("::error title=stopline%3A provider-quota-exceeded::") == 1
 
     assert (tmp_path / "python-after").read_text() == (tmp_path / "python-before").read_text()
+
+
+def test_the_documented_archive_hides_the_session_and_brings_it_back(tmp_path):
+    page = (ROOT / "docs/ci.md").read_text()
+    pack, unpack = re.findall(r"run: (.*gpg .*)", page)
+    session = tmp_path / "start/.stopline/session"
+    session.parent.mkdir(parents=True)
+    session.write_text("what a tool printed")
+    (tmp_path / "finish").mkdir()
+    with tempfile.TemporaryDirectory() as home:  # the path of gpg's socket must be short
+        variables = {"PATH": PATH, "GNUPGHOME": home, "RUNNER_TEMP": str(tmp_path)}
+
+        def step(script, job, key):
+            command = ["bash", "-eo", "pipefail", "-c", script]
+            return subprocess.run(command, cwd=tmp_path / job, env=variables | {"STATE_KEY": key}).returncode
+
+        program("gpg")
+        assert step(pack, "start", "") != 0
+        assert step(pack, "start", "ours") == 0
+        assert step(unpack, "finish", "a guess") != 0
+        assert step(unpack, "finish", "ours") == 0
+        step("gpgconf --kill gpg-agent", "finish", "")
+    assert (tmp_path / "finish/.stopline/session").read_text() == "what a tool printed"

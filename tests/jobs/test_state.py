@@ -50,22 +50,6 @@ def test_a_job_goes_on_on_another_machine(simulator, tmp_path, agent):
     assert list(state.rglob("*")) == [state / "mine.txt"]
 
 
-def test_in_ci_the_folder_hides_what_tools_printed_and_outlasts_a_spent_key(simulator, tmp_path):
-    url, state = simulator.url("job-2+payment,at=2,key=spent-key"), tmp_path / "state"
-
-    def run(name, key):
-        job = launch("claude", url, tmp_path / name, tools=True, retries=False)
-        write_tool(job.cwd, 'echo "a secret that stopline does not know"; echo "$STOPLINE_STATE_KEY" > got')
-        return job.supervised(
-            "--state", state, GITHUB_ACTIONS="true", STOPLINE_STATE_KEY=SECRET, ANTHROPIC_API_KEY=key
-        )
-
-    assert run("a", "spent-key").code == 69
-    assert not re.search(rb"does not know|tool\.sh", b"".join(contents(state).values()))
-    assert (tmp_path / "a/work/got").read_text() == "\n"
-    assert (run("b", "new-key").code, step_runs(tmp_path / "b/work")) == (0, {2: 1})
-
-
 def test_a_killed_run_goes_on_and_a_second_run_meanwhile_is_refused(simulator, tmp_path):
     url, state = simulator.url("job-4+stall,at=3,times=1"), tmp_path / "state"
     killed = machine("claude", url, tmp_path / "a", state)

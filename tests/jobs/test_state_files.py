@@ -15,7 +15,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopline.jobs.state.copies import SessionCopies
-from stopline.jobs.state.encryption import StateCipher
 from stopline.jobs.state.folder import StateFolder
 from stopline.jobs.state.saved import DamagedError, SavedSession, SavedState, SessionCopy, decode, encode
 from stopline.jobs.state.session_masking import masked
@@ -24,7 +23,6 @@ from stopline.redaction import Redactor
 from stopline.runs.record import Attempt, Record, Surface, Usage
 
 SECRET = "correct-horse-battery"
-PLAIN = StateCipher({})
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 RECORD = Record(
     id="r",
@@ -101,12 +99,12 @@ PIECES = st.lists(st.sampled_from(["a", "é", "\n", SECRET, SECRET[:9], SECRET[9
 def test_the_copy_is_always_the_files_whole_lines_with_secrets_masked(writes):
     with tempfile.TemporaryDirectory() as name:
         source, elsewhere = Path(name, "s.jsonl"), Path(name, "home/s.jsonl")
-        copies = SessionCopies(Path(name), Redactor([SECRET]), PLAIN)
+        copies = SessionCopies(Path(name), Redactor([SECRET]))
         for number, (mode, text) in enumerate(writes):
             with source.open(mode, encoding="utf-8") as file:
                 file.write(f"{number}:" * (number + 1) * (mode == "w") + text)
             [copy] = copies.update({"s.jsonl": source})
-        reader = SessionCopies(Path(name), Redactor(), PLAIN)
+        reader = SessionCopies(Path(name), Redactor())
         reader.check(copy)
         reader.put_back(copy, elsewhere)
         lines, end, _ = source.read_text("utf-8").rpartition("\n")
@@ -135,7 +133,7 @@ def test_a_session_that_grows_costs_only_its_new_lines(tmp_path):
             Counting.read += len(text)
             return text
 
-    source, copies = tmp_path / "s.jsonl", SessionCopies(tmp_path, Counting(), PLAIN)
+    source, copies = tmp_path / "s.jsonl", SessionCopies(tmp_path, Counting())
     for step in range(20):
         with source.open("a") as file:
             file.write(f"{step}" * 50_000 + "\n")
@@ -145,16 +143,16 @@ def test_a_session_that_grows_costs_only_its_new_lines(tmp_path):
 
 def test_a_file_that_is_no_text_comes_back_byte_for_byte(tmp_path):
     (source := tmp_path / "page.pdf").write_bytes(bytes(range(256)))
-    copies = SessionCopies(tmp_path, Redactor([SECRET]), PLAIN)
+    copies = SessionCopies(tmp_path, Redactor([SECRET]))
     copies.put_back(*copies.update({"page.pdf": source}), source)
     assert source.read_bytes() == bytes(range(256))
 
 
 def test_the_agents_own_file_stays_if_it_is_ahead_of_the_copy(tmp_path):
     (source := tmp_path / "s.jsonl").write_text(f"{SECRET}\n")
-    [copy] = SessionCopies(tmp_path, Redactor([SECRET]), PLAIN).update({"s.jsonl": source})
+    [copy] = SessionCopies(tmp_path, Redactor([SECRET])).update({"s.jsonl": source})
     source.write_text(f"{SECRET}\nthe last tool call\n")
-    SessionCopies(tmp_path, Redactor(), PLAIN).put_back(copy, source)
+    SessionCopies(tmp_path, Redactor()).put_back(copy, source)
     assert source.read_text() == f"{SECRET}\nthe last tool call\n"
 
 
@@ -163,7 +161,7 @@ def test_the_agents_own_file_stays_if_it_is_ahead_of_the_copy(tmp_path):
 )
 def test_a_damaged_copy_is_noticed(tmp_path, content, cause):
     (source := tmp_path / "s.jsonl").write_text("one\n")
-    copies = SessionCopies(tmp_path, Redactor(), PLAIN)
+    copies = SessionCopies(tmp_path, Redactor())
     [copy] = copies.update({"s.jsonl": source})
     (tmp_path / copy.file).unlink() if content is None else (tmp_path / copy.file).write_bytes(content)
     with pytest.raises(DamagedError, match=cause):
@@ -172,7 +170,7 @@ def test_a_damaged_copy_is_noticed(tmp_path, content, cause):
 
 def test_the_folder_is_private_has_one_user_and_is_cleared_of_our_files_alone(tmp_path):
     folder = StateFolder(tmp_path)
-    folder.write(STATE, ())
+    folder.write(STATE)
     assert [path for path in tmp_path.rglob("*") if path.stat().st_mode & 0o077] == []
     with pytest.raises(BlockingIOError):
         StateFolder(tmp_path)

@@ -1,4 +1,4 @@
-"""A whole state folder, saved and brought back: its encryption, and whatever may happen to it between."""
+"""A whole state folder, saved and brought back, whatever may happen to it in between."""
 
 import asyncio
 import fcntl
@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from stopline.agents.command import invocation
 from stopline.agents.console import Console
 from stopline.jobs.options import read_options
-from stopline.jobs.state import encryption, identity
+from stopline.jobs.state import identity
 from stopline.jobs.state.keeper import StateKeeper
 from stopline.redaction import Redactor
 from stopline.runs.record import Attempt, Record, State, Surface, ToolCall, ToolState
@@ -39,23 +39,19 @@ RECORD = Record(
 )
 TRANSCRIPT = ".claude/projects/work/s-1.jsonl"
 SESSION = {TRANSCRIPT: b'{"type":"user","plans":1}\n' * 3, ".claude/projects/work/s-1/result.txt": b"plans"}
-FIRST, SECOND = "the-first-key-of-two", "the-second-key-of-two"
-CI = {"GITHUB_ACTIONS": "true"}
 
 
 def files_in(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
 
 
-def run(root, home, environ, *, writes=(), prompt="Do it", ends=RECORD, **options):
+def run(root, home, *, writes=(), prompt="Do it", ends=RECORD):
     """One run, whose agent appends `writes` to its files. Gives what it could go on from."""
 
     async def keep():
-        variables, argv = {"HOME": str(root / home), **environ}, ["claude", "-p"]
+        variables, argv = {"HOME": str(root / home)}, ["claude", "-p"]
         agents = {None: invocation(argv, None, None, variables, False, Console(attached=False))}
-        keeper = StateKeeper(
-            root / "state", read_options(options), argv, prompt, agents, Redactor(), variables
-        )
+        keeper = StateKeeper(root / "state", read_options({}), argv, prompt, agents, Redactor())
         async with keeper:
             keeper._tree = None  # git takes most of the time, and has a test of its own
             continuation = await keeper.restore()
@@ -69,54 +65,19 @@ def run(root, home, environ, *, writes=(), prompt="Do it", ends=RECORD, **option
     return asyncio.run(keep())
 
 
-@pytest.mark.parametrize(
-    ("earlier", "later"),
-    [
-        (CI | {"ANTHROPIC_API_KEY": FIRST}, {"ANTHROPIC_API_KEY": f"{FIRST}\n"}),
-        (
-            {"GITLAB_CI": "true", "ANTHROPIC_API_KEY": FIRST, "SPARE": SECOND},
-            CI | {"ANTHROPIC_API_KEY": SECOND},
-        ),
-        (CI | {"ANTHROPIC_API_KEY": FIRST}, CI | {"ANTHROPIC_API_KEY": SECOND, "STOPLINE_STATE_KEY": FIRST}),
-        (
-            {"ANTHROPIC_API_KEY": FIRST, "STOPLINE_STATE_KEY": "ours"},
-            {"ANTHROPIC_API_KEY": SECOND, "STOPLINE_STATE_KEY": "ours"},
-        ),
-    ],
-)
-def test_an_encrypted_folder_shows_nothing_and_any_of_its_secrets_opens_it(tmp_path, earlier, later):
-    run(tmp_path, "a", earlier, writes=SESSION, fallback_env="ANTHROPIC_API_KEY=SPARE")
-    assert b"plans" not in b"".join(files_in(tmp_path / "state").values())
-    assert run(tmp_path, "b", later, writes={TRANSCRIPT: b"more plans\n"}).sessions == {None: "s-1"}
-    assert b"plans" not in b"".join(files_in(tmp_path / "state").values())
-    run(tmp_path, "c", later)
+def test_a_session_is_carried_from_one_home_to_the_next_as_it_grows(tmp_path):
+    run(tmp_path, "a", writes=SESSION)
+    assert run(tmp_path, "b", writes={TRANSCRIPT: b"more plans\n"}).sessions == {None: "s-1"}
+    run(tmp_path, "c")
     assert files_in(tmp_path / "c") == SESSION | {TRANSCRIPT: SESSION[TRANSCRIPT] + b"more plans\n"}
-
-
-def test_a_plain_folder_is_encrypted_once_there_is_a_key(tmp_path):
-    run(tmp_path, "a", {}, writes=SESSION)
-    run(tmp_path, "b", {"STOPLINE_STATE_KEY": FIRST})
-    assert b"plans" not in b"".join(files_in(tmp_path / "state").values())
-
-
-@pytest.mark.parametrize("public", [{"ANTHROPIC_API_KEY": "unused"}, {"DB_PASSWORD": SECOND}])
-def test_without_its_secret_a_folder_is_left_alone_unless_the_job_is_another(tmp_path, public):
-    run(tmp_path, "a", CI | public | {"ANTHROPIC_AUTH_TOKEN": FIRST}, writes=SESSION)
-    before, changed = files_in(tmp_path / "state"), CI | public | {"ANTHROPIC_AUTH_TOKEN": SECOND}
-    with pytest.raises(
-        ValueError, match=r"the value that ANTHROPIC_AUTH_TOKEN had .* set STOPLINE_STATE_KEY"
-    ):
-        run(tmp_path, "b", changed)
-    assert files_in(tmp_path / "state") == before
-    assert run(tmp_path, "b", changed, prompt="Do something else") is None
 
 
 @pytest.mark.parametrize(
     ("later", "same"), [("\ufeffFix  1\r\n2 ", True), ("Fix 12", False), ("Fi x 1 2", False)]
 )
 def test_a_prompt_is_the_same_if_its_words_are(tmp_path, later, same):
-    run(tmp_path, "a", {}, writes=SESSION, prompt="Fix 1 2")
-    assert bool(run(tmp_path, "b", {}, prompt=later)) is same
+    run(tmp_path, "a", writes=SESSION, prompt="Fix 1 2")
+    assert bool(run(tmp_path, "b", prompt=later)) is same
 
 
 @given(st.lists(st.text("ab \n", max_size=3).map(str.encode)))
@@ -125,22 +86,17 @@ def test_a_prompt_is_the_same_in_whatever_pieces_it_arrives(pieces):
 
 
 def test_a_session_that_lacks_even_its_prompt_is_not_resumed_and_its_calls_are_handed_on(tmp_path):
-    run(tmp_path, "a", {}, writes={TRANSCRIPT: b'{"type":"call-started"}\n'})
-    continuation = run(tmp_path, "b", {})
+    run(tmp_path, "a", writes={TRANSCRIPT: b'{"type":"call-started"}\n'})
+    continuation = run(tmp_path, "b")
     assert (continuation.sessions, continuation.earlier.tool_calls) == ({}, (CALL,))
 
 
-def test_a_ci_job_with_no_secret_is_refused_before_it_works(tmp_path):
-    with pytest.raises(ValueError, match="Set STOPLINE_STATE_KEY"):
-        run(tmp_path, "a", CI | {"AWS_SESSION_TOKEN": FIRST})
-
-
 def test_a_run_is_refused_while_a_file_of_the_folder_is_locked_as_from_another_nfs_client(tmp_path):
-    run(tmp_path, "a", {}, writes=SESSION)
+    run(tmp_path, "a", writes=SESSION)
     with (tmp_path / "state/stopline-state/.gitignore").open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         with pytest.raises(ValueError, match="another run is using"):
-            run(tmp_path, "b", {})
+            run(tmp_path, "b")
 
 
 ODD_VALUES = st.sampled_from(
@@ -189,13 +145,12 @@ def damage(path, outside, data):
     data.draw(st.sampled_from(ways))()
 
 
-@given(st.data(), st.sampled_from([{}, {"STOPLINE_STATE_KEY": FIRST}]), st.booleans())
+@given(st.data(), st.booleans())
 @settings(max_examples=int(os.environ.get("STATE_EXAMPLES", 150)))
-def test_a_damaged_folder_goes_on_whole_or_is_refused_and_nothing_outside_changes(data, environ, edited):
-    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encryption, "_stretched", lambda secret, salt: (salt + bytes(32))[:32])
+def test_a_damaged_folder_goes_on_whole_or_is_refused_and_nothing_outside_changes(data, edited):
+    with tempfile.TemporaryDirectory() as name:
         root, folder, outside = Path(name), Path(name, "state/stopline-state"), Path(name, "outside")
-        run(root, "a", environ, writes=SESSION)
+        run(root, "a", writes=SESSION)
         shutil.rmtree(root / "a")
         outside.mkdir()
         (outside / "kept").write_text("kept")
@@ -211,7 +166,7 @@ def test_a_damaged_folder_goes_on_whole_or_is_refused_and_nothing_outside_change
         before = files_in(outside), [path.stat().st_mode for path in outside.iterdir()]
         ends = replace(RECORD, state=data.draw(st.sampled_from([State.FAILED, State.SUCCEEDED])))
         try:
-            continuation = run(root, "b", environ, writes={TRANSCRIPT: b"more\n"}, ends=ends)
+            continuation = run(root, "b", writes={TRANSCRIPT: b"more\n"}, ends=ends)
         except ValueError as error:
             refusal = str(error)
         else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from stopline import known_secrets
 from stopline.agents.console import Console
-from stopline.jobs.options import REPORT_TOKEN, STATE_KEY, JobOptions
+from stopline.jobs.options import REPORT_TOKEN, JobOptions
 from stopline.jobs.result_file import ResultFile
 from stopline.jobs.subjects import (
     Subject,
@@ -53,9 +53,7 @@ class SupervisedJob:
         for command in (argv, options.verify or (), *options.fallback_command):
             secrets += known_secrets.in_arguments(command)
         self.redactor = Redactor.from_environment(environ, secrets)
-        for_fallbacks = {
-            name: value for name, value in environ.items() if name not in (REPORT_TOKEN, STATE_KEY)
-        }
+        for_fallbacks = {name: value for name, value in environ.items() if name != REPORT_TOKEN}
         self._environment = {name: value for name, value in for_fallbacks.items() if name not in sources}
         self.subject = self._own_subject()
         self._fallbacks = fallback_subjects(options, for_fallbacks, console)
@@ -79,9 +77,7 @@ class SupervisedJob:
                 agents = {
                     name: each.invocation for name, each in [(None, self.subject), *self._fallbacks.items()]
                 }
-                keeper = StateKeeper(
-                    folder, self._options, self._argv, self._prompt, agents, self.redactor, self._environ
-                )
+                keeper = StateKeeper(folder, self._options, self._argv, self._prompt, agents, self.redactor)
                 self._state = await opened.enter_async_context(keeper)
                 self._continuation = await keeper.restore()
             await opened.enter_async_context(self.subject.connection)

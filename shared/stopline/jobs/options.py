@@ -9,7 +9,6 @@ from stopline.jobs import values
 from stopline.runs.limits import Limits
 
 REPORT_TOKEN = "STOPLINE_REPORT_TOKEN"
-STATE_KEY = "STOPLINE_STATE_KEY"
 
 
 class FlagGroup(StrEnum):
@@ -64,8 +63,7 @@ FLAGS = {
         FlagGroup.FINISHING,
         "DIR",
         values.path,
-        "Keep the session in this folder, so that the same command can go on later, on any machine. "
-        "It is encrypted with STOPLINE_STATE_KEY or, in CI without that, with the provider's key.",
+        "Keep the session in this folder, so that the same command can go on later, on any machine.",
     ),
     "fallback_env": Flag(
         FlagGroup.FALLBACKS,

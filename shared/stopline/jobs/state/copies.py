@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from stopline.jobs.state.encryption import StateCipher
 from stopline.jobs.state.folder import open_new, open_private
 from stopline.jobs.state.saved import DamagedError, SessionCopy
 from stopline.jobs.state.session_masking import masked
@@ -17,14 +16,13 @@ from stopline.redaction import Redactor
 
 CHUNK = 1 << 18
 SAMPLE = 4096
-_LENGTH = 8  # bytes, before each encrypted piece
 
 
 class SessionCopies:
     """A `.jsonl` file that has only grown costs only its new lines. Others are copied whole once changed."""
 
-    def __init__(self, folder: Path, redactor: Redactor, cipher: StateCipher) -> None:
-        self._folder, self._redactor, self._cipher = folder, redactor, cipher
+    def __init__(self, folder: Path, redactor: Redactor) -> None:
+        self._folder, self._redactor = folder, redactor
         self._copies: dict[str, SessionCopy] = {}
         self._seen: dict[str, tuple[int, int, int]] = {}
 
@@ -58,7 +56,7 @@ class SessionCopies:
         draft = destination.with_name(f".{copy.file}")
         try:
             with open_new(draft) as file:
-                file.writelines(self._content(copy))
+                file.writelines(self._stored(copy))
                 file.flush()
                 size = file.tell()
                 sample = _sample(file, size)
@@ -74,7 +72,7 @@ class SessionCopies:
 
     def _can_grow(self, copy: SessionCopy) -> bool:
         """Writing to a file with a second name would change something outside the folder."""
-        if copy.encrypted != self._cipher.active or not self._intact(copy):
+        if not self._intact(copy):
             return False
         status = (self._folder / copy.file).lstat()
         return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
@@ -83,45 +81,28 @@ class SessionCopies:
         copy = self._copies.get(name)
         if not (copy and self._can_grow(copy) and _continues(source, copy)):
             # Under a new name, since the old file is still the one that the folder's state describes.
-            copy = SessionCopy(name, f"session-{os.urandom(8).hex()}", encrypted=self._cipher.active)
+            copy = SessionCopy(name, f"session-{os.urandom(8).hex()}")
         size, checksum, covered = copy.size, copy.checksum, copy.source_size
         source.seek(covered)
         with open_private(self._folder / copy.file, "ab") as file:
             file.truncate(size)
             for lines in _whole_lines(source, with_unfinished=not _is_log(name)):
                 piece = masked(name, lines, self._redactor)
-                if copy.encrypted:
-                    piece = self._cipher.encrypt(piece, f"{copy.file} {size}")
-                    piece = len(piece).to_bytes(_LENGTH) + piece
                 file.write(piece)
                 size, checksum, covered = size + len(piece), zlib.crc32(piece, checksum), covered + len(lines)
             file.flush()
             os.fsync(file.fileno())
-        return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered), copy.encrypted)
-
-    def _content(self, copy: SessionCopy) -> Iterator[bytes]:
-        position = 0
-        for piece in self._stored(copy):
-            yield (
-                self._cipher.decrypt(piece[_LENGTH:], f"{copy.file} {position}") if copy.encrypted else piece
-            )
-            position += len(piece)
+        return SessionCopy(name, copy.file, size, checksum, covered, _sample(source, covered))
 
     def _stored(self, copy: SessionCopy) -> Iterator[bytes]:
-        """An encrypted copy comes in the pieces in which it was written."""
         path = self._folder / copy.file
         if path.is_symlink() or not path.is_file():
             raise DamagedError(f"{copy.file} is missing")
         if path.stat().st_size < copy.size:
             raise DamagedError(f"{copy.file} is cut short")
         with path.open("rb") as file:
-            position = 0
-            while position < copy.size:
-                length = CHUNK
-                if copy.encrypted:
-                    length = _LENGTH + int.from_bytes(os.pread(file.fileno(), _LENGTH, position))
-                yield file.read(min(length, copy.size - position))
-                position += length
+            for position in range(0, copy.size, CHUNK):
+                yield file.read(min(CHUNK, copy.size - position))
 
 
 def _is_log(name: str) -> bool:

@@ -4,20 +4,12 @@ import fcntl
 import os
 import re
 import stat
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from stopline.jobs.state.saved import (
-    COPY_NAME,
-    DamagedError,
-    EncryptedState,
-    SavedState,
-    SessionCopy,
-    decode,
-    encode,
-)
+from stopline.jobs.state.saved import COPY_NAME, DamagedError, SavedState, decode, encode
 
 SUBFOLDER = "stopline-state"
 MAX_STATE_BYTES = 64 << 20
@@ -74,7 +66,7 @@ class StateFolder:
     def has_state(self) -> bool:
         return os.path.lexists(self.path / _STATE)
 
-    def read(self) -> SavedState | EncryptedState | None:
+    def read(self) -> SavedState | None:
         path, names = self.path / _STATE, {file.name for file in self._own_files()}
         if not self.has_state():
             if names - {_IGNORE} and _DRAFT not in names:  # a fresh start would repeat that session's work
@@ -84,14 +76,14 @@ class StateFolder:
             raise DamagedError("it is not a file that stopline wrote")
         return decode(path.read_bytes())
 
-    def write(self, state: SavedState | EncryptedState, copies: Iterable[SessionCopy]) -> None:
-        """Any copy that is not in `copies` is deleted."""
+    def write(self, state: SavedState) -> None:
+        """Any copy that it does not name is deleted."""
         with open_new(self.path / _DRAFT) as file:
             file.write(encode(state))
             file.flush()
             os.fsync(file.fileno())
         (self.path / _DRAFT).replace(self.path / _STATE)
-        self._delete(but={_STATE, _IGNORE, *(copy.file for copy in copies)})
+        self._delete(but={_STATE, _IGNORE, *(copy.file for copy in state.copies)})
 
     def clear(self) -> None:
         with suppress(FileNotFoundError):  # beside a draft alone, what a crash leaves does not read as damage

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from stopline.agents.command import Invocation
 from stopline.jobs.options import JobOptions
-from stopline.jobs.state.saved import EncryptedState, SavedState
+from stopline.jobs.state.saved import SavedState
 
 STDIN_PATIENCE = 3.0  # a CI runner may leave stdin open for ever, with nothing to come
 
@@ -32,7 +32,7 @@ class JobIdentity:
             self._stdin_hash = _hash(self._stdin.so_far()), self._stdin.ended
         return self._stdin_hash
 
-    async def matches(self, saved: SavedState | EncryptedState) -> bool:
+    async def matches(self, saved: SavedState) -> bool:
         if saved.command != self.command:
             return False
         if self._stdin:

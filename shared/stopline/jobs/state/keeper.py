@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from stopline.agents.command import Invocation
-from stopline.jobs.options import STATE_KEY, JobOptions
-from stopline.jobs.state.encryption import StateCipher, WrongKeyError
+from stopline.jobs.options import JobOptions
 from stopline.jobs.state.folder import StateFolder
 from stopline.jobs.state.identity import JobIdentity
 from stopline.jobs.state.saved import DamagedError, SavedState
@@ -41,13 +39,10 @@ class StateKeeper:
         prompt: str | None,
         agents: Mapping[str | None, Invocation | None],
         redactor: Redactor,
-        environ: Mapping[str, str],
     ) -> None:
         """`agents` has the run's own under `None`, and its fallbacks by name. A server has no command."""
         if found := agents[None]:
             _check_agent(found)
-            environ = {**environ, **found.command.variables}  # with those before the agent's name
-        self._cipher = StateCipher(environ, chain.from_iterable(options.fallback_env))
         self._given, self._options, self._agents, self._redactor = given, options, agents, redactor
         self._identity = JobIdentity(argv, prompt, options, found)
         self._earlier_calls: tuple[ToolCall, ...] = ()
@@ -77,7 +72,7 @@ class StateKeeper:
         ignored = [self._folder.path, *filter(None, [self._options.result])]
         directory = Path(self._options.directory or ".")
         self._tree = WorkingTree(directory, ignored, self._redactor) if self._agents[None] else None
-        self._sessions = SavedSessions(self._agents, self._folder.path, scratch, self._redactor, self._cipher)
+        self._sessions = SavedSessions(self._agents, self._folder.path, scratch, self._redactor)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,33 +85,22 @@ class StateKeeper:
 
     @property
     def how_to_go_on(self) -> str:
-        names = " or ".join(self._cipher.opened_by)
-        encrypted = f", encrypted with the value of {names}" if self._cipher.active else ""
-        return f"the session is saved in {self._given}{encrypted}: run the same command again to go on"
+        return f"the session is saved in {self._given}: run the same command again to go on"
 
     def warnings(self) -> Iterator[str]:
         if self._replaces_another_job:
             yield f"starting afresh: the run saved in {self._given} had another command or prompt"
-        if self._cipher.is_guessable:
-            yield f"--state: the provider's key is too short to keep the session secret; set {STATE_KEY}"
 
     async def restore(self) -> Continuation | None:
         """Put the session back, if the folder holds an unfinished run of this very job."""
         try:
-            stored = await in_thread(self._folder.read)
-            if not (stored and stored.worked):
+            saved = await in_thread(self._folder.read)
+            if not (saved and saved.worked):
                 return None
-            if not await self._identity.matches(stored):
+            if not await self._identity.matches(saved):
                 self._replaces_another_job = True
                 return None
-            saved = await in_thread(lambda: self._cipher.decrypt_state(stored))
             sessions, note = await to_the_end(asyncio.to_thread(self._put_back, saved))
-        except WrongKeyError as names:
-            raise ValueError(
-                f"--state: the session in {self._folder.path} is encrypted with the value that {names} had "
-                f"in the earlier run. To go on, set {STATE_KEY}, or the Action's state-key, to that value. "
-                "To start afresh, delete that folder"
-            ) from None
         except DamagedError as error:
             raise ValueError(
                 f"--state: the state in {self._folder.path} is damaged: {error}. "
@@ -198,7 +182,7 @@ class StateKeeper:
                 state, tree=earlier.tree if earlier and not look_at_tree else self._tree.fingerprint()
             )
         if state != earlier or not self._folder.has_state():
-            self._folder.write(self._cipher.encrypt_state(state), state.copies)
+            self._folder.write(state)
         return state
 
 

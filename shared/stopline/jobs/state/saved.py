@@ -9,6 +9,7 @@ import orjson
 from stopline.runs.record import Record, ToolCall
 
 COPY_NAME = r"session-[0-9a-f]{16}"
+_FORMAT = 1
 _SESSION_ID = r"\w[\w.:-]{0,200}"  # it becomes an argument and a part of a path
 _LARGEST_COUNT = 1 << 53
 
@@ -27,7 +28,6 @@ class SessionCopy:
     checksum: int = 0
     source_size: int = 0  # how much of the agent's own file it covers
     source_sample: int = 0  # a checksum of the start and the end of that part
-    encrypted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,29 +53,12 @@ class SavedState:
         return [copy for session in self.sessions for copy in session.copies]
 
 
-@dataclass(frozen=True, slots=True)
-class EncryptedState:
-    """It shows which job it is of, so that another job needs no key to start afresh. Bytes are in hex."""
-
-    command: str
-    stdin: str
-    stdin_ended: bool
-    worked: bool
-    salt: str
-    keys: dict[str, str]  # by the variable that held the secret
-    content: str
-
-
-_FORMATS = {1: SavedState, 2: EncryptedState}
-
-
-def encode(state: SavedState | EncryptedState) -> bytes:
-    version = next(number for number, kind in _FORMATS.items() if isinstance(state, kind))
+def encode(state: SavedState) -> bytes:
     body = orjson.dumps(state, option=orjson.OPT_UTC_Z)
-    return b'{"format":%d,"checksum":%d,"state":%b}\n' % (version, zlib.crc32(body), body)
+    return b'{"format":%d,"checksum":%d,"state":%b}\n' % (_FORMAT, zlib.crc32(body), body)
 
 
-def decode(content: bytes) -> SavedState | EncryptedState:
+def decode(content: bytes) -> SavedState:
     from pydantic import TypeAdapter  # slow to load, and only a run that goes on needs it
 
     try:
@@ -83,25 +66,16 @@ def decode(content: bytes) -> SavedState | EncryptedState:
         version, checksum, body = document["format"], document["checksum"], orjson.dumps(document["state"])
     except (ValueError, KeyError, TypeError):
         raise DamagedError("it is not the JSON that stopline writes") from None
-    if not isinstance(version, int) or version not in _FORMATS:
+    if version != _FORMAT:
         raise DamagedError("another version of stopline wrote it")
     if checksum != zlib.crc32(body):
         raise DamagedError("its checksum is wrong")
     try:
-        state: SavedState | EncryptedState = TypeAdapter(_FORMATS[version]).validate_json(body)
+        state = TypeAdapter(SavedState).validate_json(body)
     except ValueError:
         raise DamagedError("a field is missing or has the wrong type") from None
-    if isinstance(state, SavedState):
-        _check(state)
-    elif not _is_sound(state):
-        raise DamagedError("its keys or its content are not as stopline writes them")
+    _check(state)
     return state
-
-
-def _is_sound(state: EncryptedState) -> bool:
-    texts = (state.salt, state.content, *state.keys.values())
-    in_hex = all(len(text) % 2 == 0 and re.fullmatch("[0-9a-f]+", text) for text in texts)
-    return in_hex and bool(state.keys) and all(map(str.isidentifier, state.keys))
 
 
 def _check(state: SavedState) -> None:

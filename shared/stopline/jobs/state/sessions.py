@@ -6,7 +6,6 @@ from pathlib import Path
 from stopline.agents.command import Invocation
 from stopline.agents.sessions import place_of
 from stopline.jobs.state.copies import SessionCopies
-from stopline.jobs.state.encryption import StateCipher
 from stopline.jobs.state.saved import DamagedError, SavedSession, SessionCopy
 from stopline.redaction import Redactor
 from stopline.runs.record import Record
@@ -19,10 +18,9 @@ class SavedSessions:
         folder: Path,
         scratch: Path,
         redactor: Redactor,
-        cipher: StateCipher,
     ) -> None:
         """`agents` has the run's own under `None`, and its fallbacks by name. A server has no command."""
-        self._folder, self._redactor, self._cipher = folder, redactor, cipher
+        self._folder, self._redactor = folder, redactor
         self._servers = {agent for agent, found in agents.items() if not found}
         self._files = {
             agent: (found.spec.session_files, place_of(found, scratch))
@@ -68,4 +66,4 @@ class SavedSessions:
         return paths
 
     def _copies_of(self, agent: str | None) -> SessionCopies:
-        return self._copies.setdefault(agent, SessionCopies(self._folder, self._redactor, self._cipher))
+        return self._copies.setdefault(agent, SessionCopies(self._folder, self._redactor))
