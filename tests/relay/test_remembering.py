@@ -93,6 +93,22 @@ def test_one_callers_missing_file_or_bad_tool_token_counts_against_no_key(rig, w
     assert "first0pool0secret" in rig.upstream.seen(tag)[before].headers.values()
 
 
+@pytest.mark.parametrize(
+    ("message", "words", "next_key"),
+    [
+        ("Invalid value: '{}'. Supported values are: 'user'", "invalid api key", "first"),
+        ("Unrecognized request argument supplied: {}", "Rate limit. Retry after 200 seconds", "first"),
+        ("Your credit balance is too low to use '{}'.", "some words", "second"),
+    ],
+)
+def test_a_callers_words_in_a_rejection_count_against_no_key(rig, message, words, next_key):
+    error = rejected(400, message.format(words))
+    tag = rig.upstream.script(main=[error, HEALTHY], local=[HEALTHY])
+    rig.post("pool", tag, headers=TRUSTED, json={"model": tag, "messages": [{"role": words}]})
+    assert rig.post("pool", tag, headers=TRUSTED).is_success
+    assert keys_used(rig, tag)[-1] == next_key
+
+
 FOREIGN = [
     rejected(400, "The encrypted content gAAA could not be verified.", "invalid_encrypted_content"),
     rejected(400, "messages.1.content.0: Invalid `signature` in `thinking` block"),
@@ -185,7 +201,9 @@ def test_a_follow_up_to_another_replicas_response_goes_only_where_that_is_stored
 ):
     tag = rig.upstream.script(main=[NO_SUCH_RESPONSE, reply(404, {"id": "r1"})], local=fallback)
     request = {"model": tag, "previous_response_id": "r1"}
-    assert rig.post("pool", tag, "responses", key=RELAY_TOKEN, json=request).status_code == status
+    response = rig.post("pool", tag, "responses", key=RELAY_TOKEN, json=request)
+    story = rig.gateway.get(f"/v1/relay/requests/{response.headers['x-stopline-request-id']}")
+    assert (response.status_code, "were asked" in story["notes"][0]) == (status, True)
     seen = rig.upstream.seen(tag)
     assert [it.place for it in seen if it.method == "POST"] == posts
     assert {(it.target, it.body) for it in seen if it.method == "GET"} == {("/v1/responses/r1", b"")}

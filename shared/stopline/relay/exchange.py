@@ -37,6 +37,7 @@ RISKY_PROBE_DELAY_SECONDS = 120.0  # for a request that cannot be copied, and so
 _LARGE_ERROR_BYTES = 64 << 10  # searching more for secrets would hold up other requests
 _SHUTTING_DOWN = OwnError(503, Kind.TRUNCATED, "stopline: the gateway is shutting down")
 _BOUND = "No other upstream or key was tried, since the request may name something that only one has stored."
+_LOOKED_UP = "The other upstreams and keys were asked whether they have the previous response."
 _NOT_REPLAYED = "The request was not sent again, since the provider may already have acted on it."
 
 
@@ -162,6 +163,12 @@ class Exchange:
                 self._candidates.waiting = [it for it in self._candidates.waiting if it is holder]
                 self._notes.append(_BOUND)
 
+    async def _look_elsewhere(self) -> None:
+        untried = [it for it in self._choices if not it.tried]
+        self._candidates.waiting = await find_holders(self._setup.engine.session, self._inbound, untried)
+        if untried:
+            self._notes[:] = [_LOOKED_UP if note == _BOUND else note for note in self._notes]
+
     async def _next_choice(self) -> UpstreamChoice | None:
         candidates, health = self._candidates, self._setup.health
         while choice := candidates.take(monotonic()):
@@ -214,7 +221,7 @@ class Exchange:
 
     async def _after_failure(self, this_try: Try, failed: FailedTry) -> UpstreamChoice | None:
         transfer, candidates, following = failed.transfer, self._candidates, None
-        own_doing = await failed.may_be_about_a_resource()
+        own_doing = await failed.may_be_about_a_resource() or await failed.rests_on_callers_words()
         scope = None if own_doing else this_try.note_failure(failed, failed.symptom, self._streaks)
         if not transfer.downstream and await self._may_replay(transfer):
             if candidates.waiting:
@@ -222,8 +229,7 @@ class Exchange:
             streak = None if scope is None else self._setup.health[transfer.upstream.name].streaks.get(scope)
             candidates.after_failure(failed, scope, streak, monotonic())
             if failed.lacks_previous_response:
-                untried = [it for it in self._choices if not it.tried]
-                candidates.waiting = await find_holders(self._setup.engine.session, self._inbound, untried)
+                await self._look_elsewhere()
             following = await self._next_choice()
         if following is None:
             self._emit_failure(this_try, failed, scope, Remedy.CUT if transfer.downstream else Remedy.ERROR)

@@ -21,6 +21,8 @@ _FOREIGN_REASONING = re.compile(
 )
 # As OpenAI and vLLM say it.
 _NO_SUCH_RESPONSE = re.compile(rb"previous_response_not_found|response with id \S+ not found", re.IGNORECASE)
+_QUOTE_EDGE = re.compile(r"""['"`]|: """)
+_MOST_QUOTES = 8
 
 
 class FailedTry(NamedTuple):
@@ -82,6 +84,20 @@ class FailedTry(NamedTuple):
         if self.verdict.evidence.firm:
             return status in (403, 404) and bool(inbound.wire and await inbound.named_state())
         return bool(inbound.wire) and await inbound.acts_on_provider()
+
+    async def rests_on_callers_words(self) -> bool:
+        """A rejection may quote a value from the request, which can read like a spent quota or a wait."""
+        status, said = self.transfer.status, self.verdict.detail
+        if status not in (400, 404, 422) or self.blames_request or self.verdict.kind is Kind.MODEL_NOT_FOUND:
+            return False
+        quotes = [part for part in _QUOTE_EDGE.split(said, _MOST_QUOTES)[1:] if len(part) > 3]
+        if not quotes:
+            return False
+        unquoted = said
+        for quote in await self.transfer.inbound.found_in_body(quotes):
+            unquoted = unquoted.replace(quote, "x")
+        before, after = (Fault(text.encode(errors="replace"), status).verdict() for text in (said, unquoted))
+        return (before.kind, before.retry_after) != (after.kind, after.retry_after)
 
     @property
     def symptom(self) -> Symptom:

@@ -107,6 +107,9 @@ class Inbound:
         named = await self._read(lambda fields: list(find(fields)))
         return [*named, ""] if self.fields.too_dense else named
 
+    async def found_in_body(self, texts: list[str]) -> list[str]:
+        return await self._read(lambda _: [it for it in texts if it.encode(errors="replace") in self.body])
+
     @property
     def account_headers(self) -> tuple[tuple[str, str], ...]:
         if self._account is None:
