@@ -22,10 +22,13 @@ from stopline.runs.record import (
     ToolCall,
 )
 from stopline.runs.redacting import redacted
+from stopline_gateway.errors import pattern
 
 RUN_ID = r"[A-Za-z0-9_-]{1,64}"
 RECORD = TypeAdapter(Record)
 EVENT = TypeAdapter(RunEvent)
+_MAJOR = CONTRACT.partition(".")[0]
+_VERSION = pattern(rf"^{_MAJOR}(\.[0-9]{{1,9}}){{2}}$", f"should be {_MAJOR}.x.y, which this gateway reads")
 _WEB = ("https://", "http://")
 _NAME_LENGTH = 200
 _MOST_PARTS = 1000
@@ -35,8 +38,14 @@ _CLOCK_SKEW = timedelta(days=1)
 
 Metadata = Annotated[
     dict[
-        Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,64}$")],
-        Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f]*$")],
+        Annotated[
+            str,
+            Field(pattern=pattern(r"^[A-Za-z0-9_.:/-]{1,64}$", "a key is 1 to 64 letters, digits or _.:/-")),
+        ],
+        Annotated[
+            str,
+            Field(max_length=500, pattern=pattern(r"^[^\x00-\x1f]*$", "should be one line, without tabs")),
+        ],
     ],
     Field(max_length=16),
 ]
@@ -50,10 +59,8 @@ def to_json(value: object) -> bytes:
 class Report(Record):
     """The record of a finished run of the action, in any version of this major contract."""
 
-    contract: Annotated[str, Field(pattern=rf"^{CONTRACT.partition('.')[0]}(\.[0-9]{{1,9}}){{2}}$")] = (
-        CONTRACT
-    )
-    id: Annotated[str, Field(pattern=f"^{RUN_ID}$")]
+    contract: Annotated[str, Field(pattern=_VERSION)] = CONTRACT
+    id: Annotated[str, Field(pattern=pattern(f"^{RUN_ID}$", "should be 1 to 64 letters, digits, '_' or '-'"))]
     surface: Literal[Surface.ACTION]
     state: Literal[State.SUCCEEDED, State.FAILED, State.CANCELLED] = field()  # no default
     created_at: datetime | None = None  # type: ignore[assignment]  # the attempts' times can stand in

@@ -144,3 +144,13 @@ def test_a_crash_loses_no_count_and_leaves_no_upstream_failing(requests, gateway
     )
     visit(stranger, "relay")
     expect(region(stranger, "What callers got")).to_contain_text(f"Requests{total}Served")
+
+
+def test_a_refused_request_counts_for_its_upstream_but_for_no_key(tmp_path, simulator):
+    config = f'[upstreams.main]\nurl = "{simulator.url("ok")}"\napi_key_env = "KEY"'
+    with Gateway(tmp_path, config, {"KEY": "dummy-main-key"}) as gateway:
+        assert (
+            gateway.client.post("/relay/main/v1/messages", headers={"Authorization": ""}).status_code == 401
+        )
+        (main,) = gateway.get("/v1/relay")["upstreams"]
+    assert (main["requests"]["refused"], [key["name"] for key in main["keys"]]) == (1, ["KEY"])

@@ -89,6 +89,18 @@ def test_a_run_outlives_the_caller_that_waited_for_it(gateway, standin):
     assert gateway.ended(run["id"])["state"] == "succeeded"
 
 
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("runs?metadata=ticket", "should be KEY=VALUE"),
+        ("runs?q=%00", "should hold no NUL"),
+        *((f"{name}?cursor=x", "an earlier page") for name in ("runs", "relay/events", "relay/requests")),
+    ],
+)
+def test_a_filter_of_the_wrong_shape_is_refused_in_words(gateway, path, advice):
+    assert gateway.client.get(f"/v1/{path}").json()["detail"].endswith(advice)
+
+
 def test_one_idempotency_key_makes_one_run(gateway, standin):
     script, key = standin.script(answers()), uuid.uuid4().hex
     with ThreadPoolExecutor(8) as pool:
@@ -106,6 +118,8 @@ def test_one_idempotency_key_makes_one_run(gateway, standin):
         (b'{"agent": "echo", "prompt": "\\ud800"}', 400, "Invalid JSON"),
         pytest.param(b"[" * 100_000, 400, "recursion limit", id="deep"),
         (b"[]", 422, "object"),
+        (b'{"agent": "echo", "prompt": "x", "metadata": {"a b": ""}}', 422, "a key is 1 to 64 letters"),
+        (b'{"agent": "echo", "prompt": "x", "metadata": {"a": "\\n"}}', 422, "a: should be one line"),
         (b'{"agent": "echo"}', 422, "prompt: Field required"),
         (b'{"agent": "echo", "prompt": " "}', 422, "prompt"),
         (b'{"agent": "echo", "prompt": 1}', 422, "prompt: Input should be a valid string"),

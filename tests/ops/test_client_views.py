@@ -23,6 +23,7 @@ from stopline.runs.record import (
 )
 from stopline.verdict import Evidence
 from stopline_gateway.commands.views import explanation, table
+from stopline_gateway.commands.wording import cause, why_runs_wait
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 OVERLOADED = Failure(
@@ -152,3 +153,19 @@ def test_no_text_in_a_record_can_steer_the_terminal_or_start_a_line(text):
         assert "\x1b[8m" not in line
         assert click.unstyle(line).isprintable()
     assert sum(line.startswith("Attempt") for line in plain(explanation(record, waiting_on, 80))[1:]) == 1
+
+
+def test_an_error_that_the_agent_also_stated_is_shown_once():
+    assert cause({"label": "l", "detail": "No credit.", "agent_stated": "No credit."}) == "l: No credit."
+
+
+def test_a_hold_names_no_probe_that_is_past_or_that_a_pause_prevents():
+    past, future = "2001-01-01T12:00:00Z", "2999-01-01T12:00:00Z"
+
+    def said(next_probe, paused=False):
+        held = {"failure": {"label": "l", "detail": "d"}, "next_probe": next_probe, "until": future}
+        return why_runs_wait({"paused": paused, "paused_at": past, "held": held})
+
+    assert "The next probe is at 2999-" in said(future)
+    assert "A probe is due, and its runs fail" in said(past)
+    assert said(future, paused=True).endswith("Its queue is held on l: d.")

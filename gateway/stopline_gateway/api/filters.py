@@ -9,7 +9,10 @@ from stopline.runs.record import Surface
 from stopline_gateway.access.tokens import Identity
 from stopline_gateway.api.problems import Problem
 from stopline_gateway.api.routing import NO_NUL, Input
+from stopline_gateway.errors import pattern
 from stopline_gateway.journal.queries import RunFilter
+
+_PAIR = pattern(r"^[^\x00=]+=[^\x00]*$", "should be KEY=VALUE")
 
 
 def _rfc_3339(text: str) -> str:
@@ -36,7 +39,7 @@ class Filters(Input):
     repository: str | None = Field(None, pattern=NO_NUL, description="Empty for the runs with none.")
     parent: str | None = Field(None, pattern=NO_NUL, description="Empty for the runs with none.")
     rescued: bool | None = Field(None, description="Whether it succeeded after more than one attempt.")
-    metadata: list[Annotated[str, Field(pattern=r"^[^\x00=]+=[^\x00]*$")]] = Field(
+    metadata: list[Annotated[str, Field(pattern=_PAIR)]] = Field(
         [], max_length=16, description="KEY=VALUE. If it is given several times, all must match."
     )
 

@@ -16,7 +16,15 @@ from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.filters import Time
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
-from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query
+from stopline_gateway.api.routing import (
+    NO_NUL,
+    Input,
+    Route,
+    cursor_field,
+    identity_of,
+    json_response,
+    parse_query,
+)
 from stopline_gateway.journal.windows import Periods, Window
 from stopline_gateway.relay.report import RelayReport, relay_report
 from stopline_gateway.relay.stories import (
@@ -45,7 +53,7 @@ class StoriesQuery(Input):
     window: Window | None = Field(None, description="Ended in this window of `GET /v1/relay`.")
     total: bool = Field(False, description="Whether to count all the requests that match.")
     limit: int = Field(50, ge=1, le=500)
-    cursor: str | None = Field(None, pattern=rf"^[0-9]{{1,18}}\.{_ID}$", description="A page's `next`.")
+    cursor: str | None = cursor_field(rf"^[0-9]{{1,18}}\.{_ID}$")
 
 
 @dataclass(frozen=True)

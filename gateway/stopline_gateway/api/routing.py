@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, TypeVar, get_origin
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stopline.json_values import has_more_values_than
 from stopline_gateway.access.tokens import Identity, Permission
@@ -23,13 +23,14 @@ from stopline_gateway.errors import (
     ConflictError,
     JournalUnavailableError,
     describe_faults,
+    pattern,
 )
 from stopline_gateway.logs import fields, log
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-NO_NUL = r"^[^\x00]*$"  # which PostgreSQL refuses in any text
+NO_NUL = pattern(r"^[^\x00]*$", "should hold no NUL")  # which PostgreSQL refuses in any text
 _MOST_VALUES = 50_000
 _BODY_SECONDS = 60
 _LARGE_BODY = 1 << 18  # bytes; parsing more would hold up the event loop
@@ -59,6 +60,11 @@ class Route:
 
 ROUTES = web.AppKey("routes", list[Route])
 _IDENTITY = web.RequestKey("identity", Identity)
+
+
+def cursor_field(expression: str) -> Any:
+    shape = pattern(expression, "should be the `next` of an earlier page")
+    return Field(None, pattern=shape, description="A page's `next`.")
 
 
 def add_routes(app: web.Application, routes: Iterable[Route]) -> None:

@@ -16,7 +16,7 @@ from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.filters import Filters
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
-from stopline_gateway.api.routing import Route, identity_of, json_response, parse_query, run_id
+from stopline_gateway.api.routing import Route, cursor_field, identity_of, json_response, parse_query, run_id
 from stopline_gateway.contract import RUN_ID
 from stopline_gateway.journal import ownership, queries
 from stopline_gateway.journal.backend import News
@@ -26,7 +26,7 @@ _CANCEL_SECONDS = 10
 
 class ListQuery(Filters):
     limit: int = Field(50, ge=1, le=500)
-    cursor: str | None = Field(None, pattern=rf"^-?[0-9]{{1,18}}\.{RUN_ID}$", description="A page's `next`.")
+    cursor: str | None = cursor_field(rf"^-?[0-9]{{1,18}}\.{RUN_ID}$")
     total: bool = Field(False, description="Whether to count all the runs that match.")
 
 

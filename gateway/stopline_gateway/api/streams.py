@@ -15,7 +15,16 @@ from stopline.runs.events import EventType
 from stopline_gateway.access.tokens import Permission
 from stopline_gateway.api.gateway import Gateway
 from stopline_gateway.api.problems import Problem
-from stopline_gateway.api.routing import NO_NUL, Input, Route, identity_of, json_response, parse_query, run_id
+from stopline_gateway.api.routing import (
+    NO_NUL,
+    Input,
+    Route,
+    cursor_field,
+    identity_of,
+    json_response,
+    parse_query,
+    run_id,
+)
 from stopline_gateway.api.runs import visible_run
 from stopline_gateway.errors import JournalUnavailableError
 from stopline_gateway.journal import queries
@@ -42,7 +51,7 @@ class StreamQuery(Input):
 class RelayQuery(Input):
     upstream: str | None = Field(None, pattern=NO_NUL)
     limit: int = Field(50, ge=1, le=500)
-    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="A page's `next`.")
+    cursor: str | None = cursor_field("^[0-9]{1,18}$")
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,19 @@ import click
 
 from stopline.durations import format_duration
 from stopline.json_values import Object
+from stopline.runs.advice import with_stated
 
 
 def why_runs_wait(agent: Object) -> str:
     reasons = [f"It has been paused since {when(agent['paused_at'])}."] if agent["paused"] else []
     if held := agent["held"]:
-        probe, until = local_time(held["next_probe"]), local_time(held["until"])
         reasons.append(f"Its queue is held on {cause(held['failure']).rstrip('.')}.")
-        reasons.append(f"The next probe is at {probe}, and its runs fail if the fault lasts until {until}.")
+        if not agent["paused"]:  # a pause stops the probes, and moves the hold's end
+            due = datetime.fromisoformat(held["next_probe"]) <= datetime.now(UTC)
+            probe = "A probe is due" if due else f"The next probe is at {local_time(held['next_probe'])}"
+            reasons.append(
+                f"{probe}, and its runs fail if the fault lasts until {local_time(held['until'])}."
+            )
     return " ".join(reasons)
 
 
@@ -22,8 +27,7 @@ def local_time(at: str) -> str:
 
 
 def cause(failure: Object) -> str:
-    stated = f" (agent stated: {failure['agent_stated']})" if failure.get("agent_stated") else ""
-    return f"{failure['label']}: {failure['detail']}{stated}"
+    return f"{failure['label']}: {with_stated(failure['detail'], failure.get('agent_stated') or '')}"
 
 
 def when(at: str) -> str:

@@ -15,7 +15,7 @@ from stopline.relay.paths import allowing
 from stopline.relay.upstream import BUILT_IN, HOLD_ALL, StoredKey, Upstream
 from stopline.urls import proxy_for
 from stopline_gateway.config.types import Count, Duration, HttpUrl, Name, Section, Variable, local_path
-from stopline_gateway.errors import StartupError
+from stopline_gateway.errors import StartupError, pattern
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ class UpstreamConfig(Section):
     fallback: tuple[Name, ...] = ()
     api_key_env: Annotated[tuple[Variable, ...], BeforeValidator(_one_or_more)] = ()
     api_key_file: Annotated[tuple[KeyFile, ...], BeforeValidator(_one_or_more)] = ()
-    api_key_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$")
+    api_key_header: str | None = Field(None, pattern=pattern(r"^[A-Za-z0-9-]+$", "should be a header's name"))
     allow_paths: tuple[Annotated[str, AfterValidator(_allowed_path)], ...] = ()
     model: ModelName | None = None
     models: dict[ModelName, ModelName] = Field(default_factory=dict)

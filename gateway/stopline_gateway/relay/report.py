@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
 
+from stopline.relay.events import RequestOutcome
 from stopline.relay.health import Availability
 from stopline.relay.upstream import Upstream
 from stopline.wires.tokens import Tokens
@@ -136,7 +137,9 @@ def relay_report(
         rows.upstream(name)
     requests, tries, place = relay_request_counts, relay_try_counts, ("upstream", "key", "model")
     for *where, outcome, number, diverted in _sums(connection, requests, periods, *place, "outcome"):
-        for row in (everything, *rows.of(*where)):
+        # A refused request has no key, which would read as the caller's own.
+        parts = (rows.upstream(where[0]),) if outcome == RequestOutcome.REFUSED else rows.of(*where)
+        for row in (everything, *parts):
             row.requests.add(outcome, number, diverted)
     for caller, *counts in _sums(connection, requests, periods, "caller", "outcome"):
         rows.caller(caller).requests.add(*counts)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from stopline.agents.catalog import TEXT
 from stopline.durations import format_duration
-from stopline.runs.advice import one_line
+from stopline.runs.advice import one_line, with_stated
 from stopline.runs.record import Attempt, Decision, Failure, Reason, Record, ToolCall, ToolState
 from stopline.verdict import Kind
 
@@ -75,10 +75,7 @@ def ending(record: Record, with_detail: bool = True) -> str:
 
 
 def error_text(failure: Failure) -> str:
-    detail, stated = one_line(failure.detail), one_line(failure.agent_stated or "")
-    if not stated or stated.rstrip(".…") in detail or detail.rstrip(".…")[-60:] in stated:
-        return detail
-    return f"{detail} (agent stated: {stated})"
+    return with_stated(one_line(failure.detail), one_line(failure.agent_stated or ""))
 
 
 def label_and_kind(failure: Failure) -> str:

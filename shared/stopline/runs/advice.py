@@ -72,6 +72,13 @@ def describe(failure: Failure) -> str:
     return f"{failure.label}: {one_line(failure.detail)}{stated}"
 
 
+def with_stated(detail: str, stated: str) -> str:
+    """What an agent leaves for an answer is most often the same error again."""
+    if not stated or stated.rstrip(".…") in detail or detail.rstrip(".…")[-60:] in stated:
+        return detail
+    return f"{detail} (agent stated: {stated})"
+
+
 def one_line(text: str) -> str:
     """Another program's words, unable to start a line of their own or to steer a terminal."""
     if not text.isprintable():

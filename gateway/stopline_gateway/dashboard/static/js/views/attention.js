@@ -35,7 +35,7 @@ export function attention(page, refresh) {
       text: [
         h("p.mono.soft.two-lines", { title: alarm.detail }, alarm.detail),
         alarm.advice && adviceText(alarm.advice),
-        label && agent?.held && h("p.wrap.hold", icon("pause"), holdText({ held: agent.held })),
+        label && agent?.held && !agent.paused_at && h("p.wrap.hold", icon("pause"), holdText(agent)),
       ],
       actions:
         subject === "upstream"
