@@ -22,7 +22,7 @@ def main() -> None:
     """Run coding agents behind an API, relay provider streams, and keep a journal of what failed and why.
 
     \b
-    Start one, then open the link that it prints:
+    Start a gateway, then open the link that it prints:
       stopline-gateway serve --config stopline.toml
     """
     hide_from_same_user()  # a client's environment holds a token too

@@ -29,7 +29,7 @@ def agents(as_json: bool, url: str) -> None:
 @json_option
 @url_option
 def pause(agent: str, as_json: bool, url: str) -> None:
-    """Start no more of an agent's runs. Running ones finish, and new ones are queued."""
+    """Pause an agent. Its running jobs finish, and new ones are queued."""
     _show(Client(url).change_agent(agent, "pause"), as_json)
 
 
@@ -38,7 +38,7 @@ def pause(agent: str, as_json: bool, url: str) -> None:
 @json_option
 @url_option
 def unpause(agent: str, as_json: bool, url: str) -> None:
-    """Start a paused agent's runs again."""
+    """Let a paused agent start runs again."""
     _show(Client(url).change_agent(agent, "unpause"), as_json)
 
 

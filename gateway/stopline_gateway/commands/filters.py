@@ -31,27 +31,45 @@ def _one_of(*values: str) -> click.Choice[str]:
 
 
 _OPTIONS = [
-    click.option("--state", type=_one_of(*State, "active"), help="Active is queued or running."),
     click.option(
-        "--label", type=_one_of(*Label), metavar="LABEL", help="Why it failed, such as provider-auth."
+        "--state",
+        type=_one_of(*State, "active"),
+        help="Only runs in this state; 'active' means queued or running.",
     ),
-    click.option("--agent", metavar="NAME", help="The agent's name."),
-    click.option("--surface", type=_one_of(*Surface), help="CI runs come from the action."),
-    click.option("--search", "q", metavar="TEXT", help="Text in its names, prompt, failures or answer."),
+    click.option(
+        "--label",
+        type=_one_of(*Label),
+        metavar="LABEL",
+        help="Only runs that failed with this label, such as provider-auth.",
+    ),
+    click.option("--agent", metavar="NAME", help="Only this agent's runs."),
+    click.option(
+        "--surface",
+        type=_one_of(*Surface),
+        help="Only runs that CI jobs reported (action), or the gateway's own.",
+    ),
+    click.option(
+        "--search",
+        "q",
+        metavar="TEXT",
+        help="Only runs that hold this text, as in their prompt, failures or answer.",
+    ),
     click.option(
         "--since",
         metavar="WHEN",
         callback=_time,
-        help="Created since an age (2h) or a time (2027-01-31T14:00).",
+        help="Only runs created since WHEN: an age (2h) or a time (2027-01-31T14:00).",
     ),
-    click.option("--until", metavar="WHEN", callback=_time, help="Created before then."),
-    click.option("--ended-since", metavar="WHEN", callback=_time, help="Ended since then."),
-    click.option("--ended-until", metavar="WHEN", callback=_time, help="Ended before then."),
-    click.option("--caller", metavar="NAME", help="The caller that started it."),
-    click.option("--repository", metavar="NAME", help="The repository of a CI run."),
-    click.option("--parent", metavar="ID", help="The run that it resumes, follows up or repeats."),
-    click.option("--metadata", metavar="KEY=VALUE", multiple=True, help="May be given several times."),
-    click.option("--rescued", is_flag=True, help="It succeeded after more than one attempt."),
+    click.option("--until", metavar="WHEN", callback=_time, help="Only runs created before WHEN."),
+    click.option("--ended-since", metavar="WHEN", callback=_time, help="Only runs that ended since WHEN."),
+    click.option("--ended-until", metavar="WHEN", callback=_time, help="Only runs that ended before WHEN."),
+    click.option("--caller", metavar="NAME", help="Only runs that this caller started."),
+    click.option("--repository", metavar="NAME", help="Only this repository's CI runs."),
+    click.option("--parent", metavar="ID", help="Only runs that resume, follow up or repeat this run."),
+    click.option(
+        "--metadata", metavar="KEY=VALUE", multiple=True, help="Only runs with this entry. Repeatable."
+    ),
+    click.option("--rescued", is_flag=True, help="Only runs that succeeded after more than one attempt."),
 ]
 
 

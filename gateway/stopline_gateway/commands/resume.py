@@ -19,7 +19,7 @@ _wait_option = click.option(
 
 @click.command("resume")
 @click.argument("run", required=False)
-@click.option("--prompt", metavar="TEXT", help="Follow the run up with this, instead of finishing its job.")
+@click.option("--prompt", metavar="TEXT", help="Send this follow-up, instead of finishing the run's job.")
 @_wait_option
 @filter_options
 @json_option
@@ -33,7 +33,7 @@ def resume(
     is resumed, unless it was resumed or repeated before.
 
     \b
-    Finish what an outage failed:
+    Finish the runs that failed in an outage:
       stopline-gateway resume --label provider-unavailable --ended-since 2h
     """
     if (run is not None) == any(filters.values()):

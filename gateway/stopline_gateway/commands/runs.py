@@ -14,7 +14,15 @@ from stopline_gateway.commands.views import table
 
 @click.command("runs")
 @filter_options
-@click.option("--limit", "-n", type=click.IntRange(min=1), metavar="N", default=20, show_default=True)
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=20,
+    show_default=True,
+    help="How many to show.",
+)
 @json_option
 @url_option
 def command(url: str, as_json: bool, limit: int, **filters: object) -> None:

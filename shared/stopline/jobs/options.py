@@ -36,8 +36,8 @@ FLAGS = {
         FlagGroup.FINISHING,
         "TIME",
         values.duration,
-        "How long to wait for a failing provider without progress. If given, it holds from the start, so 6h"
-        " sleeps through a plan's reset.  [default: 15m, once the model has responded]",
+        "How long to wait for a failing provider without progress. A value that you give applies from "
+        "the first request; 6h sleeps until a plan resets.  [default: 15m, once the model has responded]",
     ),
     "stall": Flag(
         FlagGroup.FINISHING,
@@ -95,7 +95,7 @@ FLAGS = {
     "max_tokens": Flag(
         FlagGroup.LIMITS, "N", values.count, "Give up once input and output tokens add up to more than this."
     ),
-    "result": Flag(FlagGroup.OUTPUT, "FILE", values.path, "Write the record, as JSON."),
+    "result": Flag(FlagGroup.OUTPUT, "FILE", values.path, "Write the run's record, as JSON."),
     "report_to": Flag(
         FlagGroup.OUTPUT,
         "URL",
@@ -107,8 +107,8 @@ FLAGS = {
         FlagGroup.AGENT,
         "NAME",
         values.as_text,
-        "The agent behind a wrapper script, such as claude, or 'text' for none. With --opencode: one of "
-        "that server's agents.",
+        "The agent behind a wrapper script, such as claude, or 'text' for no known agent. With --opencode: "
+        "one of that server's agents.",
     ),
     "directory": Flag(
         FlagGroup.AGENT,
@@ -117,7 +117,10 @@ FLAGS = {
         "Where the agent works.  [default: here; with --opencode, the server's own directory]",
     ),
     "tap": Flag(
-        FlagGroup.AGENT, None, values.switch, "Also watch the command's provider traffic, through a relay."
+        FlagGroup.AGENT,
+        None,
+        values.switch,
+        "Also watch the command's provider traffic, through a local proxy.",
     ),
     "opencode": Flag(FlagGroup.SERVER, "URL", values.as_text, "The server's address."),
     "model": Flag(FlagGroup.SERVER, "PROVIDER/MODEL", values.as_text, "The model.  [default: the server's]"),
