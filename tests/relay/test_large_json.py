@@ -85,6 +85,15 @@ def test_a_failure_behind_a_large_output_keeps_its_verdict(bulk):
         assert (kind(reading), passed, reading.fault.frame) == (Kind.OVERLOADED, b"", b"")
 
 
+@each_bulk
+@pytest.mark.parametrize("size", [150, None], ids=["small", "large"])
+def test_an_error_beside_an_odd_answer_is_judged_and_told_without_that_answer(bulk, size):
+    answer = {"choices": [{"logprobs": bulk[:size]}], "error": OVERLOADED}
+    for sent in (json.dumps(answer).encode(), frame(answer)):
+        verdict = read_in_pieces("chat", sent)[0].fault.verdict()
+        assert (verdict.kind, verdict.detail) == (Kind.OVERLOADED, "Overloaded")
+
+
 def test_a_long_error_message_in_a_large_frame_keeps_its_first_words():
     for filler in ("é\\ " * 5000, "é" * 5000):
         error = {"message": f"Your input exceeds the context window of this model. {filler}"}

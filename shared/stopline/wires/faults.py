@@ -6,6 +6,8 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import orjson
+
 from stopline.json_values import parse_json
 from stopline.rule.classifier import classify_provider_failure, verdict_for
 from stopline.rule.extractor import terminal_signal_from_payload
@@ -39,8 +41,8 @@ def fault_in_event(wire: Wire, sign: Sign, event: object, data: bytes, frame: by
     if sign is GAVE_UP:
         return Fault(kind=Kind.TRUNCATED, detail="the provider abandoned the answer and sent no error")
     error = wire.error_in(event) if type(event) is dict else event
-    if len(data) > MAX_ERROR_BYTES and type(error) is dict and holds_error(error):
-        error = {"error": error["error"]}  # without the answer beside it, it may be short enough to read
+    if type(error) is dict and holds_error(error) and not _suits_the_rule(data):
+        error = {"error": error["error"]}  # the trouble is most often in the answer beside it
     if error is not event:
         try:
             data = json.dumps(error).encode()
@@ -77,6 +79,14 @@ def fault_in_body(wire: Wire, body: bytes | bytearray) -> Fault | None:
 def is_error(body: bytes) -> bool:
     """For a body that speaks no wire. Routers answer embeddings, too, with an error in a 200."""
     return type(event := parse_json(body)) is dict and holds_error(event)
+
+
+def _suits_the_rule(data: bytes) -> bool:
+    """It reads as mere text what is very long, or holds -Infinity or half an emoji."""
+    try:
+        return len(data) <= MAX_ERROR_BYTES and bool(orjson.loads(data))
+    except orjson.JSONDecodeError:
+        return False
 
 
 def _first_byte(body: bytes | bytearray) -> bytes:
