@@ -1,7 +1,6 @@
 """Has Node.js load a script of ours before each program that a command starts."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Mapping
 from json import dumps
@@ -18,10 +17,17 @@ function leaveTheEnvironment() {
   if (env.PATH) env.PATH = env.PATH.split(":").filter((folder) => folder !== launchers).join(":");
 }
 """
-_LAUNCHER = """#!/bin/sh
-case "$NODE_OPTIONS" in *{option}*) ;; *) export NODE_OPTIONS="$NODE_OPTIONS "{option} ;; esac
-exec {program} "$@"
+# It is JavaScript, for `node "$(which gemini)"`, and searches PATH anew, which `nvm use` may have changed.
+_LAUNCHER = """
+const fs = require("fs"), path = require("path"), folders = (process.env.PATH ?? "").split(":");
+const later = folders.includes(launchers) ? folders.slice(folders.lastIndexOf(launchers) + 1) : [];
+const isScript = (file) => fs.existsSync(file) && fs.realpathSync(file).endsWith(".js");
+process.argv[1] = later.map((folder) => path.resolve(folder, agent)).find(isScript) ?? program;
+delete require.cache[require.resolve(preload)]; // it did nothing if it was loaded for this launcher
+require(preload);
+require("module").runMain();
 """
+_VERSION_MANAGERS = ("HOME", "NVM_DIR", "CONDA_PREFIX")  # they keep their versions under these
 _NODES_PROGRAMS = ("npm", "npx", "corepack")
 _LONGEST_FIRST_LINE = 127  # of a script, for Linux before 5.1
 
@@ -41,27 +47,41 @@ def with_preload(
     for `node` come first on PATH, and load the script all the same. `only_launchers` leaves the variable
     alone, since Node.js would not start in a container to which the wrapper passed it.
     """
-    variables, script, launchers = command.variables, folder / "preload.cjs", folder / "bin"
+    variables, launchers = command.variables, folder / "bin"
+    script = launchers / "preload.cjs"  # beside `node`, for those who follow that link to find its neighbours
     option = f"--require {dumps(str(script), ensure_ascii=False)}"
-    constants = {**values, "option": option, "launchers": str(launchers)}
-    text = f"const {{ {', '.join(constants)} }} = {dumps(constants)};{_LEAVE}"
-    text += f"try {{\n{source.read_text()}}} catch {{}}\n"
+    text = _constants({**values, "option": option, "launchers": str(launchers)})
+    text += f"{_LEAVE}try {{\n{source.read_text()}}} catch {{}}\n"
     changes = (
         {} if only_launchers else {"NODE_OPTIONS": f"{variables.get('NODE_OPTIONS', '')} {option}".strip()}
     )
-    folder.chmod(0o755)  # Node.js fails on a script that it cannot read, as it would under another user
-    if agent and (search := variables.get("PATH")):
-        launchers.mkdir()
+    launchers.mkdir()
+    for parent in (folder, launchers):  # Node.js fails on a script that it cannot read, as under another user
+        parent.chmod(0o755)
+    _write(script, text)
+    if agent and (search := variables.get("PATH")) and os.access(script, os.X_OK):  # not on a `noexec` drive
         if (program := _found(agent, search)) and program.resolve().suffix == ".js":
-            launcher = _LAUNCHER.format(option=shlex.quote(option), program=shlex.quote(str(program)))
-            _write(launchers / agent, launcher)
-        if (node := _found("node", search)) and (first_line := _first_line_for(node)):
-            text = first_line + text
+            _write_launcher(program, script)
+        if (node := _found("node", search)) and (first_line := _first_line_for(node, variables)):
+            _write(script, first_line + text)
             (launchers / "node").symlink_to(script)
             _link_neighbours(node, launchers, search)
         changes["PATH"] = f"{launchers}{os.pathsep}{search}"
-    _write(script, text)
     return command.with_variables(changes)
+
+
+def _constants(values: Mapping[str, object]) -> str:
+    return f"const {{ {', '.join(values)} }} = {dumps(values)};"
+
+
+def _write_launcher(program: Path, script: Path) -> None:
+    """With the program's own first line, it is run by the same Node.js."""
+    with program.open(errors="replace") as file:
+        first_line = file.readline()
+    paths = {"program": program, "preload": script, "launchers": script.parent, "agent": program.name}
+    launcher = script.with_name("launcher.cjs")  # a `package.json` above it must not make it an ES module
+    _write(launcher, first_line + _constants({name: str(paths[name]) for name in paths}) + _LAUNCHER)
+    script.with_name(program.name).symlink_to(launcher)
 
 
 def _found(name: str, search: str) -> Path | None:
@@ -69,11 +89,14 @@ def _found(name: str, search: str) -> Path | None:
     return Path(found) if found and Path(found).is_absolute() else None
 
 
-def _first_line_for(node: Path) -> str:
+def _first_line_for(node: Path, variables: Mapping[str, str]) -> str:
     """With it, our script run as `node ARGS` is `node --require SCRIPT ARGS`, with no shell between.
 
-    A version manager's stand-in gets none, since it may look for the real `node` on PATH and find ours.
+    A version manager's `node` gets none. Its stand-in may look for the real one on PATH and find ours, and
+    nvm and conda change versions in the middle of PATH, where ours would hide the change.
     """
+    if any(node.is_relative_to(root) for name in _VERSION_MANAGERS if (root := variables.get(name))):
+        return ""
     line = f"#!{node} --require\n"
     with node.open("rb") as file:
         real = node.resolve().name in ("node", "nodejs") and file.read(2) != b"#!"

@@ -108,6 +108,30 @@ def test_the_launcher_for_node_changes_nothing_that_another_program_needs(tmp_pa
     assert printed == f"kept:one,two words\n{lib}\n"
 
 
+@pytest.mark.parametrize(
+    ("script", "version"),
+    [
+        ("gemini", "old"),
+        ('node --no-warnings "$(command -v gemini)"', "old"),
+        ('saved=$(command -v gemini); PATH=$HOME/new:$PATH "$saved"', "old"),
+        ('PATH=$(echo "$PATH" | sed s,/old:,/new:,); gemini', "new"),  # as `nvm use` does
+    ],
+)
+def test_a_wrapper_gets_the_gemini_and_the_node_that_it_would_get_alone(tmp_path, script, version):
+    for folder in (tmp_path / "old", tmp_path / "new"):
+        folder.mkdir()
+        shows = f'console.log("{folder.name}", process.argv[2]) // "record-responses"'
+        (folder / "gemini.js").write_text(f"#!/usr/bin/env node\n{shows}")
+        (folder / "gemini.js").chmod(0o755)
+        (folder / "gemini").symlink_to("gemini.js")
+        (folder / "node").symlink_to(program("node"))
+    given = command(tmp_path, PATH=f"{tmp_path}/old:{PATH}", HOME=str(tmp_path))
+    with recording(given, wrapped=True) as (changed, _):
+        argv = ["sh", "-c", f"unset NODE_OPTIONS; {script}; command -v node"]
+        printed = subprocess.check_output(argv, env=changed.environment, text=True)
+    assert printed == f"{version} --record-responses\n{tmp_path}/{version}/node\n"
+
+
 @pytest.mark.parametrize("taken_again", [False, True])
 def test_only_a_lock_that_nobody_touches_is_removed(tmp_path, monkeypatch, taken_again):
     lock = tmp_path / ".gemini/projects.json.lock"
