@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from stopline.processes.temporary import temporary_folder
+from stopline.processes.temporary import PREFIX, temporary_folder
 from tests.support.programs import eventually
 
 HOLDS_TWO = """
@@ -49,3 +49,9 @@ def test_the_next_run_removes_those_whose_guard_was_killed_too(tmp_path, killed,
             pass
         assert len(list(tmp_path.iterdir())) == left
         holder.communicate(b"\n")
+
+
+def test_a_copy_that_the_user_made_is_no_leftover(tmp_path):
+    (copy := tmp_path / f"{PREFIX}0123456789abcdef.saved").touch()
+    with temporary_folder(tmp_path):
+        assert copy.exists()

@@ -61,7 +61,7 @@ def _temporary(parent: Path, *, folder: bool) -> Iterator[Path]:
 
 @cache  # once for each process
 def _remove_leftovers(parent: Path) -> None:
-    for path in parent.glob(f"{PREFIX}*"):
+    for path in parent.glob(PREFIX + "[0-9a-f]" * 16):
         with suppress(OSError), ExitStack() as stack:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             stack.callback(os.close, descriptor)
