@@ -96,8 +96,9 @@ def test_a_wrappers_second_run_of_its_agent_must_finish_too(agent):
     first, second = (
         Recording(agent, name).text("stdout").splitlines(keepends=True) for name in ("ok", "tool+ok")
     )
-    for lines, label in ((second, None), (second[:-1], "agent-failed"), (second[:1], "agent-failed")):
-        assert replay(agent, *(("stdout", line) for line in first + lines)).label == label
+    for run in (second, first):  # in a new session, and in the same
+        for lines, label in ((run, None), (run[:-1], "agent-failed"), (run[:1], "agent-failed")):
+            assert replay(agent, *(("stdout", line) for line in first + lines)).label == label
 
 
 def test_an_agent_that_we_asked_for_events_does_not_succeed_without_them():

@@ -147,9 +147,9 @@ class ClaudeDialect(Dialect):
             case "init":  # each turn begins with one
                 if self.results.count:
                     self.progress()
+                if self.session and not self.command_line:  # a wrapper may run Claude more than once
+                    self.say(seen.TurnStarted())
                 if (session := text_at(event, "session_id")) not in ("", self.session):
-                    if self.session:
-                        self.say(seen.TurnStarted())
                     self.session = session
                     self.say(seen.SessionKnown(session))
             case "api_retry":

@@ -140,7 +140,7 @@ class QwenDialect(Dialect):
         data = object_at(event, "data")
         task = text_at(data, "task_id")
         if subtype == "init":
-            if self.session not in ("", text_at(event, "session_id")):
+            if self.session:
                 self.say(seen.TurnStarted())
             self.session, self.traits = text_at(event, "session_id"), WHOLE_MESSAGES
         elif subtype == "task_started":
