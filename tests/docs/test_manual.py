@@ -16,7 +16,7 @@ from stopline_gateway.cli import main as gateway
 from stopline_gateway.config.file import Config, load_config
 from tests.support.programs import PATH, ROOT
 
-PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
+PAGES = {page: page.read_text() for page in sorted((*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")))}
 PROGRAMS = {"stopline": action, "stopline-gateway": gateway}
 
 
