@@ -74,6 +74,27 @@ def test_the_start_of_a_cut_answer_is_joined_to_the_rest():
     assert ran.record.answer == "The start and the end."
 
 
+class Adoptable(Scripted):
+    async def attempt(self, turn, link):
+        if not turn.adopt:
+            await link.commit("message")
+        return await super().attempt(turn, link)
+
+
+@pytest.mark.parametrize(("before", "during"), [(0, 250), (3, 250), (250, 3), (3, 200)])
+def test_calls_that_an_adopted_attempt_tells_again_count_once(before, during):
+    def calls(count):
+        return [step for number in range(count) for step in call(str(number))]
+
+    server = Traits(adoptable=True)
+    first = supervise(Adoptable(attempts([*calls(before), error(500)], [*calls(during), *answers()]), server))
+    last = max(at for at, event in enumerate(first.events) if event.tool_call)
+    agent = Adoptable(attempts([*calls(during + 1), *answers()]), server)
+    counts = supervise(agent, record=record_after(None, *first.events[: last + 1])).record.tool_counts
+    assert counts.total == counts.succeeded == before + during + 1
+    assert [turn.adopt for turn in agent.turns] == ["message"]
+
+
 def test_between_two_attempts_only_the_rest_of_a_cut_answer_is_asked_for():
     first = supervise(Scripted(attempts([seen.OutputLimitReached("The start ")], answers())))
     agent, record = Scripted(attempts(answers("and the end."))), journaled(first, "attempt.ended", 1)

@@ -7,6 +7,7 @@ import time
 from stopline.runs import observations as seen
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
+from stopline.runs.handle import Handle
 from stopline.runs.policy.attempt import Ruling
 from stopline.runs.record import Decision, Failure, ToolState
 from stopline.runs.recorder import Recorder
@@ -84,7 +85,8 @@ class AttemptLink:
         return await self._orders.get()
 
     async def commit(self, handle: str) -> None:
-        self._recorder.attempt_changed(handle=handle)
+        calls_before = self._recorder.record.tool_counts.total
+        self._recorder.attempt_changed(handle=str(Handle(handle, calls_before)))
         await self._sink.flush()
 
     def close(self) -> None:

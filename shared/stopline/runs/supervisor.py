@@ -11,6 +11,7 @@ from stopline.redaction import Redactor
 from stopline.runs.awake import AwakeClock
 from stopline.runs.events import Sink
 from stopline.runs.failures import own_failure
+from stopline.runs.handle import Handle
 from stopline.runs.limits import Limits
 from stopline.runs.link import AttemptLink
 from stopline.runs.plan import Plan
@@ -173,7 +174,8 @@ class Supervisor:
         if choice.env:
             turn = turn._replace(environment=self._plan.fallback_env[choice.env])
         if adopted:  # without a handle no prompt has left, unless the agent keeps none
-            turn = turn._replace(adopt=adopted.handle or (None if self.agent.traits.adoptable else turn.run))
+            handle = Handle.parse(adopted.handle).for_agent
+            turn = turn._replace(adopt=handle or (None if self.agent.traits.adoptable else turn.run))
         return turn
 
     async def _verify(self, state: RunState, exited: Exit) -> None:

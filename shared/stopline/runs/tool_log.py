@@ -7,8 +7,9 @@ from datetime import datetime
 
 from stopline.redaction import Redactor
 from stopline.runs.advice import one_line
+from stopline.runs.handle import Handle
 from stopline.runs.observations import ToolEnded, ToolStarted
-from stopline.runs.record import Record, ToolCall, ToolState
+from stopline.runs.record import MAX_TOOL_CALLS, Record, ToolCall, ToolState
 
 
 class ToolLog:
@@ -18,10 +19,12 @@ class ToolLog:
         self._count = record.tool_counts.total
         self._open: dict[tuple[str | None, str], ToolCall] = {}
         # The agent of an adopted attempt tells its calls again, in their order.
-        adopted = [a.number for a in record.attempts[-1:] if a.ended_at is None]
-        known: list[ToolCall | None] = [call for call in record.tool_calls if call.attempt in adopted]
-        forgotten = self._count - len(known) if adopted == [1] else 0
-        self._known = deque([None] * forgotten + known)
+        self._known: deque[ToolCall | None] = deque()
+        if record.attempts and (adopted := record.attempts[-1]).ended_at is None:
+            self._known += (call for call in record.tool_calls if call.attempt == adopted.number)
+            if len(self._known) == MAX_TOOL_CALLS:
+                forgotten = self._count - MAX_TOOL_CALLS - Handle.parse(adopted.handle).calls_before
+                self._known.extendleft([None] * forgotten)
 
     def start(self, tool: ToolStarted, attempt: int, now: datetime) -> ToolCall | None:
         """`None` if the record has it already."""
