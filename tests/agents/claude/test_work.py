@@ -228,12 +228,14 @@ def test_a_saved_state_can_replace_no_file_but_its_sessions(tmp_path, name):
 
 def test_a_stopped_process_cost_what_its_session_gained(tmp_path):
     def saved(cost):
-        return {"type": "cost-state", "modelUsage": {"m": {"costUSD": cost}}}
+        return {"type": "cost-state", "modelUsage": {"m": {"costUSD": cost, "outputTokens": cost * 10}}}
 
     def used(*entries):
         lines = (json.dumps(entry, separators=(",", ":")) + "\n" for entry in (says(), *entries))
         (tmp_path / "s.jsonl").write_text("".join(lines))
         return used_by_last_process(tmp_path / "s.jsonl")
 
-    assert used(saved(1), says(), saved(1.5)).cost_usd == 0.5
-    assert used(saved(1), says()) is None  # it was killed
+    prompt = {"type": "queue-operation", "operation": "enqueue"}
+    assert used(saved(1), prompt, says(), saved(1.5)) == Usage(output_tokens=5, cost_usd=0.5)
+    assert used(saved(1), prompt, saved(1.5), says()) == Usage(cost_usd=0.5)  # stopped during a response
+    assert used(saved(1), prompt, says()) is None  # it was killed

@@ -16,6 +16,7 @@ from stopline.runs.usage import minus
 
 _PART = r"[\w-][\w.-]*"
 _SAVED_COST = b'\n{"type":"cost-state"'
+_NEW_PROMPT = b'\n{"type":"queue-operation"'  # totals above it are an earlier process's
 _MESSAGE = b'"type":"user"'
 _SAVED_ERROR = b'"subtype":"api_error"'
 _RECENT_BYTES = 1 << 20
@@ -67,9 +68,11 @@ def used_by_last_process(transcript: Path) -> Usage | None:
     """On its way out, even after SIGTERM, Claude saves the session's totals. `None` if it could not."""
     with transcript.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         last = data.rfind(_SAVED_COST)
-        if last < 0 or data.find(b'"type":"assistant"', last) >= 0:
+        if last < 0 or data.find(_NEW_PROMPT, last) >= 0:
             return None
-        return minus(_saved_at(data, last), _saved_at(data, data.rfind(_SAVED_COST, 0, last)))
+        used = minus(_saved_at(data, last), _saved_at(data, data.rfind(_SAVED_COST, 0, last)))
+        # A response under way is saved after the totals, which may then lack tokens that the events showed.
+        return Usage(cost_usd=used.cost_usd) if data.find(b'"type":"assistant"', last) >= 0 else used
 
 
 def error_behind(notice: Object, transcript: Path) -> str:
