@@ -7,7 +7,7 @@ from typing import cast
 from aiohttp import ClientRequest, ClientResponse
 from aiohttp.connector import Connection
 
-REST_SECONDS = 0.001
+REST_SECONDS = 0.002
 
 
 class PausableRequest(ClientRequest):
