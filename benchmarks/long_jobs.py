@@ -24,6 +24,7 @@ def tell(**event):
         file.flush()
 os.makedirs(folder := os.path.expanduser("~/.claude/projects/work"), exist_ok=True)
 session = open(folder + "/{SESSION["session_id"]}.jsonl", "w")
+session.write(json.dumps(dict(type="user", message=dict(content="Go"))) + "\\n")
 session.write((json.dumps("some output " * 83) + "\\n") * int(megabytes * 1000))
 tell(type="system", subtype="init")
 for n in range(int(calls)):

@@ -60,7 +60,7 @@ def transcript_of(session: str, directory: Path, environment: Mapping[str, str])
 def _holds_a_conversation(transcript: Path) -> bool:
     """Claude saves its prompt about 100 ms late, and until then `--resume` fails."""
     with suppress(FileNotFoundError), transcript.open("rb") as file:
-        return any(_MESSAGE in line for line in file)
+        return any(_MESSAGE in line.replace(b" ", b"") for line in file)
     return False
 
 
