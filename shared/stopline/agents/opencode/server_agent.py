@@ -79,6 +79,8 @@ class _ServerAttempt:
         # Until a resumed session's messages are known, a late event of its failed turn would pass for ours.
         followed = self._session if turn.adopt else ""
         self._follower = Follower(self._server, self._observe, followed, refuses=True)
+        if turn.adopt:  # or the last events of the turn could end it before a poll has read the rest
+            self._follower.dialect.missed_events()
         self._sent_at = time.monotonic() if turn.adopt else None  # since when a prompt may be there
         self._accepted = False  # the server said that it has the prompt
         self._names_checked = False
@@ -130,6 +132,7 @@ class _ServerAttempt:
                 earlier = _ids(await self._messages())[:held_before]
                 self._unsorted = []  # the follower that is replaced here knew nothing of the earlier turns
                 self._follow(earlier)
+                self._follower.dialect.missed_events()
             self._follower.dialect.turn.muted = True  # the last owner has published this much of the answer
             with contextlib.suppress(OpenCodeError):
                 await self._follower.poll()
